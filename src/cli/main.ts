@@ -1,0 +1,45 @@
+#!/usr/bin/env node
+import { Command, CommanderError } from "commander";
+import { Cancelled, DrillError, UsageError } from "../core/errors.ts";
+import { redact } from "../core/secrets.ts";
+import { VERSION } from "../core/version.ts";
+import { cancelledStatus, exitStatus, verdictOf } from "../result/verdict.ts";
+import { COMMANDS } from "./commands.ts";
+import { interruption } from "./interruption.ts";
+
+/** Expected faults print a sentence; a bug prints its stack. */
+function explain(error: unknown): number {
+  const print = (text: string): boolean => process.stderr.write(`${redact(text)}\n`);
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
+  if (error instanceof Cancelled || interruption.aborted) return cancelledStatus(interruption.reason ?? error);
+  if (error instanceof UsageError) {
+    print(error.message);
+    return 2;
+  }
+  if (error instanceof DrillError) {
+    print(`${error.code}: ${error.message}\n${error.hint}`);
+    return exitStatus([verdictOf(error.code)], interruption);
+  }
+  print(`internal: ${error instanceof Error ? error.stack : error}`);
+  return 4;
+}
+
+// Node's own status for a crash is 1, which would read as "the backup is bad".
+process.on("uncaughtException", (error) => process.exit(explain(error)));
+// A reader that has gone away, such as `head`, must not abort a run halfway through its clean-up.
+for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+// Restored data and reports are for their owner only.
+process.umask(0o077);
+
+const program = new Command("pgrehearse")
+  .description("Prove that a PostgreSQL backup can be restored, and measure how long it takes.")
+  .version(VERSION)
+  .exitOverride()
+  .addHelpText("after", "\nExample:\n  pgrehearse init /var/backups/postgres && pgrehearse run drill.yaml");
+for (const define of COMMANDS) define(program);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  process.exitCode = explain(error);
+}

@@ -1,0 +1,80 @@
+/** Causes that lie in the backup, the archive or the data. Every other code is this machine's fault. */
+const BACKUP_FAULTS = [
+  "check-failed",
+  "integrity-failed",
+  "no-backup",
+  "backup-damaged",
+  "wal-gap",
+  "wal-corrupt",
+  "target-before-backup",
+  "target-not-reached",
+  "replay-failed",
+] as const;
+
+type MachineFault =
+  | "source-unavailable"
+  | "store-unavailable"
+  | "sandbox-unavailable"
+  | "isolation-unproven"
+  | "version-unsupported"
+  | "disk-full"
+  | "stalled"
+  | "internal";
+
+export type FailureCode = (typeof BACKUP_FAULTS)[number] | MachineFault;
+
+/** An expected failure: it prints as a sentence and a hint, never as a stack. */
+export class DrillError extends Error {
+  constructor(
+    readonly code: FailureCode,
+    message: string,
+    readonly hint: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+/** A bad drill file, input file or argument: exit 2, and no report. */
+export class UsageError extends Error {}
+
+/** The reason with which a run's signal is aborted when someone interrupts it. */
+export class Cancelled extends Error {
+  constructor(readonly signal: "SIGINT" | "SIGTERM") {
+    super(`Interrupted by ${signal}.`);
+  }
+}
+
+export function blamesBackup(code: string): boolean {
+  return BACKUP_FAULTS.some((fault) => fault === code);
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The `code` of a system or PostgreSQL error, such as ENOENT or 42P01. */
+export function codeOf(error: unknown): string | undefined {
+  return error instanceof Error && "code" in error ? String(error.code) : undefined;
+}
+
+/** True for our own failed writes and for a program's complaint about one. */
+export function isDiskFull(error: unknown): boolean {
+  return /ENOSPC|EDQUOT|No space left on device|Disk quota exceeded/i.test(messageOf(error));
+}
+
+export function diskFull(detail: string): DrillError {
+  return new DrillError(
+    "disk-full",
+    `The scratch disk is too small: ${detail}`,
+    "Free some space, or point sandbox.workDir or TMPDIR at a larger disk.",
+  );
+}
+
+/** Gives any thrown value a code; what nobody expected is `internal`. */
+export function asDrillError(error: unknown): DrillError {
+  if (error instanceof DrillError) return error;
+  if (isDiskFull(error)) return diskFull(messageOf(error));
+  const hint = "This is a fault in pgrehearse and says nothing about the backup. Report it with the run's log.";
+  return new DrillError("internal", messageOf(error), hint, { cause: error });
+}

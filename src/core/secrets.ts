@@ -1,0 +1,24 @@
+/** Process-wide, because a secret learnt by one drill must not show in another's output either. */
+const hidden = new Map<string, string>();
+
+const SECRET_PATTERNS: [RegExp, string][] = [
+  [/(:\/\/[^\s/:@]*:)[^\s/]+@/g, "$1***@"],
+  [
+    /(\b[\w-]{0,40}(?:password|passphrase|secret|token|cipher-pass)[\w-]{0,40}\s*=\s*)('(?:\\.|[^'\\])*'|[^\s"']+)/gi,
+    "$1***",
+  ],
+];
+
+/** From now on `redact` replaces this value. Very short values are left, or ordinary words would vanish. */
+export function hideValue(value: string, shownAs = "***"): void {
+  if (value.length >= 4) hidden.set(value, shownAs);
+}
+
+/** Every free text passes through here on its way to a log, a report or the terminal. */
+export function redact(text: string): string {
+  let result = text;
+  for (const [value, shownAs] of [...hidden].sort(([a], [b]) => b.length - a.length)) {
+    result = result.replaceAll(value, () => shownAs);
+  }
+  return SECRET_PATTERNS.reduce((so, [pattern, replacement]) => so.replace(pattern, replacement), result);
+}

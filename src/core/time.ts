@@ -1,0 +1,48 @@
+import { Temporal } from "temporal-polyfill";
+import { UsageError } from "./errors.ts";
+
+/** Microseconds since 1970 UTC: PostgreSQL's precision, which a Date lacks. Exact in a double until the year 2255. */
+export type Micros = number;
+
+const WRITTEN_TIME = /^(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})[T\s]+(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d{1,9})?)?)\s*(.*)$/i;
+const EXAMPLES = "such as 2027-01-02 14:09+03 or 2027-01-02 14:09 Europe/Moscow";
+
+export function microsOf(date: Date): Micros {
+  return date.getTime() * 1000;
+}
+
+/** ISO 8601 in UTC, with all six digits so that it can be given back as a target. */
+export function formatTime(time: Micros): string {
+  return Temporal.Instant.fromEpochNanoseconds(BigInt(Math.round(time)) * 1000n).toString({
+    fractionalSecondDigits: 6,
+  });
+}
+
+/** Reads a time that carries an offset or a zone name. Anything that could mean two instants is refused. */
+export function parseTime(text: string): Micros {
+  const match = WRITTEN_TIME.exec(text.trim());
+  if (!match) throw new UsageError(`"${text}" is not a time; write the year first and add a zone, ${EXAMPLES}`);
+  const [, year, month = "", day = "", hour = "", rest, zoneText = ""] = match;
+  const local = `${year}-${month.padStart(2, "0")}-${day.padStart(2, "0")}T${hour.padStart(2, "0")}${rest}`;
+  const zone = zoneOf(zoneText, text);
+  try {
+    const zoned = Temporal.PlainDateTime.from(local).toZonedDateTime(zone, { disambiguation: "reject" });
+    return Number(zoned.epochNanoseconds / 1000n);
+  } catch {
+    throw new UsageError(
+      `"${text}" is not one instant: the date or zone does not exist, or a clock change skips or repeats that time; ` +
+        `use an offset, ${EXAMPLES}`,
+    );
+  }
+}
+
+function zoneOf(zone: string, text: string): string {
+  if (zone === "") throw new UsageError(`"${text}" is ambiguous without a time zone; add one, ${EXAMPLES}`);
+  if (/^(z|utc|gmt)$/i.test(zone)) return "UTC";
+  const offset = /^([+-])(\d{1,2})(?::?(\d\d))?$/.exec(zone);
+  if (offset) return `${offset[1]}${offset[2]?.padStart(2, "0")}:${offset[3] ?? "00"}`;
+  const named = /^\[?(\w+(?:\/[\w+-]+)+)\]?$/.exec(zone)?.[1];
+  if (named) return named;
+  // CST alone names zones in America, China and Cuba; UTC+3 means opposite things to POSIX and to people.
+  throw new UsageError(`the zone "${zone}" in "${text}" is ambiguous; use an offset or a zone name, ${EXAMPLES}`);
+}

@@ -1,0 +1,2 @@
+/** The report's keys that only bisect and salvage fill. */
+export const incidentKeys = {};

@@ -1,0 +1,120 @@
+import * as z from "zod";
+import { PHASES } from "../core/phases.ts";
+import { checkResultSchema } from "./check.ts";
+import { errorBudgetSchema } from "./error-budget.ts";
+import { incidentKeys } from "./incident.ts";
+
+export const SCHEMA_VERSION = 1;
+
+const ms = z.number();
+const time = z.string().describe("ISO 8601, UTC");
+const basis = z.enum(["measured", "declared", "untested"]);
+
+const failureSchema = z.object({ code: z.string(), message: z.string(), hint: z.string() });
+const assumptionSchema = z.object({ id: z.string(), text: z.string() });
+
+const phaseSchema = z.object({
+  name: z.enum(PHASES),
+  basis,
+  startMs: ms.nullable().describe("Since the run started; null unless measured"),
+  durationMs: ms.nullable(),
+  declaredMs: ms.nullable().describe("What the team believed, whether or not it was then measured"),
+  complete: z.boolean().describe("False when the run ended inside this phase"),
+  bytes: z.number().nullable(),
+  steps: z.array(z.object({ name: z.string(), durationMs: ms })).describe("Measured parts; they may overlap"),
+});
+
+const objectiveSchema = z.object({ limitMs: ms, status: z.enum(["met", "missed", "untested"]) }).nullable();
+
+const recoverySchema = z.object({
+  backup: z.string(),
+  backupEndedAt: time.nullable(),
+  postgresMajor: z.number().nullable(),
+  timeline: z.number().describe("The timeline replayed, not the one that promotion opened"),
+  lsn: z.string().nullable().describe("The end of the last record replayed"),
+  lastCommitAt: time.nullable(),
+  procedure: z.enum(["tuned", "as-configured"]),
+  baseBytes: z.number().nullable().describe("Read from the repository for the base, as stored"),
+  walBytes: z.number().nullable().describe("WAL replayed"),
+  restoredBytes: z.number().nullable().describe("The base once unpacked"),
+  firstSegment: z.string().nullable(),
+  lastSegment: z.string().nullable(),
+  pageCache: z.enum(["warm", "cold", "mixed"]).nullable().describe("Whether the repository was read from memory"),
+  directory: z.string().nullable().describe("restore: where the data directory is"),
+});
+
+const outboundSchema = z.object({
+  kind: z.string(),
+  name: z.string(),
+  database: z.string().optional(),
+  stopped: z.string().describe("How it was kept from acting"),
+  pending: z.number().nullable().optional().describe("A queue's intents that a worker would send again"),
+  oldestMs: ms.nullable().optional().describe("Age of the oldest, at the recovery point"),
+  drainMs: ms.nullable().optional().describe("Pending ÷ the declared rate"),
+});
+
+const sandboxSchema = z.object({
+  type: z.enum(["container", "namespace"]),
+  image: z.string().nullable(),
+  imageId: z.string().nullable(),
+  postgresVersion: z.string(),
+  transfer: z.enum(["mount", "copy"]),
+  isolation: z.object({ interfaces: z.array(z.string()), hostConnection: z.string(), uid: z.number() }).nullable(),
+});
+
+const sourceSchema = z.object({
+  type: z.string(),
+  location: z.string(),
+  remote: z.boolean(),
+  retries: z.number(),
+  hedges: z.number(),
+});
+
+export const reportSchema = z.object({
+  schemaVersion: z.literal(SCHEMA_VERSION),
+  runId: z.string(),
+  drill: z.string(),
+  kind: z.enum(["drill", "tabletop", "restore", "bisect", "salvage"]),
+  startedAt: time,
+  verdict: z.enum(["passed", "failed", "objective-missed", "error", "cancelled"]),
+  failure: failureSchema.nullable(),
+  runner: z.object({
+    version: z.string(),
+    node: z.string(),
+    user: z.string(),
+    host: z.string(),
+    platform: z.string(),
+    cores: z.number(),
+    memoryBytes: z.number(),
+  }),
+  source: sourceSchema.nullable(),
+  sandbox: sandboxSchema.nullable(),
+  target: z.object({ requested: z.string(), resolved: z.string().nullable(), seed: z.number().nullable() }),
+  recovery: recoverySchema.nullable(),
+  phases: z.array(phaseSchema),
+  rto: z.object({
+    writableMs: ms.nullable(),
+    measuredMs: ms.nullable(),
+    totalMs: ms.nullable(),
+    lowerBoundMs: ms.nullable(),
+    excludes: z.array(z.enum(PHASES)).describe("Untested phases, which totalMs leaves out"),
+    objective: objectiveSchema,
+  }),
+  rpo: z.object({ ms: ms.nullable(), basis, newestRecordAt: time.nullable(), objective: objectiveSchema }),
+  errorBudget: errorBudgetSchema.nullable(),
+  checks: z.array(checkResultSchema),
+  outbound: z.array(outboundSchema),
+  assumptions: z.array(assumptionSchema),
+  ...incidentKeys,
+});
+
+export type Report = z.infer<typeof reportSchema>;
+export type Verdict = Report["verdict"];
+export type Failure = z.infer<typeof failureSchema>;
+export type Assumption = z.infer<typeof assumptionSchema>;
+export type Phase = z.infer<typeof phaseSchema>;
+export type Objective = z.infer<typeof objectiveSchema>;
+export type RecoveryFacts = z.infer<typeof recoverySchema>;
+export type Outbound = z.infer<typeof outboundSchema>;
+export type SandboxFacts = z.infer<typeof sandboxSchema>;
+export type SourceFacts = z.infer<typeof sourceSchema>;

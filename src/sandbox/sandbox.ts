@@ -1,0 +1,58 @@
+import type { Duplex, Readable, Writable } from "node:stream";
+
+/** Inside every sandbox: the one writable tree that holds data directories, and the folder of the servers' sockets. */
+export const BOX = "/pgrehearse/box";
+export const SOCKETS = "/pgrehearse/sockets";
+
+export interface SandboxProcess {
+  stdin: Writable;
+  stdout: Readable;
+  stderr: Readable;
+  /** Its exit status, once its output has ended. It never rejects: a lost sandbox is a status above 128. */
+  exited: Promise<number>;
+}
+
+export interface ExecOptions {
+  /** Added to the sandbox's own few variables; nothing of the runner's is passed. */
+  env?: Record<string, string>;
+  /** A path inside. */
+  cwd?: string;
+}
+
+/** Somewhere to run programs that has no network and none of the host's files, and is not root. */
+export interface Jail {
+  /** Starts a program found on the sandbox's PATH, which begins with PostgreSQL's programs. */
+  exec(argv: readonly string[], options?: ExecOptions): Promise<SandboxProcess>;
+  /** Kills everything inside. The same happens when the runner dies. */
+  close(): Promise<void>;
+}
+
+export interface CompanionOptions {
+  /** Run in this container image; otherwise in the same kind of place as the copy. */
+  image?: string;
+  /** Host files or folders to show inside, read-only. */
+  files: { from: string; to: string }[];
+}
+
+export interface SandboxDescription {
+  type: "container" | "namespace";
+  image: string | null;
+  imageId: string | null;
+  postgresVersion: string;
+  transfer: "mount" | "copy";
+}
+
+/** Where the restored copy lives. Callers assume no host paths: files go in and out by `put` and `take`. */
+export interface Sandbox extends Jail {
+  readonly description: SandboxDescription;
+  /** Moves a file or folder to `BOX/name`, owned by the sandbox's user. */
+  put(hostPath: string, name: string): Promise<void>;
+  /** Moves `BOX/name` out to a path that does not exist yet. */
+  take(name: string, hostPath: string): Promise<void>;
+  /** A stream to the server inside that has this port number. */
+  connect(port: number): Promise<Duplex>;
+  /** The command with which a person gets psql on that server. */
+  psqlCommand(port: number, user: string, database: string): string[];
+  /** A second jail that shares nothing with this one but `SOCKETS`. */
+  companion(options: CompanionOptions): Promise<Jail>;
+}

@@ -1,0 +1,23 @@
+import type { Assumption, SourceFacts } from "../result/report.ts";
+import type { WalArchive } from "../wal/archive.ts";
+import type { BaseWriter } from "../wal/base.ts";
+import type { Catalogue } from "../wal/catalogue.ts";
+
+/** One backup tool's repository. It is only ever read. */
+export interface Source extends WalArchive, BaseWriter {
+  /** Lists backups and WAL; comes before any other call. An unreadable repository is `source-unavailable`. */
+  catalogue(signal: AbortSignal): Promise<Catalogue>;
+  /** Where it read from and how that went, so far. */
+  facts(): SourceFacts;
+  /** What using this source leaves untested, such as the mirrors not chosen. */
+  assumptions(): Assumption[];
+  /** Ends its connections and programs. */
+  close(): Promise<void>;
+}
+
+export interface SourceContext {
+  /** An empty, owner-only folder of this run, for the locks, logs and spool of any program we drive. */
+  scratchDir: string;
+  /** The drill file's folder, in which the user's commands run. */
+  drillDir: string;
+}

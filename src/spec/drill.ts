@@ -1,0 +1,64 @@
+import * as z from "zod";
+import { checkSchema, queueSchema } from "./checks.ts";
+import { exerciseKeys } from "./exercise.ts";
+import { duration, path, positiveInteger, readWith, size, text } from "./fields.ts";
+import { publishKeys } from "./publish.ts";
+import { sourceSchema } from "./source.ts";
+import { parseTarget, type Target } from "./target.ts";
+
+const target = readWith(parseTarget);
+
+const sandboxSchema = z.strictObject({
+  type: z.enum(["auto", "container", "namespace"]).default("auto"),
+  image: text.optional().describe("Container image; postgres:MAJOR unless set"),
+  transfer: z
+    .enum(["auto", "mount", "copy"])
+    .default("auto")
+    .describe("How files reach a container: a bind mount, or copied through the engine"),
+  binDir: path.optional().describe("Folder of the PostgreSQL programs for the namespace sandbox"),
+  workDir: path.optional().describe("Scratch space; $TMPDIR unless set"),
+  memory: size.optional().describe("Memory that the copy may use; what is available unless set"),
+  stallAfter: duration.prefault("10m").describe("Give up when nothing has moved for this long"),
+});
+
+export const drillSchema = z
+  .strictObject({
+    $schema: z.string().optional(),
+    name: text.max(100).regex(/^[^\p{Cc}]*$/u, "must be one line of text"),
+    source: sourceSchema,
+    target: target.optional().describe("The point to recover to; latest unless set"),
+    targets: z.array(target).min(1).optional().describe("Several points, checked in one restore that steps forward"),
+    timeline: positiveInteger.optional().describe("Follow this timeline rather than the highest"),
+    database: text.default("postgres").describe("Default database for checks"),
+    sandbox: sandboxSchema.prefault({}),
+    recovery: z.enum(["tuned", "as-configured"]).default("tuned"),
+    integrity: z.enum(["standard", "deep", "off"]).default("standard"),
+    outbound: z.strictObject({ queues: z.array(queueSchema).default([]) }).prefault({}),
+    checks: z.array(checkSchema).default([]),
+    ...exerciseKeys,
+    ...publishKeys,
+  })
+  .superRefine((drill, context) => {
+    const complain = (message: string, ...at: PropertyKey[]): void =>
+      context.addIssue({ code: "custom", message, path: at });
+    if (drill.target && drill.targets) complain("give target or targets, not both", "targets");
+    if (drill.sandbox.type === "namespace" && drill.sandbox.image) {
+      complain("the namespace sandbox takes no image", "sandbox", "image");
+    }
+    const names = new Set<string>();
+    drill.checks.forEach(({ name }, index) => {
+      if (names.has(name)) complain(`two checks are named "${name}"`, "checks", index, "name");
+      names.add(name);
+    });
+  })
+  .transform(({ $schema: _, target: one, targets, ...rest }) => ({
+    ...rest,
+    targets: (targets ?? [one ?? parseTarget("latest")]) as [Target, ...Target[]],
+  }));
+
+export type SandboxSpec = z.output<typeof sandboxSchema>;
+
+export type Drill = z.output<typeof drillSchema> & {
+  /** Where it was read from, and its text with `${VAR}` unexpanded. */
+  file: { path: string; text: string };
+};

@@ -1,0 +1,69 @@
+import * as z from "zod";
+import { nearest } from "../core/nearest.ts";
+
+export interface Problem {
+  at: readonly PropertyKey[];
+  message: string;
+}
+
+const KINDS: Record<string, string> = {
+  object: "a set of keys",
+  record: "a set of keys",
+  array: "a list",
+  string: "text",
+};
+
+/** Zod's issues as sentences for the person who wrote the file. Unknown keys come first: they explain the rest. */
+export function explainIssues(issues: readonly z.core.$ZodIssue[], schema: z.ZodType, input: unknown): Problem[] {
+  const unknown = issues.flatMap((issue) => {
+    const keys = issue.code === "unrecognized_keys" ? issue.keys : [];
+    return keys.map((key) => {
+      const closest = nearest(key, keysAt(schema, input, issue.path));
+      const advice = closest ? `; the nearest valid key is "${closest}"` : "";
+      return { at: [...issue.path, key], message: `unknown key "${key}"${advice}` };
+    });
+  });
+  const others = issues
+    .filter((issue) => issue.code !== "unrecognized_keys")
+    .map((issue) => ({ at: issue.path, message: explain(issue, valueAt(input, issue.path)) }));
+  return [...unknown, ...others];
+}
+
+function explain(issue: z.core.$ZodIssue, value: unknown): string {
+  const name = z.core.toDotPath(issue.path) || "the file";
+  const options = "values" in issue ? issue.values : "options" in issue ? issue.options : undefined;
+  const choices = Array.isArray(options) ? options.map(String) : [];
+  const oneOf = choices.length > 0 ? `; use one of ${choices.join(", ")}` : "";
+  if (value === undefined) return `${name} is missing${oneOf}`;
+  if (value === null) return `${name} is empty${oneOf}`;
+  if (oneOf)
+    return `${name}: ${JSON.stringify(value)} is unknown, the nearest is "${nearest(String(value), choices)}"${oneOf}`;
+  if (issue.code === "invalid_type") return `${name} must be ${KINDS[issue.expected] ?? `a ${issue.expected}`}`;
+  if (issue.code === "invalid_union") return `${name} has the wrong form`;
+  return `${name}: ${issue.message}`;
+}
+
+function valueAt(input: unknown, at: readonly PropertyKey[]): unknown {
+  return at.reduce((value: unknown, step) => (value as Record<PropertyKey, unknown> | null)?.[step], input);
+}
+
+/** The keys that the schema allows at a path, choosing among variants by the input's `type`. */
+function keysAt(schema: z.core.$ZodType, input: unknown, at: readonly PropertyKey[]): string[] {
+  const [step, ...rest] = at;
+  if (schema instanceof z.ZodPipe)
+    return keysAt(schema.in instanceof z.ZodTransform ? schema.out : schema.in, input, at);
+  if ("innerType" in schema._zod.def) return keysAt(schema._zod.def.innerType as z.ZodType, input, at);
+  if (schema instanceof z.ZodUnion) {
+    const type = valueAt(input, ["type"]);
+    return schema.options
+      .filter((option) => type === undefined || option._zod.propValues?.type?.has(type as string))
+      .flatMap((option) => keysAt(option, input, at));
+  }
+  if (step === undefined) {
+    if (schema instanceof z.ZodRecord && schema.keyType instanceof z.ZodEnum) return schema.keyType.options.map(String);
+    return schema instanceof z.ZodObject ? Object.keys(schema.shape) : [];
+  }
+  const inner =
+    schema instanceof z.ZodArray ? schema.element : schema instanceof z.ZodObject && schema.shape[String(step)];
+  return inner ? keysAt(inner, valueAt(input, [step]), rest) : [];
+}

@@ -1,0 +1,2 @@
+/** The drill file's keys for where results go. */
+export const publishKeys = {};

@@ -1,0 +1,11 @@
+import * as z from "zod";
+import { location } from "./fields.ts";
+
+const basebackup = z.strictObject({
+  type: z.literal("basebackup"),
+  backups: location.describe("One pg_basebackup, or a folder of them"),
+  wal: location.optional().describe("The WAL archive"),
+});
+
+export const sourceSchema = z.discriminatedUnion("type", [basebackup]);
+export type SourceSpec = z.output<typeof sourceSchema>;

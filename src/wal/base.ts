@@ -1,0 +1,41 @@
+import type { Backup } from "./catalogue.ts";
+
+export interface BaseDestination {
+  /** Exists and is empty. */
+  dataDir: string;
+  /** The empty folder for a tablespace's contents (`PG_15_…/…`), made on first use. */
+  tablespaceDir(oid: string): string;
+  /** Empty, on the same disk as `dataDir`, and removed afterwards: room for an incremental chain's parts. */
+  scratchDir: string;
+  /** Called often while bytes move; silence is taken for a stall. */
+  onProgress(doneBytes: number, totalBytes: number | null): void;
+  /** Runs a PostgreSQL program of the backup's version, such as pg_combinebackup, in a sandbox; see `ToolRunner`. */
+  runTool: ToolRunner;
+  signal: AbortSignal;
+}
+
+/**
+ * Hands `folder`, which lies under `scratchDir`, to the sandbox, runs the program there with the folder as its working
+ * directory, and takes the folder back. Arguments and links must be relative to it. Returns how the program ended.
+ */
+export type ToolRunner = (folder: string, argv: readonly string[]) => Promise<{ exitCode: number; output: string }>;
+
+export interface WrittenBase {
+  /** Read from the repository, as stored. */
+  storedBytes: number | null;
+  restoredBytes: number;
+  /** What proved the files intact, such as "backup_manifest (CRC32C)"; null if nothing could. */
+  verifiedBy: string | null;
+  /** Each tablespace written, with its path in production where known. */
+  tablespaces: { oid: string; location: string | null }[];
+}
+
+/** The part of a source that recovery needs besides its WAL. */
+export interface BaseWriter {
+  /**
+   * Writes and verifies a base backup, in one pass, with any WAL it carries in `pg_wal`. It leaves no symbolic link:
+   * recovery links the tablespaces itself. It does not sync. Throws `backup-damaged` naming the file, or
+   * `source-unavailable`; when it settles, nothing is still writing.
+   */
+  writeBase(backup: Backup, destination: BaseDestination): Promise<WrittenBase>;
+}

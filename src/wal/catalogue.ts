@@ -1,0 +1,42 @@
+import type { Lsn } from "../core/lsn.ts";
+import type { Micros } from "../core/time.ts";
+
+/** One finished backup, as far as the repository tells without unpacking it. Null means not recorded. */
+export interface Backup {
+  /** Its folder name or the tool's label. */
+  label: string;
+  kind: "full" | "differential" | "incremental";
+  postgresMajor: number | null;
+  systemId: bigint | null;
+  timeline: number;
+  /** Where replay starts, and the name of the segment that holds it. */
+  startLsn: Lsn;
+  startSegment: string;
+  /** Where the copy becomes consistent. */
+  endLsn: Lsn | null;
+  /** Times by which it had certainly started and certainly ended: whole seconds are rounded up. */
+  startedBy: Micros;
+  endedBy: Micros | null;
+  /** Its size in the repository and once restored, with the backups it builds on. */
+  storedBytes: number | null;
+  restoredBytes: number | null;
+}
+
+/** Something that is meant to be a finished backup but cannot be described. */
+export interface DamagedBackup {
+  label: string;
+  /** A sentence naming the file. */
+  problem: string;
+  /** The best evidence of when it was taken, to tell whether it would have been chosen. */
+  takenAt: Micros | null;
+}
+
+/** What a repository held when it was listed. */
+export interface Catalogue {
+  backups: Backup[];
+  damaged: DamagedBackup[];
+  /** Every name that matches `WAL_FILE`. */
+  wal: ReadonlySet<string>;
+  /** Null when the tool does not record it; the WAL then tells. */
+  segmentBytes: number | null;
+}

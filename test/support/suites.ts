@@ -1,0 +1,46 @@
+import { existsSync } from "node:fs";
+import { copyFile, mkdir, rename, rm } from "node:fs/promises";
+import { userInfo } from "node:os";
+import { execa } from "execa";
+import { lock } from "proper-lockfile";
+
+const SUITES = {
+  13: { name: "bullseye", extra: [] },
+  15: { name: "bookworm", extra: [] },
+  17: { name: "trixie", extra: [] },
+  18: { name: "forky", extra: ["pgbackrest", "barman", "barman-cli-cloud", "python3-snappy", "python3-cramjam"] },
+};
+const CACHE = `/var/tmp/pgrehearse-suites-${userInfo().uid}`;
+
+/** A Debian suite's PostgreSQL, unpacked into a folder once and kept for later test runs. */
+export async function suiteFor(major) {
+  const { name, extra } = SUITES[major];
+  const root = `${CACHE}/${name}`;
+  await mkdir(CACHE, { recursive: true });
+  const release = await lock(root, { realpath: false, retries: { retries: 600, factor: 1, minTimeout: 500 } });
+  try {
+    if (!existsSync(root)) await unpack(name, [`postgresql-${major}`, ...extra], root);
+  } finally {
+    await release();
+  }
+  return { major, name, root };
+}
+
+async function unpack(name, packages, root) {
+  const draft = `${root}.draft`;
+  await rm(draft, { recursive: true, force: true });
+  const include = [...packages, "bash", "dash", "coreutils", "libc-bin", "gzip", "tar", "zstd", "lz4"].join(",");
+  // Naming the mirror leaves out the security archive, which drops the packages of a retired suite.
+  const mirror = await execa("apt-get", ["indextargets", "--format", "$(REPO_URI)", "Label: Debian"]);
+  await execa("mmdebstrap", [
+    "--variant=extract",
+    '--aptopt=Acquire::Check-Valid-Until "false"',
+    `--include=${include}`,
+    name,
+    draft,
+    ...mirror.stdout.split("\n").filter(Boolean).slice(0, 1),
+  ]);
+  for (const file of ["passwd", "group", "hosts"]) await copyFile(`/etc/${file}`, `${draft}/etc/${file}`);
+  for (const folder of ["dev", "proc", "tmp"]) await mkdir(`${draft}/${folder}`, { recursive: true });
+  await rename(draft, root);
+}
