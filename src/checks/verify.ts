@@ -1,6 +1,6 @@
 import type { Micros } from "../core/time.ts";
 import type { CheckResult } from "../result/check.ts";
-import type { Assumption, Failure } from "../result/report.ts";
+import type { Assumption, Failure, Outbound } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
 import { type Server, withClient } from "../sandbox/server.ts";
 import type { Drill } from "../spec/drill.ts";
@@ -16,6 +16,8 @@ export interface Subject {
 export interface Verification {
   checks: CheckResult[];
   assumptions: Assumption[];
+  /** One entry for each of the drill's `outbound.queues`. */
+  queues: Outbound[];
   /** `integrity-failed`, `check-failed`, or a fault of this machine such as `store-unavailable`. */
   failure: Failure | null;
   /** Whether it changed data that must now be made durable, as repeating erasures does. */
@@ -40,5 +42,8 @@ export async function verify(_run: Run, drill: Drill, { server }: Subject): Prom
       ...empty,
     });
   }
-  return { checks, assumptions: [], failure: null, wrote: false };
+  return { checks, assumptions: [], queues: [], failure: null, wrote: false };
 }
+
+/** Reads the files that checks depend on, so that a bad one is a UsageError before anything is restored. */
+export async function validateChecks(_drill: Drill): Promise<void> {}

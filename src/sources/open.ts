@@ -2,6 +2,15 @@ import type { SourceSpec } from "../spec/source.ts";
 import type { Source, SourceContext } from "./source.ts";
 
 /** Loads only the tool that the drill names. It reads nothing yet. */
-export async function openSource(spec: SourceSpec, _context: SourceContext): Promise<Source> {
-  throw new Error(`The ${spec.type} source is not built yet.`);
+export async function openSource(spec: SourceSpec, context: SourceContext): Promise<Source> {
+  switch (spec.type) {
+    case "basebackup":
+      return (await import("./basebackup/source.ts")).openBasebackup(spec, context);
+    case "pgbackrest":
+      return (await import("./pgbackrest/source.ts")).openPgbackrest(spec, context);
+    case "barman":
+      return (await import("./barman/source.ts")).openBarman(spec, context);
+    case "command":
+      return (await import("./command/source.ts")).openCommand(spec, context);
+  }
 }

@@ -1,5 +1,3 @@
 import type { Command } from "commander";
 
-export function defineRun(program: Command): void {
-  program.command("run");
-}
+export function defineRun(_program: Command): void {}
