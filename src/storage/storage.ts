@@ -1,4 +1,5 @@
 import type { Readable } from "node:stream";
+import { DrillError } from "../core/errors.ts";
 import type { Micros } from "../core/time.ts";
 
 export interface Entry {
@@ -10,6 +11,13 @@ export interface Entry {
 export interface FileFacts {
   size: number;
   modifiedAt: Micros;
+  /** Only in a bucket, and without quotes. It is the content's MD5 unless the upload was in parts or encrypted. */
+  etag?: string;
+}
+
+export interface Deletion {
+  path: string;
+  deletedAt: Micros;
 }
 
 /**
@@ -22,12 +30,36 @@ export interface Storage {
   readonly remote: boolean;
   /** What is directly in a folder ("" is the root), or null if there is no such folder. */
   list(folder: string, signal: AbortSignal): Promise<Entry[] | null>;
-  /** Everything below a folder, a page at a time, in bounded memory. */
+  /**
+   * Everything below a folder, a page at a time, in bounded memory and no fixed order. Links are not followed.
+   * An absent folder yields nothing, but an absent root directory or bucket throws.
+   */
   walk(folder: string, signal: AbortSignal): AsyncIterable<(Entry & FileFacts)[]>;
-  /** Null if there is no such file. */
+  /** Like `walk`, and many times faster on disk because it asks nothing about each file. */
+  walkNames(folder: string, signal: AbortSignal): AsyncIterable<Entry[]>;
+  /** In a versioned bucket, the objects below a folder whose newest version is a delete marker. */
+  walkDeletions(folder: string, signal: AbortSignal): AsyncIterable<Deletion[]>;
+  /** Null if there is no such file. Follows links. */
   stat(path: string, signal: AbortSignal): Promise<FileFacts | null>;
+  /** Does nothing until it is read from. Fails with `AbsentFile` if there is no such file. */
   read(path: string, signal: AbortSignal): Readable;
   /** Retried and hedged requests so far. */
   counters(): { retries: number; hedges: number };
   close(): void;
+}
+
+/** A file that is proven absent. Only the caller knows whether that is damage, so by default it blames no backup. */
+export class AbsentFile extends DrillError {
+  constructor(location: string) {
+    super(
+      "source-unavailable",
+      `${location} does not exist.`,
+      "If retention removed it while the drill was running, run the drill again.",
+    );
+  }
+}
+
+/** Joins parts of a path within a storage, where the root is "". */
+export function within(...parts: string[]): string {
+  return parts.filter((part) => part !== "").join("/");
 }

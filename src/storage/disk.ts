@@ -1,0 +1,129 @@
+import { type Dirent, lstatSync, type Stats } from "node:fs";
+import { open, opendir, readdir, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { Readable } from "node:stream";
+import { setImmediate as yieldToOthers } from "node:timers/promises";
+import { codeOf, DrillError, messageOf } from "../core/errors.ts";
+import { AbsentFile, type Deletion, type Entry, type FileFacts, type Storage } from "./storage.ts";
+
+const CHUNK_BYTES = 1024 * 1024;
+const PAGE_ENTRIES = 1000;
+
+export class DiskStorage implements Storage {
+  readonly remote = false;
+
+  constructor(readonly location: string) {}
+
+  async list(folder: string, signal: AbortSignal): Promise<Entry[] | null> {
+    signal.throwIfAborted();
+    const found = await this.unlessAbsent(folder, (path) => readdir(path, { withFileTypes: true }));
+    return found?.map((entry) => entryOf(folder, entry)) ?? null;
+  }
+
+  async *walk(folder: string, signal: AbortSignal): AsyncGenerator<(Entry & FileFacts)[]> {
+    for await (const page of this.walkNames(folder, signal)) {
+      // A page of synchronous calls costs a fifth of what it does through the thread pool.
+      yield page.flatMap((entry) => {
+        try {
+          const stats = lstatSync(`${this.location}/${entry.path}`, { throwIfNoEntry: false });
+          return stats ? [Object.assign(entry, factsOf(stats))] : [];
+        } catch (error) {
+          throw this.unreadable(entry.path, error);
+        }
+      });
+    }
+  }
+
+  async *walkNames(folder: string, signal: AbortSignal): AsyncGenerator<Entry[]> {
+    await stat(this.location).catch((error) => Promise.reject(this.unreadable("", error)));
+    const folders = [folder];
+    let page: Entry[] = [];
+    for (let next = folders.pop(); next !== undefined; next = folders.pop()) {
+      signal.throwIfAborted();
+      const directory = await this.unlessAbsent(next, (path) => opendir(path, { bufferSize: PAGE_ENTRIES }));
+      if (!directory) continue;
+      try {
+        for (let found = directory.readSync(); found; found = directory.readSync()) {
+          const entry = entryOf(next, found);
+          if (entry.kind === "folder") folders.push(entry.path);
+          if (page.push(entry) < PAGE_ENTRIES) continue;
+          yield page;
+          page = [];
+          await yieldToOthers();
+          signal.throwIfAborted();
+        }
+      } catch (error) {
+        signal.throwIfAborted();
+        throw this.unreadable(next, error);
+      } finally {
+        directory.closeSync();
+      }
+    }
+    if (page.length > 0) yield page;
+  }
+
+  async *walkDeletions(): AsyncGenerator<Deletion[]> {}
+
+  async stat(path: string, signal: AbortSignal): Promise<FileFacts | null> {
+    signal.throwIfAborted();
+    const stats = await this.unlessAbsent(path, (absolute) => stat(absolute));
+    return stats?.isFile() ? factsOf(stats) : null;
+  }
+
+  read(path: string, signal: AbortSignal): Readable {
+    return Readable.from(this.chunks(path, signal), { objectMode: false, highWaterMark: CHUNK_BYTES });
+  }
+
+  counters(): { retries: number; hedges: number } {
+    return { retries: 0, hedges: 0 };
+  }
+
+  close(): void {}
+
+  private async *chunks(path: string, signal: AbortSignal): AsyncGenerator<Buffer> {
+    const file = await this.unlessAbsent(path, (absolute) => open(absolute));
+    if (!file) throw new AbsentFile(join(this.location, path));
+    try {
+      // Sized to the file, since most of a cluster's files are a few pages long.
+      for (let left = (await file.stat()).size; left > 0; ) {
+        signal.throwIfAborted();
+        const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(Math.min(left, CHUNK_BYTES)));
+        if (bytesRead === 0) throw new Error("it shrank while it was being read");
+        left -= bytesRead;
+        yield buffer.subarray(0, bytesRead);
+      }
+    } catch (error) {
+      signal.throwIfAborted();
+      throw this.unreadable(path, error);
+    } finally {
+      await file.close();
+    }
+  }
+
+  private async unlessAbsent<T>(path: string, ask: (absolute: string) => Promise<T>): Promise<T | null> {
+    try {
+      return await ask(join(this.location, path));
+    } catch (error) {
+      if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return null;
+      throw this.unreadable(path, error);
+    }
+  }
+
+  private unreadable(path: string, cause: unknown): DrillError {
+    return new DrillError(
+      "source-unavailable",
+      `${join(this.location, path)} could not be read: ${messageOf(cause)}`,
+      "Check that it is mounted and that this user may read it.",
+      { cause },
+    );
+  }
+}
+
+function entryOf(folder: string, found: Dirent): Entry {
+  const path = folder === "" ? found.name : `${folder}/${found.name}`;
+  return { path, kind: found.isDirectory() ? "folder" : found.isSymbolicLink() ? "link" : "file" };
+}
+
+function factsOf(stats: Stats): FileFacts {
+  return { size: stats.size, modifiedAt: Math.round(stats.mtimeMs * 1000) };
+}
