@@ -1,5 +1,19 @@
 import * as z from "zod";
 
-export const errorBudgetSchema = z.object({ totalMs: z.number(), share: z.number().nullable() });
+export const errorBudgetSchema = z.object({
+  target: z.number().describe("The SLO, in per cent"),
+  windowMs: z.number(),
+  totalMs: z.number().describe("The outage that the SLO allows in one window"),
+  spentMs: z.number().nullable().describe("One outage as long as this recovery"),
+  share: z.number().nullable().describe("spentMs ÷ totalMs; above 1 the budget is overspent"),
+  requests: z
+    .object({ perSecond: z.number(), total: z.number(), spent: z.number().nullable() })
+    .nullable()
+    .describe("The same in requests, at the declared rate"),
+  level: z
+    .object({ name: z.string(), at: z.number(), action: z.string().nullable() })
+    .nullable()
+    .describe("The highest level of the budget policy that the share reaches"),
+});
 
 export type ErrorBudget = z.infer<typeof errorBudgetSchema>;

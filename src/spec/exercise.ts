@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { PHASES } from "../core/phases.ts";
-import { duration, path, size, text, throughput } from "./fields.ts";
+import { duration, path, size, throughput } from "./fields.ts";
+import { sloSchema } from "./slo.ts";
 
 /** The drill file's keys for what the team believes and has promised. */
 export const exerciseKeys = {
@@ -12,6 +13,6 @@ export const exerciseKeys = {
       throughput: throughput.optional(),
     })
     .prefault({}),
-  slo: z.strictObject({ target: text, window: duration }).optional(),
+  slo: sloSchema.optional(),
   runbook: path.optional(),
 };

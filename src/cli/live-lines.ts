@@ -1,0 +1,34 @@
+const REDRAW_MS = 100;
+
+export const isLive = Boolean(process.stderr.isTTY) && process.env.TERM !== "dumb";
+
+// The cursor stays visible because hiding it installs signal handlers that would compete with ours.
+const display = isLive ? (await import("log-update")).createLogUpdate(process.stderr, { showCursor: true }) : undefined;
+/** One region at the foot of the terminal, shared by all the runs of this process. */
+const sources = new Set<() => string[]>();
+let timer: NodeJS.Timeout | undefined;
+
+/** Keeps the lines that `source` gives redrawn until the returned function is called. */
+export function addLiveLines(source: () => string[]): () => void {
+  sources.add(source);
+  timer ??= setInterval(redraw, REDRAW_MS).unref();
+  return () => {
+    sources.delete(source);
+    redraw();
+    if (sources.size > 0) return;
+    clearInterval(timer);
+    timer = undefined;
+  };
+}
+
+/** Prints a lasting line on standard error, above any live ones. */
+export function printAbove(line: string): void {
+  display?.clear();
+  process.stderr.write(`${line}\n`);
+}
+
+function redraw(): void {
+  const lines = [...sources].flatMap((source) => source());
+  if (lines.length > 0) display?.(lines.join("\n"));
+  else display?.clear();
+}

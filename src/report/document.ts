@@ -1,0 +1,120 @@
+import type { Phase } from "../result/report.ts";
+
+/** What every report, comparison and postmortem says, apart from how it looks. All strings are plain, untrusted text. */
+export interface Document {
+  /** What sort of document this is, such as "Restore drill". */
+  kind: string;
+  title: string;
+  subtitle: string;
+  status: { label: string; tone: Tone; summary: string; hint?: string };
+  figures: Figure[];
+  sections: Section[];
+}
+
+export type Tone = "good" | "bad" | "warn" | "muted";
+
+export interface Figure {
+  label: string;
+  value: string;
+  notes: Cell[];
+}
+
+export interface Section {
+  title: string;
+  /** A section without blocks is left out. */
+  blocks: Block[];
+  /** For the files only: too long for a terminal. */
+  appendix?: boolean;
+}
+
+export interface RichCell {
+  text: string;
+  tone?: Tone;
+  /** An identifier, set in a fixed-width face. */
+  code?: boolean;
+  /** Smaller lines beneath it. */
+  notes?: string[];
+}
+export type Cell = string | RichCell;
+
+export type Fact = [label: string, value: Cell];
+
+export interface Column {
+  title: string;
+  numeric?: boolean;
+}
+
+export type Block =
+  | { type: "text"; text: Cell }
+  | { type: "list"; items: Cell[] }
+  | { type: "facts"; facts: Fact[] }
+  | { type: "table"; columns: Column[]; rows: Cell[][] }
+  | TimelineBlock
+  | PathBlock;
+
+export interface Span {
+  fromMs: number;
+  toMs: number;
+}
+
+/** Phases on one clock, a row each, so that overlap shows. */
+export interface TimelineBlock {
+  type: "timeline";
+  endMs: number;
+  rows: TimelineRow[];
+}
+
+export interface TimelineRow {
+  name: string;
+  basis: Phase["basis"];
+  duration: string;
+  span: Span | null;
+  /** The part of the span that the recovery was waiting on. */
+  critical: Span | null;
+  notes: string[];
+}
+
+/** Durations laid end to end on one scale, against a limit. */
+export interface PathBlock {
+  type: "path";
+  limitMs: number | null;
+  lanes: { label: string; parts: PathPart[] }[];
+}
+
+export interface PathPart {
+  name: string;
+  basis: Phase["basis"];
+  ms: number;
+}
+
+export function rich(cell: Cell): RichCell {
+  return typeof cell === "string" ? { text: cell } : cell;
+}
+
+export function code(text: string | null | undefined): RichCell | null {
+  return text ? { text, code: true } : null;
+}
+
+export function paragraph(text: string, tone?: Tone): Block {
+  return { type: "text", text: { text, tone } };
+}
+
+/** Leaves out what is not known, and is no block at all if nothing is. */
+export function facts(entries: [label: string, value: Cell | null | undefined][]): Block[] {
+  const known = entries.filter((entry): entry is Fact => Boolean(entry[1]));
+  return known.length > 0 ? [{ type: "facts", facts: known }] : [];
+}
+
+/** A title that starts with `>` marks a column of figures. Without rows it is no block at all. */
+export function table(titles: string[], rows: Cell[][]): Block[] {
+  const columns = titles.map((title) => ({ title: title.replace(/^>/, ""), numeric: title.startsWith(">") }));
+  return rows.length > 0 ? [{ type: "table", columns, rows }] : [];
+}
+
+export function list(items: Cell[]): Block[] {
+  return items.length > 0 ? [{ type: "list", items }] : [];
+}
+
+export function totalOf(parts: readonly PathPart[]): number {
+  return parts.reduce((sum, { ms }) => sum + ms, 0);
+}

@@ -1,0 +1,54 @@
+import type { JSX } from "preact";
+import type { Report } from "../result/report.ts";
+import { describeReport } from "./describe.ts";
+import type { Document } from "./document.ts";
+import { BlockView, CellView } from "./html/blocks.tsx";
+import { renderPage } from "./html/page.tsx";
+
+export function renderHtml(report: Report): string {
+  return toHtml(describeReport(report));
+}
+
+export function toHtml(document: Document): string {
+  return renderPage(`${document.status.label} · ${document.kind}: ${document.title}`, <DocumentView {...document} />);
+}
+
+function DocumentView({ kind, title, subtitle, status, figures, sections }: Document): JSX.Element {
+  return (
+    <>
+      <header>
+        <p class="kind">{kind}</p>
+        <h1>{title}</h1>
+        <p class="muted">{subtitle}</p>
+      </header>
+      <div class={`verdict ${status.tone}`}>
+        <strong>{status.label}</strong>
+        <p>{status.summary}</p>
+        {status.hint && <p class="hint">{status.hint}</p>}
+      </div>
+      <dl class="figures">
+        {figures.map(({ label, value, notes }) => (
+          <div>
+            <dt>{label}</dt>
+            <dd class="value">{value}</dd>
+            {notes.map((note) => (
+              <dd>
+                <CellView cell={note} />
+              </dd>
+            ))}
+          </div>
+        ))}
+      </dl>
+      {sections
+        .filter(({ blocks }) => blocks.length > 0)
+        .map(({ title, blocks }) => (
+          <section>
+            <h2>{title}</h2>
+            {blocks.map((block) => (
+              <BlockView block={block} />
+            ))}
+          </section>
+        ))}
+    </>
+  );
+}

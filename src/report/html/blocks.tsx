@@ -1,0 +1,85 @@
+import type { JSX } from "preact";
+import { type Block, type Cell, type Column, rich } from "../document.ts";
+import { PathChart, TimelineChart } from "./charts.tsx";
+
+export function BlockView({ block }: { block: Block }): JSX.Element {
+  switch (block.type) {
+    case "text":
+      return (
+        <p>
+          <CellView cell={block.text} />
+        </p>
+      );
+    case "list":
+      return (
+        <ul>
+          {block.items.map((item) => (
+            <li>
+              <CellView cell={item} />
+            </li>
+          ))}
+        </ul>
+      );
+    case "facts":
+      return (
+        <dl class="facts">
+          {block.facts.map(([label, value]) => (
+            <div>
+              <dt>{label}</dt>
+              <dd>
+                <CellView cell={value} />
+              </dd>
+            </div>
+          ))}
+        </dl>
+      );
+    case "table":
+      return <TableView {...block} />;
+    case "timeline":
+      return <TimelineChart {...block} />;
+    case "path":
+      return <PathChart {...block} />;
+  }
+}
+
+export function CellView({ cell }: { cell: Cell }): JSX.Element {
+  const { text, tone, code, notes = [] } = rich(cell);
+  const Tag = code ? "code" : "span";
+  return (
+    <>
+      {text && <Tag class={tone}>{text}</Tag>}
+      {notes.map((note) => (
+        <small>{note}</small>
+      ))}
+    </>
+  );
+}
+
+/** Each cell carries its column's title, which a phone shows in place of the header row. */
+function TableView({ columns, rows }: { columns: Column[]; rows: Cell[][] }): JSX.Element {
+  const classOf = (n: number): string | undefined => (columns[n]?.numeric ? "number" : undefined);
+  return (
+    <table class="stacks">
+      <thead>
+        <tr>
+          {columns.map(({ title }, n) => (
+            <th scope="col" class={classOf(n)}>
+              {title}
+            </th>
+          ))}
+        </tr>
+      </thead>
+      <tbody>
+        {rows.map((row) => (
+          <tr>
+            {row.map((cell, n) => (
+              <td class={classOf(n)} data-title={columns[n]?.title}>
+                <CellView cell={cell} />
+              </td>
+            ))}
+          </tr>
+        ))}
+      </tbody>
+    </table>
+  );
+}

@@ -1,0 +1,79 @@
+import type { Report } from "../result/report.ts";
+import { describeReport } from "./describe.ts";
+import { type Block, type Cell, type Column, type Document, rich } from "./document.ts";
+import { escapeMarkdown } from "./escape.ts";
+import { drawBar, spellPath } from "./text-bar.ts";
+import { joined } from "./words.ts";
+
+const BAR_WIDTH = 24;
+
+export function renderMarkdown(report: Report): string {
+  return toMarkdown(describeReport(report));
+}
+
+export function toMarkdown({ kind, title, subtitle, status, figures, sections }: Document): string {
+  const parts = [
+    `# ${escapeMarkdown(`${kind}: ${title}`)}`,
+    `**${escapeMarkdown(status.label)}.** ${escapeMarkdown(status.summary)}`,
+    escapeMarkdown(status.hint ?? ""),
+    escapeMarkdown(subtitle),
+    bullets(
+      figures.map(({ label, value, notes }) =>
+        joined([`${label}: **${escapeMarkdown(value)}**`, ...notes.map(inline)], "; "),
+      ),
+    ),
+    ...sections.flatMap(({ title, blocks }) =>
+      blocks.length > 0 ? [`## ${escapeMarkdown(title)}`, ...blocks.map(write)] : [],
+    ),
+  ];
+  return `${joined(parts, "\n\n")}\n`;
+}
+
+function write(block: Block): string {
+  switch (block.type) {
+    case "text":
+      return inline(block.text);
+    case "list":
+      return bullets(block.items.map(inline));
+    case "facts":
+      return bullets(block.facts.map(([label, value]) => `${escapeMarkdown(label)}: ${inline(value)}`));
+    case "table":
+      return grid(block.columns, block.rows);
+    case "path":
+      return spellPath(block).map(escapeMarkdown).join("\n\n");
+    case "timeline":
+      return grid(
+        [
+          { title: "Phase" },
+          { title: "Basis" },
+          { title: "Time", numeric: true },
+          { title: "When" },
+          { title: "Detail" },
+        ],
+        block.rows.map((row) => [
+          row.name,
+          row.basis,
+          row.duration,
+          { text: drawBar(row, block.endMs, BAR_WIDTH), code: true },
+          row.notes.join("; "),
+        ]),
+      );
+  }
+}
+
+function bullets(lines: string[]): string {
+  return lines.map((line) => `- ${line}`).join("\n");
+}
+
+function grid(columns: Column[], rows: Cell[][]): string {
+  const head = columns.map(({ title }) => escapeMarkdown(title));
+  const rule = columns.map(({ numeric }) => (numeric ? "--:" : "---"));
+  return [head, rule, ...rows.map((row) => row.map(inline))].map((cells) => `| ${cells.join(" | ")} |`).join("\n");
+}
+
+function inline(cell: Cell): string {
+  const { text, tone, code, notes = [] } = rich(cell);
+  // Nothing can be escaped inside a code span, so only harmless text goes in one.
+  const main = code && /^[^`|\\<\p{C}\p{Zl}\p{Zp}]+$/u.test(text) ? `\`${text}\`` : escapeMarkdown(text);
+  return joined([tone === "bad" && main ? `**${main}**` : main, ...notes.map(escapeMarkdown)], "<br>");
+}

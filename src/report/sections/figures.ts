@@ -1,0 +1,59 @@
+import { count, formatDuration } from "../../core/units.ts";
+import type { ErrorBudget } from "../../result/error-budget.ts";
+import type { Objective, Report } from "../../result/report.ts";
+import type { Cell, Figure } from "../document.ts";
+import { formatInstant, formatNumber, formatShare, joined, listOf } from "../words.ts";
+
+export function figuresOf(report: Report): Figure[] {
+  const budget = report.errorBudget ? [budgetFigure(report.errorBudget)] : [];
+  return [rtoFigure(report), rpoFigure(report), ...budget];
+}
+
+function rtoFigure(report: Report): Figure {
+  const { rto } = report;
+  const { totalMs, measuredMs, writableMs, excludes } = rto;
+  const notes = objectiveNotes(rto.objective, totalMs);
+  if (totalMs !== null) {
+    notes.push(basisOf(report, totalMs));
+    if (excludes.length > 0) notes.push(`excludes ${listOf(excludes)}: untested`);
+  }
+  if (writableMs !== null && measuredMs !== null) notes.push(`copy writable after ${formatDuration(writableMs)}`);
+  return { label: "Recovery time (RTO)", value: totalMs === null ? "untested" : formatDuration(totalMs), notes };
+}
+
+function basisOf({ rto, phases }: Report, totalMs: number): string {
+  if (rto.measuredMs === null) return "declared";
+  const declaredMs = phases.reduce((sum, phase) => sum + (phase.basis === "declared" ? (phase.durationMs ?? 0) : 0), 0);
+  if (declaredMs === 0) return "measured";
+  return `${formatDuration(totalMs - declaredMs)} measured, ${formatDuration(declaredMs)} declared`;
+}
+
+function rpoFigure({ rpo }: Report): Figure {
+  const notes = objectiveNotes(rpo.objective, rpo.ms);
+  if (rpo.ms !== null) notes.push(rpo.basis);
+  if (rpo.newestRecordAt) notes.push(`newest archived record ${formatInstant(rpo.newestRecordAt)}`);
+  return { label: "Data loss (RPO)", value: rpo.ms === null ? "untested" : formatDuration(rpo.ms), notes };
+}
+
+export function objectiveNotes(objective: Objective, actualMs: number | null): Cell[] {
+  if (!objective) return ["no objective set"];
+  const limit = `objective ${formatDuration(objective.limitMs)}`;
+  if (objective.status === "met") return [{ text: `${limit} met`, tone: "good" }];
+  if (objective.status === "untested" || actualMs === null) return [{ text: `${limit} untested`, tone: "warn" }];
+  return [{ text: `${limit} missed by ${formatDuration(actualMs - objective.limitMs)}`, tone: "bad" }];
+}
+
+export function budgetFigure(budget: ErrorBudget): Figure {
+  const { share, totalMs, requests, level } = budget;
+  const allowed = requests ? count(requests.total, "request") : formatDuration(totalMs);
+  const spent = requests && requests.spent !== null && formatNumber(requests.spent);
+  const notes: Cell[] = [
+    `${joined([spent, `of the ${allowed}`], " ")} that ${budget.target}% allows in ${formatDuration(budget.windowMs)}`,
+  ];
+  if (requests) notes.push(`at a declared ${formatNumber(requests.perSecond)} a second`);
+  if (level) {
+    const text = joined([`policy level ${level.name}`, level.action], ": ");
+    notes.push({ text, tone: level.at === 0 ? undefined : (share ?? 0) >= 1 ? "bad" : "warn" });
+  }
+  return { label: "Error budget spent", value: share === null ? "untested" : formatShare(share), notes };
+}

@@ -1,0 +1,61 @@
+import { count, formatBytes } from "../../core/units.ts";
+import type { Report } from "../../result/report.ts";
+import { code, facts, type Section } from "../document.ts";
+import { formatInstant, joined } from "../words.ts";
+
+export function recoverySection({ recovery, target, kind }: Report): Section {
+  if (kind === "tabletop") return { title: "Recovery point", blocks: [] };
+  const resolved = target.resolved !== target.requested && target.resolved;
+  const ended = recovery?.backupEndedAt && `finished ${formatInstant(recovery.backupEndedAt)}`;
+  const blocks = facts([
+    [
+      "Target",
+      joined([target.requested, resolved && `resolved to ${resolved}`, target.seed !== null && `seed ${target.seed}`]),
+    ],
+    ["Backup", joined([recovery?.backup, ended])],
+    ["Replayed to", recovery?.lsn && `${recovery.lsn} on timeline ${recovery.timeline}`],
+    ["Last commit", recovery?.lastCommitAt && formatInstant(recovery.lastCommitAt, true)],
+    ["Data directory", code(recovery?.directory)],
+  ]);
+  return { title: "Recovery point", blocks };
+}
+
+/** Who ran what, where and on which inputs. */
+export function recordSection(report: Report): Section {
+  const { runner, source, sandbox, recovery } = report;
+  const bytes = (n: number | null | undefined, what: string): string =>
+    typeof n === "number" ? `${formatBytes(n)} ${what}` : "";
+  const isolation = sandbox?.isolation;
+  const blocks = facts([
+    ["Run", code(report.runId)],
+    ["Started", formatInstant(report.startedAt)],
+    ["Run by", `${runner.user} on ${runner.host}`],
+    ["Machine", `${runner.platform}, ${count(runner.cores, "core")}, ${formatBytes(runner.memoryBytes)} of memory`],
+    ["Tool", `pgrehearse ${runner.version} on Node.js ${runner.node}`],
+    ["Repository", source && `${source.type} at ${source.location}`],
+    [
+      "Reads",
+      source &&
+        joined([
+          source.remote ? "remote" : "local",
+          recovery?.pageCache && `${recovery.pageCache} page cache`,
+          source.retries > 0 && count(source.retries, "retry", "retries"),
+          source.hedges > 0 && count(source.hedges, "hedged request"),
+        ]),
+    ],
+    ["Base backup", joined([bytes(recovery?.baseBytes, "read"), bytes(recovery?.restoredBytes, "restored")])],
+    [
+      "WAL",
+      joined([bytes(recovery?.walBytes, "replayed"), joined([recovery?.firstSegment, recovery?.lastSegment], " to ")]),
+    ],
+    ["Procedure", recovery?.procedure],
+    ["Sandbox", sandbox && joined([sandbox.type, sandbox.image, `PostgreSQL ${sandbox.postgresVersion}`])],
+    ["Image", code(sandbox?.imageId)],
+    [
+      "Isolation",
+      isolation &&
+        `network interfaces: ${joined(isolation.interfaces) || "none"}; connection to the host: ${isolation.hostConnection}; uid ${isolation.uid}`,
+    ],
+  ]);
+  return { title: "Record of the run", blocks, appendix: true };
+}

@@ -1,0 +1,65 @@
+import type { PhaseName } from "../../core/phases.ts";
+import { formatDuration } from "../../core/units.ts";
+import type { Phase, Report } from "../../result/report.ts";
+import { countedMs, criticalPath, criticalSpans, machineSpans } from "../critical-path.ts";
+import { type Block, paragraph, type Section, type Span, type TimelineRow } from "../document.ts";
+import { formatOptionalDuration, formatTransfer, joined } from "../words.ts";
+
+export function timelineSection(report: Report): Section {
+  const onPaper = report.kind === "tabletop";
+  const spans = onPaper ? endToEnd(report) : machineSpans(report);
+  const critical = criticalSpans(spans);
+  const rows = report.phases.map((phase): TimelineRow => {
+    const ms = countedMs(report, phase);
+    return {
+      name: phase.name,
+      basis: phase.basis === "untested" && ms !== null ? "declared" : phase.basis,
+      duration: formatOptionalDuration(ms),
+      span: spans.get(phase.name) ?? null,
+      critical: critical.get(phase.name) ?? null,
+      notes: notesOn(phase, ms),
+    };
+  });
+  const endMs = Math.max(0, ...[...spans.values()].map(({ toMs }) => toMs));
+  const blocks: Block[] = [{ type: "timeline", endMs, rows }];
+  if (!onPaper && spans.size > 1) {
+    const key = "Bars share the machine's clock; a pale stretch ran alongside a phase that finished later.";
+    blocks.push(paragraph(`${key} Steps inside a phase may overlap too.`, "muted"));
+  }
+  return { title: "Timeline", blocks };
+}
+
+export function pathSection(report: Report): Section {
+  const { totalMs, objective } = report.rto;
+  const lanes = [{ label: "Recovery time", parts: criticalPath(report) }];
+  const blocks: Block[] = totalMs ? [{ type: "path", limitMs: objective?.limitMs ?? null, lanes }] : [];
+  return { title: objective ? "Critical path against the objective" : "Critical path", blocks, appendix: true };
+}
+
+function endToEnd(report: Report): Map<PhaseName, Span> {
+  const spans = new Map<PhaseName, Span>();
+  let fromMs = 0;
+  for (const phase of report.phases) {
+    const ms = countedMs(report, phase);
+    if (ms === null) continue;
+    spans.set(phase.name, { fromMs, toMs: fromMs + ms });
+    fromMs += ms;
+  }
+  return spans;
+}
+
+function notesOn(phase: Phase, countedMs: number | null): string[] {
+  const { complete, bytes, durationMs, declaredMs, steps } = phase;
+  const figures = joined([
+    !complete && "did not finish",
+    countedMs !== durationMs && "at least: size ÷ throughput",
+    bytes !== null && formatTransfer(bytes, durationMs ?? 0),
+    declaredMs !== null &&
+      (phase.basis === "measured" || declaredMs !== countedMs) &&
+      `believed ${formatDuration(declaredMs)}`,
+  ]);
+  // A phase that runs again for a later target repeats its steps.
+  const totals = new Map<string, number>();
+  for (const step of steps) totals.set(step.name, (totals.get(step.name) ?? 0) + step.durationMs);
+  return [figures, joined([...totals].map(([name, ms]) => `${name} ${formatDuration(ms)}`))].filter(Boolean);
+}

@@ -1,0 +1,55 @@
+import { count, formatDuration } from "../../core/units.ts";
+import type { Report, Verdict } from "../../result/report.ts";
+import type { Document, Tone } from "../document.ts";
+import { joined } from "../words.ts";
+
+export const VERDICTS: Record<Verdict, { label: string; tone: Tone }> = {
+  passed: { label: "Passed", tone: "good" },
+  failed: { label: "Failed", tone: "bad" },
+  "objective-missed": { label: "Objective missed", tone: "warn" },
+  error: { label: "Could not run", tone: "warn" },
+  cancelled: { label: "Cancelled", tone: "muted" },
+};
+
+export function statusOf(report: Report): Document["status"] {
+  const { failure, verdict, kind } = report;
+  const { label, tone } = VERDICTS[verdict];
+  if (failure) return { label: `${label}: ${failure.code}`, tone, summary: failure.message, hint: failure.hint };
+  if (kind === "tabletop") return paperStatus(report);
+  const done = kind === "drill" || kind === "restore" ? recovered(report) : `The ${kind} finished.`;
+  return { label, tone, summary: joined([done, ...misses(report)], " ") };
+}
+
+/** A tabletop proves nothing, so it is never shown in the colour of a pass. */
+function paperStatus(report: Report): Document["status"] {
+  const caveat = "Nothing was restored: every figure is declared, none measured.";
+  if (report.verdict !== "passed") {
+    return { label: "Objective missed on paper", tone: "warn", summary: joined([...misses(report), caveat], " ") };
+  }
+  const statuses = [report.rto, report.rpo].flatMap(({ objective }) => objective?.status ?? []);
+  const label = !statuses.includes("met")
+    ? "Not judged"
+    : statuses.includes("untested")
+      ? "Holds in part on paper"
+      : "Holds on paper";
+  return { label, tone: "muted", summary: caveat };
+}
+
+function recovered({ recovery, target, checks }: Report): string {
+  const passed = checks.filter(({ status }) => status === "passed").length;
+  const restored = `${recovery ? `Backup ${recovery.backup}` : "The backup"} was restored to ${target.requested}`;
+  if (checks.length === 0) return `${restored}. No check examined its data.`;
+  return `${restored}, and ${passed} of ${count(checks.length, "check")} passed.`;
+}
+
+function misses({ rto, rpo }: Report): string[] {
+  const judged = [
+    ["Recovery takes", rto.totalMs, rto.objective],
+    ["The data lost reaches", rpo.ms, rpo.objective],
+  ] as const;
+  return judged.flatMap(([what, ms, objective]) =>
+    objective?.status === "missed" && ms !== null
+      ? `${what} ${formatDuration(ms)}, against an objective of ${formatDuration(objective.limitMs)}.`
+      : [],
+  );
+}

@@ -1,0 +1,113 @@
+import type { Report } from "../result/report.ts";
+import { describeReport } from "./describe.ts";
+import { type Block, type Cell, type Column, type Document, rich, type TimelineBlock } from "./document.ts";
+import { escapeTerminal } from "./escape.ts";
+import { align, paint, type Screen, wrap } from "./terminal-layout.ts";
+import { drawBar, spellPath } from "./text-bar.ts";
+
+const INDENT = "  ";
+
+export function renderTerminal(report: Report, screen: Screen): string {
+  return toTerminal(describeReport(report), screen);
+}
+
+export function toTerminal({ kind, title, status, figures, sections }: Document, screen: Screen): string {
+  const inner = { ...screen, width: screen.width - INDENT.length };
+  const indented = (lines: string[]): string[] => lines.map((line) => INDENT + line);
+  const verdict = paint(screen, "strong", paint(screen, status.tone, escapeTerminal(status.label)));
+  const head = [
+    `${verdict}  ${escapeTerminal(`${kind}: ${title}`)}`,
+    ...indented([status.summary, ...(status.hint ? [status.hint] : [])].flatMap((text) => lines(text, inner))),
+  ];
+  const numbers = labelled(
+    figures.map(({ label, value, notes }) => [label, [value, ...notes]]),
+    inner,
+  );
+  const body = sections
+    .filter(({ blocks, appendix }) => blocks.length > 0 && !appendix)
+    .map(({ title, blocks }) => [
+      paint(screen, "strong", escapeTerminal(title)),
+      ...indented(blocks.flatMap((block) => write(block, inner))),
+    ]);
+  return `${[head, indented(numbers), ...body]
+    .filter((part) => part.length > 0)
+    .map((part) => part.join("\n"))
+    .join("\n\n")}\n`;
+}
+
+function write(block: Block, screen: Screen): string[] {
+  switch (block.type) {
+    case "text":
+      return lines(block.text, screen);
+    case "list":
+      return block.items.flatMap((item) => hang("- ", [item], screen));
+    case "facts":
+      return labelled(
+        block.facts.map(([label, value]) => [label, [value]]),
+        screen,
+      );
+    case "table":
+      return grid(block.columns, block.rows, screen);
+    case "path":
+      return spellPath(block).flatMap((line) => lines(line, screen));
+    case "timeline":
+      return timeline(block, screen);
+  }
+}
+
+function lines(cell: Cell, screen: Screen): string[] {
+  const { text, tone, notes = [] } = rich(cell);
+  const main = wrap(text, screen.width).map((line) => paint(screen, tone, line));
+  return [...main, ...notes.flatMap((note) => lines({ text: note, tone: "muted" }, screen))];
+}
+
+/** Cells one under another, with `prefix` before the first line and blanks before the rest. */
+function hang(prefix: string, cells: Cell[], screen: Screen): string[] {
+  const narrower = { ...screen, width: screen.width - prefix.length };
+  return cells
+    .flatMap((cell) => lines(cell, narrower))
+    .map((line, n) => (n === 0 ? prefix : " ".repeat(prefix.length)) + line);
+}
+
+function labelled(entries: [string, Cell[]][], screen: Screen): string[] {
+  const width = Math.max(0, ...entries.map(([label]) => label.length)) + 2;
+  return entries.flatMap(([label, cells]) => hang(escapeTerminal(label).padEnd(width), cells, screen));
+}
+
+/** The widest column gives way to a narrow screen, and notes go under their row, where they have room. */
+function grid(columns: Column[], rows: Cell[][], screen: Screen): string[] {
+  const all = [columns.map(({ title }): Cell => ({ text: title, tone: "muted" })), ...rows].map((row) => row.map(rich));
+  const widths = columns.map((_, n) => all.reduce((most, row) => Math.max(most, row[n]?.text.length ?? 0), 0));
+  const widest = widths.indexOf(Math.max(...widths));
+  const others = widths.reduce((sum, width, n) => (n === widest ? sum : sum + width + 2), 0);
+  const room = (n: number): Screen => ({
+    ...screen,
+    width: n === widest ? Math.max(20, screen.width - others) : Number.POSITIVE_INFINITY,
+  });
+  const cells = all.map((row) => row.map(({ text, tone }, n) => lines({ text, tone }, room(n))));
+  const aligned = align(
+    cells.map((row) => row.map((cell) => cell.join("\n"))),
+    columns.map(({ numeric }) => Boolean(numeric)),
+  );
+  return all.flatMap((row, n) => [
+    ...aligned.splice(0, Math.max(...(cells[n] ?? []).map(({ length }) => length))),
+    ...hang(
+      "    ",
+      row.flatMap(({ notes = [] }) => notes.map((text): Cell => ({ text, tone: "muted" }))),
+      screen,
+    ),
+  ]);
+}
+
+function timeline({ rows, endMs }: TimelineBlock, screen: Screen): string[] {
+  const timeWidth = Math.max(...rows.map(({ duration }) => duration.length));
+  return rows.flatMap((row) => {
+    const head = `${row.name.padEnd(9)}  ${row.basis}  ${row.duration.padStart(timeWidth)}  `;
+    const bar = drawBar(row, endMs, Math.max(10, Math.min(40, screen.width - head.length)));
+    const notes = row.notes.map((text): Cell => ({ text, tone: "muted" }));
+    return [
+      paint(screen, row.basis === "untested" ? "muted" : undefined, (head + bar).trimEnd()),
+      ...hang(" ".repeat(11), notes, screen),
+    ];
+  });
+}
