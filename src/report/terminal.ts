@@ -35,6 +35,10 @@ export function toTerminal({ kind, title, status, figures, sections }: Document,
     .join("\n\n")}\n`;
 }
 
+export function blocksToTerminal(blocks: readonly Block[], screen: Screen): string {
+  return blocks.map((block) => `${write(block, screen).join("\n")}\n`).join("");
+}
+
 function write(block: Block, screen: Screen): string[] {
   switch (block.type) {
     case "text":
