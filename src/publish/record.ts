@@ -1,19 +1,47 @@
-import { mkdir, writeFile } from "node:fs/promises";
-import { join, resolve } from "node:path";
+import type { KeyObject } from "node:crypto";
+import { join, relative } from "node:path";
+import { messageOf, UsageError } from "../core/errors.ts";
 import type { Report } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
 import { newRunId, startRun } from "../result/start-run.ts";
 import type { Drill } from "../spec/drill.ts";
+import { startEventLog } from "./event-log.ts";
+import { readSigningKey } from "./evidence/keys.ts";
+import { seal } from "./evidence/manifest.ts";
+import type { Sealed } from "./evidence/share.ts";
+import { spreadJobFiles, writeReportFiles } from "./evidence/write.ts";
+import { defaultHistoryDir, folderName, isShareable } from "./files.ts";
+import { keepInHistory } from "./history/keep.ts";
+import { indexEntry, writeIndex } from "./index-file.ts";
+import { claimDraftFolder, claimOutFolder } from "./out-folder.ts";
 
-/** Work that ends in a report for each of its targets, also when it fails. It throws only a UsageError. */
-export type Job = (run: Run) => Promise<Report[]>;
+/**
+ * Work that ends in a report for each of its targets, also when it fails. It throws only a UsageError.
+ * One that stays on after its reports are ready hands them to `publish`; what it then returns is ignored.
+ */
+export type Job = (run: Run, publish: (reports: Report[]) => Promise<unknown>) => Promise<Report[]>;
+
+/** Where one run's reports go. */
+export interface Place {
+  outDir: string;
+  foldersFor(reports: number): string[];
+  /** Called once the reports' files are written, before they are sealed. */
+  finish(): Promise<void>;
+  discard(): Promise<void>;
+}
 
 export interface RecordOptions {
-  /** A new or empty folder for the reports. */
+  /** A new or empty folder for the reports. Without one they are only in the history. */
   out?: string;
+  /** Instead of `out`, when several drills share one folder. */
+  place?: Place;
   signal: AbortSignal;
   /** Called before the job starts, to listen to its events. */
   watch?(run: Run): void;
+  /** Called once the reports are on disk, before anything is sent elsewhere. */
+  show?(recorded: Recorded[]): unknown;
+  /** Hears of what went wrong in keeping or sending the reports. None of it changes a verdict. */
+  warn?(text: string): void;
 }
 
 export interface Recorded {
@@ -23,19 +51,82 @@ export interface Recorded {
 }
 
 /** Runs a job and keeps its evidence. */
-export async function recordRun(_drill: Drill, options: RecordOptions, job: Job): Promise<Recorded[]> {
+export async function recordRun(drill: Drill, options: RecordOptions, job: Job): Promise<Recorded[]> {
   const id = newRunId();
-  const out = resolve(options.out ?? join("pgrehearse-reports", id));
-  await mkdir(out, { recursive: true, mode: 0o700 });
-  const run = startRun(id, out, options.signal);
+  const place = options.place ?? (await claimPlace(drill, id, options.out));
+  const run = startRun(id, place.outDir, options.signal);
+  const endLog = startEventLog(run, drill);
   options.watch?.(run);
-  const reports = await job(run);
-  return Promise.all(
-    reports.map(async (report, index) => {
-      const folder = reports.length > 1 ? join(out, String(index + 1)) : out;
-      await mkdir(folder, { recursive: true });
-      await writeFile(join(folder, "report.json"), JSON.stringify(report, null, 2));
-      return { report, folder };
-    }),
-  );
+  let published: Promise<Recorded[]> | undefined;
+  const publish = (reports: Report[]): Promise<Recorded[]> => {
+    endLog(reports);
+    published ??= publishReports(drill, reports, place, options);
+    return published;
+  };
+  try {
+    return await publish(await job(run, publish));
+  } catch (error) {
+    endLog([]);
+    if (error instanceof UsageError && !published) await place.discard();
+    throw error;
+  }
+}
+
+async function claimPlace(drill: Drill, id: string, out: string | undefined): Promise<Place> {
+  const { path, finish, discard } = await (out === undefined ? claimDraftFolder(id) : claimOutFolder(out));
+  const foldersFor = (reports: number): string[] =>
+    reports === 1 ? [path] : Array.from({ length: reports }, (_, n) => join(path, folderName(drill.name), `${n + 1}`));
+  return { outDir: path, foldersFor, finish, discard };
+}
+
+async function publishReports(
+  drill: Drill,
+  reports: Report[],
+  place: Place,
+  options: RecordOptions,
+): Promise<Recorded[]> {
+  const warn = (what: string, error: unknown): null => {
+    options.warn?.(`${drill.name}: ${what}: ${messageOf(error)}`);
+    return null;
+  };
+  const key = drill.signingKey
+    ? await readSigningKey(drill.signingKey).catch((error) => warn("the evidence is not signed", error))
+    : null;
+  const written = await writeEvidence(drill, reports, place, key);
+
+  const drillDir = join(drill.history.dir ?? defaultHistoryDir(), folderName(drill.name));
+  const kept: (string | null)[] = [];
+  for (const [n, sealed] of written.entries()) {
+    const entry = reports.length > 1 ? `${sealed.report.runId}-${n + 1}` : sealed.report.runId;
+    kept.push(await keepInHistory(sealed, drillDir, entry).catch((error) => warn("the history lacks this run", error)));
+  }
+  const isDraft = options.out === undefined && !options.place;
+  const moved = isDraft && written.every(({ digests }, n) => kept[n] && [...digests.keys()].every(isShareable));
+  const recorded = written.map(({ report, folder }, n) => ({ report, folder: (moved && kept[n]) || folder }));
+  await options.show?.(recorded);
+  if (moved) await place.discard();
+  return recorded;
+}
+
+async function writeEvidence(
+  drill: Drill,
+  reports: Report[],
+  place: Place,
+  key: KeyObject | null,
+): Promise<(Sealed & Recorded)[]> {
+  const folders = place.foldersFor(reports.length);
+  const recorded = reports.map((report, n) => ({ report, folder: folders[n] ?? place.outDir }));
+  await spreadJobFiles(place.outDir, folders);
+  for (const { report, folder } of recorded) await writeReportFiles(folder, report, drill);
+  await place.finish();
+  const sealed: (Sealed & Recorded)[] = [];
+  for (const one of recorded) sealed.push({ ...one, key, digests: await seal(one.folder, key) });
+  if (!folders.includes(place.outDir)) await sealIndex(place.outDir, recorded, key);
+  return sealed;
+}
+
+/** Lists a folder's reports, and puts the whole under one manifest so that the loss of a report shows. */
+export async function sealIndex(root: string, recorded: Recorded[], key: KeyObject | null): Promise<void> {
+  await writeIndex(root, { reports: recorded.map(({ report, folder }) => indexEntry(report, relative(root, folder))) });
+  await seal(root, key);
 }

@@ -1,0 +1,37 @@
+import { readdir, realpath, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { messageOf, UsageError } from "../core/errors.ts";
+import type { Drill } from "../spec/drill.ts";
+import { loadDrill } from "../spec/load.ts";
+
+const DRILL_FILE = /^[^.].*\.(ya?ml|json)$/i;
+
+/** Loads files, and the drill files directly inside folders, each once. It reports the faults of all of them together. */
+export async function loadDrills(paths: readonly string[], env?: NodeJS.ProcessEnv): Promise<Drill[]> {
+  const files = new Map<string, string>();
+  for (const file of (await Promise.all(paths.map(filesAt))).flat()) {
+    files.set(await realpath(file).catch(() => file), file);
+  }
+  const drills: Drill[] = [];
+  const faults: string[] = [];
+  for (const file of files.values()) {
+    try {
+      drills.push(await loadDrill(file, env));
+    } catch (error) {
+      if (!(error instanceof UsageError)) throw error;
+      faults.push(error.message);
+    }
+  }
+  if (faults.length > 0) throw new UsageError(faults.join("\n"));
+  return drills;
+}
+
+async function filesAt(path: string): Promise<string[]> {
+  if (!(await stat(path).catch(() => null))?.isDirectory()) return [path];
+  const entries = await readdir(path, { withFileTypes: true }).catch((error) => {
+    throw new UsageError(`${path}: cannot be read: ${messageOf(error)}`);
+  });
+  const names = entries.filter((entry) => !entry.isDirectory() && DRILL_FILE.test(entry.name)).map(({ name }) => name);
+  if (names.length === 0) throw new UsageError(`${path}: holds no drill file (.yaml, .yml or .json)`);
+  return names.sort().map((name) => join(path, name));
+}

@@ -1,0 +1,51 @@
+import { redact } from "../core/secrets.ts";
+import { type Job, type Recorded, type RecordOptions, recordRun } from "../publish/record.ts";
+import { escapeTerminal } from "../report/escape.ts";
+import { exitStatus } from "../result/verdict.ts";
+import type { Drill } from "../spec/drill.ts";
+import { interruption } from "./interruption.ts";
+import { printAbove } from "./live-lines.ts";
+import { printReports } from "./print.ts";
+import { showProgress } from "./progress.ts";
+
+/** The whole of a command that makes reports: progress, evidence, the printed result and the exit status. */
+export async function perform(drill: Drill, flags: { out?: string; json?: boolean }, job: Job): Promise<Recorded[]> {
+  const show = (recorded: Recorded[]): void => printReports(recorded, flags);
+  const recorded = await recordWithProgress(drill, { out: flags.out, show }, job);
+  process.exitCode = statusOf(recorded);
+  return recorded;
+}
+
+/** `label` tells the lines of concurrent runs apart. */
+export async function recordWithProgress(
+  drill: Drill,
+  { label, show, ...where }: Pick<RecordOptions, "out" | "place" | "show"> & { label?: string },
+  job: Job,
+): Promise<Recorded[]> {
+  let stopProgress = (): void => {};
+  const options: RecordOptions = {
+    ...where,
+    signal: interruption,
+    watch(run) {
+      stopProgress = showProgress(run, label);
+    },
+    show(recorded) {
+      stopProgress();
+      return show?.(recorded);
+    },
+    warn: (text) => tell(`warning: ${text}`),
+  };
+  return recordRun(drill, options, job).finally(() => stopProgress());
+}
+
+export function statusOf(recorded: readonly Recorded[]): number {
+  return exitStatus(
+    recorded.map(({ report }) => report.verdict),
+    interruption,
+  );
+}
+
+/** One safe line on standard error. */
+export function tell(text: string): void {
+  printAbove(escapeTerminal(redact(text)));
+}

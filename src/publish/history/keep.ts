@@ -1,0 +1,27 @@
+import { mkdir, open, readdir, rename, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { copyShareable, type Sealed } from "../evidence/share.ts";
+
+/** Begins with a dot, so readers pass over it. */
+export const PARTIAL_PREFIX = ".partial-";
+
+/** Adds a run to a drill's folder in a history. It appears whole or not at all, even if the power fails. */
+export async function keepInHistory(sealed: Sealed, drillDir: string, entry: string): Promise<string> {
+  const partial = join(drillDir, PARTIAL_PREFIX + entry);
+  const kept = join(drillDir, entry);
+  await mkdir(partial, { recursive: true, mode: 0o700 });
+  try {
+    await copyShareable(sealed, partial);
+    await Promise.all([".", ...(await readdir(partial))].map((name) => sync(join(partial, name))));
+    await rename(partial, kept);
+    await sync(drillDir);
+    return kept;
+  } finally {
+    await rm(partial, { recursive: true, force: true });
+  }
+}
+
+async function sync(path: string): Promise<void> {
+  const file = await open(path);
+  await file.sync().finally(() => file.close());
+}
