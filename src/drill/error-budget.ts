@@ -22,6 +22,7 @@ export function errorBudgetOf({ slo }: { slo?: Slo }, spentMs: number | null): E
           spent: spentMs === null ? null : Math.round((spentMs * rate) / 1000),
         }
       : null,
-    level: level ? { name: level.name, at: level.at / 100, action: level.action ?? null } : null,
+    policy: slo.policy,
+    level: level ?? null,
   };
 }

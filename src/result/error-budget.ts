@@ -1,5 +1,11 @@
 import * as z from "zod";
 
+const levelSchema = z.object({
+  name: z.string(),
+  at: z.number().describe("In per cent"),
+  action: z.string().optional(),
+});
+
 export const errorBudgetSchema = z.object({
   target: z.number().describe("The SLO, in per cent"),
   windowMs: z.number(),
@@ -10,10 +16,8 @@ export const errorBudgetSchema = z.object({
     .object({ perSecond: z.number(), total: z.number(), spent: z.number().nullable() })
     .nullable()
     .describe("The same in requests, at the declared rate"),
-  level: z
-    .object({ name: z.string(), at: z.number(), action: z.string().nullable() })
-    .nullable()
-    .describe("The highest level of the budget policy that the share reaches"),
+  policy: z.array(levelSchema),
+  level: levelSchema.nullable().describe("The highest level of the budget policy that the share reaches"),
 });
 
 export type ErrorBudget = z.infer<typeof errorBudgetSchema>;

@@ -3,6 +3,7 @@ import { checkSchema, queueSchema } from "./checks.ts";
 import { exerciseKeys } from "./exercise.ts";
 import { duration, path, positiveInteger, readWith, size, text } from "./fields.ts";
 import { publishKeys } from "./publish.ts";
+import type { Runbook } from "./runbook.ts";
 import { sourceSchema } from "./source.ts";
 import { parseTarget, type Target } from "./target.ts";
 
@@ -58,7 +59,8 @@ export const drillSchema = z
 
 export type SandboxSpec = z.output<typeof sandboxSchema>;
 
-export type Drill = z.output<typeof drillSchema> & {
+export type Drill = Omit<z.output<typeof drillSchema>, "runbook"> & {
+  runbook?: Runbook;
   /** Where it was read from, and its text with `${VAR}` unexpanded. */
   file: { path: string; text: string };
 };

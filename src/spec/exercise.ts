@@ -9,10 +9,12 @@ export const exerciseKeys = {
   tabletop: z
     .strictObject({
       phases: z.partialRecord(z.enum(PHASES), duration).prefault({}),
-      size: size.optional(),
-      throughput: throughput.optional(),
+      size: size.optional().describe("What a restore must read; the newest backup's size unless set"),
+      throughput: throughput.optional().describe("How fast the repository can be read"),
+      backupEvery: duration.optional().describe("The time between backups"),
+      walEvery: duration.optional().describe("The longest that a commit waits to reach the WAL archive"),
     })
     .prefault({}),
   slo: sloSchema.optional(),
-  runbook: path.optional(),
+  runbook: path.optional().describe("A Markdown runbook; its steps' estimates fill in tabletop.phases"),
 };

@@ -1,8 +1,12 @@
 import { type Drill, drillSchema } from "./drill.ts";
+import { estimatesOf, loadRunbook } from "./runbook.ts";
 import { readYamlFile } from "./yaml-file.ts";
 
-/** Reads a drill file. Any fault is a UsageError that gives file, line and cause. */
+/** Reads a drill file and its runbook. Any fault is a UsageError that gives file, line and cause. */
 export async function loadDrill(path: string, env: NodeJS.ProcessEnv = process.env): Promise<Drill> {
   const { value, file } = await readYamlFile(path, drillSchema, env);
-  return { ...value, file };
+  if (value.runbook === undefined) return { ...value, runbook: undefined, file };
+  const runbook = await loadRunbook(value.runbook);
+  const phases = { ...estimatesOf(runbook), ...value.tabletop.phases };
+  return { ...value, tabletop: { ...value.tabletop, phases }, runbook, file };
 }

@@ -3,7 +3,7 @@ import { UsageError } from "../core/errors.ts";
 import { duration, rate, readWith, text } from "./fields.ts";
 
 /** The sign is required: a bare 0.99 could be 99% or 0.99%. */
-const percent = readWith((written) => {
+export const percent = readWith((written) => {
   const match = /^(\d{1,6}(?:[.,]\d{1,9})?)\s*%$/.exec(written.trim());
   if (!match?.[1]) throw new UsageError(`"${written}" is not a percentage; write it like 99.5%`);
   return Number(match[1].replace(",", "."));

@@ -1,3 +1,31 @@
 import type { Command } from "commander";
+import { exitStatus } from "../../result/verdict.ts";
+import { interruption } from "../interruption.ts";
 
-export function defineTabletop(_program: Command): void {}
+export function defineTabletop(program: Command): void {
+  program
+    .command("tabletop")
+    .description("test the objectives against what the team believes; restores nothing")
+    .argument("<drill>", "the drill file")
+    .option("--out <dir>", "a new or empty folder for the report")
+    .option("--json", "print the report as JSON")
+    .addHelpText("after", "\nExample:\n  pgrehearse tabletop drill.yaml --out paper")
+    .action(tabletop);
+}
+
+async function tabletop(path: string, options: { out?: string; json?: boolean }): Promise<void> {
+  const drill = await (await import("../../spec/load.ts")).loadDrill(path);
+  const [{ runTabletop }, { recordRun }, { printReports }] = await Promise.all([
+    import("../../drill/tabletop.ts"),
+    import("../../publish/record.ts"),
+    import("../print.ts"),
+  ]);
+  const recorded = await recordRun(drill, { out: options.out, signal: interruption }, async (run) => [
+    await runTabletop(run, drill),
+  ]);
+  printReports(recorded, options);
+  process.exitCode = exitStatus(
+    recorded.map(({ report }) => report.verdict),
+    interruption,
+  );
+}

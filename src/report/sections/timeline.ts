@@ -53,7 +53,7 @@ function notesOn(phase: Phase, countedMs: number | null): string[] {
   const figures = joined([
     !complete && "did not finish",
     countedMs !== durationMs && "at least: size ÷ throughput",
-    bytes !== null && formatTransfer(bytes, durationMs ?? 0),
+    bytes !== null && formatTransfer(bytes, countedMs ?? 0),
     declaredMs !== null &&
       (phase.basis === "measured" || declaredMs !== countedMs) &&
       `believed ${formatDuration(declaredMs)}`,
