@@ -1,0 +1,115 @@
+import type { Readable } from "node:stream";
+import { GetObjectCommand, type GetObjectCommandOutput } from "@aws-sdk/client-s3";
+import { AbsentFile } from "../storage.ts";
+import type { Bucket } from "./bucket.ts";
+import { refusalOf, WrongAnswer } from "./faults.ts";
+
+export const PART_BYTES = 2 * 1024 * 1024;
+const PARTS_AHEAD = 16;
+
+/** What the first answer said of an object; every later one must be about the same. */
+interface Pin {
+  size: number;
+  etag: string | undefined;
+}
+
+/** Reads objects as ranges in parallel. Each read may always fetch its next part; parts beyond it come from one pool. */
+export class Downloader {
+  private spareParts = PARTS_AHEAD;
+
+  constructor(private readonly bucket: Bucket) {}
+
+  async *chunks(path: string, signal: AbortSignal): AsyncGenerator<Buffer> {
+    const ahead: Promise<Buffer>[] = [];
+    const object = new RemoteObject(this.bucket, path);
+    try {
+      let part = await object.readPart(0, signal);
+      for (let offset = PART_BYTES; ; ) {
+        for (; offset < object.size && (this.spareParts > 0 || ahead.length === 0); offset += PART_BYTES) {
+          const coming = object.readPart(offset, signal);
+          // Its failure is thrown when its turn comes.
+          coming.catch(() => {});
+          ahead.push(coming);
+          this.spareParts--;
+        }
+        if (part.length > 0) yield part;
+        signal.throwIfAborted();
+        const next = ahead[0];
+        if (!next) return;
+        part = await next;
+        ahead.shift();
+        this.spareParts++;
+      }
+    } finally {
+      this.spareParts += ahead.length;
+    }
+  }
+}
+
+class RemoteObject {
+  private pin: Pin | undefined;
+
+  constructor(
+    private readonly bucket: Bucket,
+    private readonly path: string,
+  ) {}
+
+  get size(): number {
+    return this.pin?.size ?? 0;
+  }
+
+  /** A retry or a hedge asks only for what is still lacking; racing copies write the same bytes to the same places. */
+  async readPart(start: number, signal: AbortSignal): Promise<Buffer> {
+    const url = this.bucket.urlOf(this.path);
+    let part: Buffer | undefined;
+    let filled = 0;
+    try {
+      return await this.bucket.resilience.read(url, signal, async (abortSignal, onBytes) => {
+        if (filled === part?.length) return part;
+        let at = filled;
+        const body = await this.request(start + at, start + PART_BYTES, abortSignal);
+        part ??= Buffer.allocUnsafe(Math.min(PART_BYTES, this.size - start));
+        for await (const chunk of body) {
+          at += chunk.copy(part, at);
+          if (at <= filled) continue;
+          onBytes(at - filled);
+          filled = at;
+        }
+        if (filled < part.length) throw new Error("the answer was cut short");
+        return part;
+      });
+    } catch (error) {
+      const refusal = refusalOf(error);
+      // An empty object has no first byte to ask for.
+      if (refusal === "InvalidRange" && !this.pin) return Buffer.alloc(0);
+      throw refusal === "NoSuchKey" && !this.pin ? new AbsentFile(url) : error;
+    }
+  }
+
+  private async request(from: number, to: number, abortSignal: AbortSignal): Promise<AsyncIterable<Buffer>> {
+    const { client, name } = this.bucket;
+    const Range = `bytes=${from}-${to - 1}`;
+    const input = { Bucket: name, Key: this.bucket.keyOf(this.path), Range, IfMatch: this.pin?.etag };
+    const answer = await client.send(new GetObjectCommand(input), { abortSignal });
+    const body = answer.Body as Readable;
+    try {
+      const pin = pinOf(answer, from);
+      this.pin ??= pin;
+      if (pin.size !== this.pin.size || pin.etag !== this.pin.etag)
+        throw new WrongAnswer("it was replaced while it was being read");
+      return body;
+    } catch (error) {
+      body.destroy();
+      throw error;
+    }
+  }
+}
+
+function pinOf({ ContentRange, ContentLength, ETag }: GetObjectCommandOutput, from: number): Pin {
+  const range = /^bytes (\d+)-\d+\/(\d+)$/.exec(ContentRange ?? "");
+  if (range && Number(range[1]) === from) return { size: Number(range[2]), etag: ETag };
+  // A store may send a small object whole. Without an ETag it is more likely a proxy's error page.
+  if (!range && ETag && from === 0 && ContentLength !== undefined && ContentLength <= PART_BYTES)
+    return { size: ContentLength, etag: ETag };
+  throw new WrongAnswer("the store did not send the range of bytes that was asked for");
+}

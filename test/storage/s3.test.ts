@@ -1,0 +1,184 @@
+import { createHash } from "node:crypto";
+import { buffer } from "node:stream/consumers";
+import pLimit from "p-limit";
+import { afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { openBucket } from "../../src/storage/s3/bucket.ts";
+import { PART_BYTES } from "../../src/storage/s3/download.ts";
+import { LIMITS } from "../../src/storage/s3/resilience.ts";
+import { S3Storage } from "../../src/storage/s3/storage.ts";
+import { AbsentFile } from "../../src/storage/storage.ts";
+import { FAULTS, FaultProxy, flaky } from "../support/fault-proxy.ts";
+import { waitFor } from "../support/programs.ts";
+import { freePort, useS3 } from "../support/s3.ts";
+import { BIG, collect, keepsStorageContract, signal } from "./contract.ts";
+
+const s3 = useS3();
+let filled: string;
+let proxy: FaultProxy;
+
+async function fill(files) {
+  if (filled) return filled;
+  filled = `${await s3.bucket()}/some/prefix`;
+  await pLimit(8).map(Object.entries(files), ([path, content]) => s3.put(`${filled}/${path}`, content));
+  return filled;
+}
+
+async function open(url = filled, limits = {}) {
+  const storage = new S3Storage(url, await openBucket(url, { ...LIMITS, firstBackoffMs: 2, ...limits }));
+  onTestFinished(() => storage.close());
+  return storage;
+}
+
+const inTurn =
+  (...faults) =>
+  () =>
+    faults.shift();
+const failureOf = (promise) =>
+  promise.then(
+    () => expect.unreachable(),
+    (error) => error,
+  );
+
+describe("a healthy store", () => {
+  keepsStorageContract({ fill, nowhere: "s3://no-such-bucket/prefix" });
+
+  test("a missing bucket is never an absent file", async () => {
+    const storage = await open("s3://no-such-bucket");
+    for (const asked of [storage.stat("a", signal), storage.list("a", signal), buffer(storage.read("a", signal))].map(
+      failureOf,
+    )) {
+      expect((await asked).message).toContain("NoSuchBucket");
+      expect(await asked).not.toBeInstanceOf(AbsentFile);
+    }
+  });
+
+  test("a versioned bucket tells ETags, and what is deleted now and since when", async () => {
+    const url = await s3.bucket({ versioned: true });
+    for (const name of ["kept", "gone", "back", "folder/"]) await s3.put(`${url}/media/${name}`, name);
+    for (const name of ["gone", "back"]) await s3.remove(`${url}/media/${name}`);
+    await s3.put(`${url}/media/back`, "again");
+    const storage = await open(`${url}/media/`);
+    const [deletion, ...others] = await collect(storage.walkDeletions("", signal));
+    expect([deletion.path, others]).toEqual(["gone", []]);
+    expect(deletion.deletedAt / 1e9).toBeCloseTo(Date.now() / 1e6, 0);
+    expect(await collect(storage.walk("", signal))).toMatchObject([
+      { path: "back" },
+      { path: "folder", kind: "folder" },
+      { path: "kept", etag: createHash("md5").update("kept").digest("hex") },
+    ]);
+    expect(await storage.list("folder", signal)).toEqual([]);
+  });
+});
+
+describe("a store where a fifth of requests fail", () => {
+  beforeAll(async () => {
+    const unreliable = await FaultProxy.start(s3.endpoint);
+    unreliable.choose = flaky(0.2);
+    process.env.AWS_ENDPOINT_URL = unreliable.endpoint;
+    return () => unreliable.stop();
+  });
+  keepsStorageContract({ fill, nowhere: "s3://no-such-bucket/prefix" });
+});
+
+describe("a store with one fault", () => {
+  beforeEach(async () => {
+    proxy = await FaultProxy.start(s3.endpoint);
+    vi.stubEnv("AWS_ENDPOINT_URL", proxy.endpoint);
+  });
+  afterEach(async () => {
+    vi.unstubAllEnvs();
+    await proxy.stop();
+  });
+
+  test("a broken stream resumes at its offset", async () => {
+    proxy.choose = inTurn(FAULTS.shorten);
+    const storage = await open();
+    expect((await buffer(storage.read("deep/er/big", signal))).equals(BIG)).toBe(true);
+    expect(proxy.requests[1].range).toBe(`bytes=${PART_BYTES / 2}-${PART_BYTES - 1}`);
+    expect(storage.counters().retries).toBe(1);
+  });
+
+  test("an object replaced in mid-read is an error, not a blend", async () => {
+    const url = await s3.bucket();
+    await s3.put(`${url}/file`, "first version");
+    proxy.choose = inTurn(async (response, ask) => {
+      const answer = await ask();
+      await s3.put(`${url}/file`, "other version");
+      await FAULTS.shorten(response, () => answer);
+    });
+    const error = await failureOf(buffer((await open(url)).read("file", signal)));
+    expect(error).toMatchObject({ code: "source-unavailable", hint: expect.stringContaining("replaced") });
+  });
+
+  test("a reader that pauses holds a bounded number of parts", async () => {
+    const url = await s3.bucket();
+    await s3.put(`${url}/file`, Buffer.alloc(24 * PART_BYTES));
+    const storage = await open(url, { firstHedgeMs: 60_000 });
+    const chunks = storage.read("file", signal)[Symbol.asyncIterator]();
+    await chunks.next();
+    await waitFor(() => proxy.requests.length > 16, "the parts ahead");
+    await storage.list("", signal);
+    const parts = proxy.requests.map(({ range }) => /-(\d+)$/.exec(range)?.[1]).filter(Boolean);
+    expect(new Set(parts).size).toBeLessThanOrEqual(19);
+    await chunks.return();
+  });
+
+  test("half a listing, an empty answer or a web page is not a listing", async () => {
+    proxy.choose = inTurn(FAULTS.shorten, FAULTS.cut, FAULTS.page(""), FAULTS.page("<html>Sign in</html>"));
+    expect(await (await open()).list("many", signal)).toHaveLength(1010);
+  });
+
+  test.each([
+    ["a 403", FAULTS.status(403, "AccessDenied")],
+    ["a proxy's bare 404", FAULTS.status(404, "")],
+    ["a web page", FAULTS.page("<html>Sign in</html>")],
+  ])("%s is neither retried nor taken for absence", async (_, fault) => {
+    proxy.choose = () => fault;
+    const storage = await open();
+    const error = await failureOf(buffer(storage.read("top.txt", signal)));
+    expect(error).toMatchObject({ code: "source-unavailable", message: expect.stringContaining("top.txt") });
+    expect(error).not.toBeInstanceOf(AbsentFile);
+    expect(storage.counters().retries).toBe(0);
+  });
+
+  test("only one layer retries, and within a budget", async () => {
+    proxy.choose = () => FAULTS.status(500);
+    const error = await failureOf((await open(filled, { retryBudget: 3, firstHedgeMs: 60_000 })).list("", signal));
+    expect(error.message).toContain("retry budget");
+    expect(proxy.requests).toHaveLength(4);
+  });
+
+  test("Retry-After is obeyed, unless it is longer than a drill would wait", async () => {
+    const slowDown = (seconds) => FAULTS.status(503, "SlowDown", { "retry-after": seconds });
+    proxy.choose = inTurn(slowDown(1), undefined, slowDown(3600));
+    const storage = await open(filled, { firstHedgeMs: 60_000 });
+    await storage.list("", signal);
+    expect(proxy.requests[1].at - proxy.requests[0].at).toBeGreaterThan(990);
+    expect((await failureOf(storage.list("", signal))).message).toContain("SlowDown");
+  });
+
+  test.each(["hang", "stall"])("a read that meets a %s is hedged", async (fault) => {
+    proxy.choose = inTurn(FAULTS[fault]);
+    const storage = await open(filled, { firstHedgeMs: 100 });
+    expect((await buffer(storage.read("deep/er/big", signal))).equals(BIG)).toBe(true);
+    expect(storage.counters().retries).toBe(0);
+    expect(storage.counters().hedges).toBeGreaterThan(0);
+  });
+
+  test("a request that never ends times out and is tried again", async () => {
+    proxy.choose = inTurn(FAULTS.hang);
+    const storage = await open(filled, { firstHedgeMs: 60_000, totalMs: 500 });
+    expect(await storage.stat("top.txt", signal)).toMatchObject({ size: 3 });
+    expect(storage.counters().retries).toBeGreaterThan(0);
+  });
+
+  test.each(["silent", "failing", "closed"])("the breaker gives up on a %s store and then spares it", async (kind) => {
+    proxy.choose = () => (kind === "silent" ? FAULTS.hang : FAULTS.status(503));
+    if (kind === "closed") vi.stubEnv("AWS_ENDPOINT_URL", `http://127.0.0.1:${await freePort()}`);
+    const storage = await open(filled, { deadAfterMs: 200, firstHedgeMs: 30 });
+    expect((await failureOf(storage.list("", signal))).message).toContain("stopped answering");
+    const before = storage.counters();
+    expect((await failureOf(storage.stat("top.txt", signal))).code).toBe("source-unavailable");
+    expect(storage.counters()).toEqual(before);
+  });
+});
