@@ -9,7 +9,7 @@ export function figuresOf(report: Report): Figure[] {
   return [rtoFigure(report), rpoFigure(report), ...budget];
 }
 
-function rtoFigure(report: Report): Figure {
+export function rtoFigure(report: Report): Figure {
   const { rto } = report;
   const { totalMs, measuredMs, writableMs, excludes } = rto;
   const notes = objectiveNotes(rto.objective, totalMs);
@@ -28,14 +28,14 @@ function basisOf({ rto, phases }: Report, totalMs: number): string {
   return `${formatDuration(totalMs - declaredMs)} measured, ${formatDuration(declaredMs)} declared`;
 }
 
-function rpoFigure({ rpo }: Report): Figure {
+export function rpoFigure({ rpo }: Report): Figure {
   const notes = objectiveNotes(rpo.objective, rpo.ms);
   if (rpo.ms !== null) notes.push(rpo.basis);
   if (rpo.newestRecordAt) notes.push(`newest archived record ${formatInstant(rpo.newestRecordAt)}`);
   return { label: "Data loss (RPO)", value: rpo.ms === null ? "untested" : formatDuration(rpo.ms), notes };
 }
 
-export function objectiveNotes(objective: Objective, actualMs: number | null): Cell[] {
+function objectiveNotes(objective: Objective, actualMs: number | null): Cell[] {
   if (!objective) return ["no objective set"];
   const limit = `objective ${formatDuration(objective.limitMs)}`;
   if (objective.status === "met") return [{ text: `${limit} met`, tone: "good" }];

@@ -52,8 +52,8 @@ function notesOn(phase: Phase, countedMs: number | null): string[] {
   const { complete, bytes, durationMs, declaredMs, steps } = phase;
   const figures = joined([
     !complete && "did not finish",
-    countedMs !== durationMs && "at least: size ÷ throughput",
-    bytes !== null && formatTransfer(bytes, countedMs ?? 0),
+    bytes !== null &&
+      `${countedMs === durationMs ? "" : "the least it takes to read "}${formatTransfer(bytes, countedMs ?? 0)}`,
     declaredMs !== null &&
       (phase.basis === "measured" || declaredMs !== countedMs) &&
       `believed ${formatDuration(declaredMs)}`,

@@ -1,0 +1,85 @@
+import { PHASES, type PhaseName } from "../../core/phases.ts";
+import type { Phase, Report } from "../../result/report.ts";
+import { countedMs, criticalPath } from "../critical-path.ts";
+import { type JudgedAssumption, judgeAssumptions } from "./assumptions.ts";
+
+export interface PhaseFigure {
+  basis: Phase["basis"];
+  ms: number | null;
+  /** False when the run ended inside the phase, so that `ms` is only a lower bound. */
+  complete: boolean;
+}
+
+export interface PhaseComparison {
+  name: PhaseName;
+  a: PhaseFigure;
+  b: PhaseFigure;
+  /** b ÷ a. Null when either is unknown, or when b merely repeats a belief that it did not test. */
+  ratio: number | null;
+}
+
+type Side = Pick<Report, "runId" | "drill" | "kind" | "startedAt" | "verdict" | "rto" | "rpo">;
+
+export interface Comparison {
+  schemaVersion: 1;
+  a: Side;
+  b: Side;
+  phases: PhaseComparison[];
+  /** The phase that blew the budget if b missed its objective, else the one that overran a's figure most. */
+  overrun: { phase: PhaseName; byMs: number; blewBudget: boolean } | null;
+  assumptions: JudgedAssumption[];
+}
+
+/** A belief is always held against a measurement, whichever was named first. */
+export function beliefFirst(a: Report, b: Report): [Report, Report] {
+  return b.kind === "tabletop" && a.kind !== "tabletop" ? [b, a] : [a, b];
+}
+
+export function compareReports(a: Report, b: Report): Comparison {
+  const phases = PHASES.map((name): PhaseComparison => {
+    const [before, after] = [figureOf(a, name), figureOf(b, name)];
+    const tested = after.basis === "measured" || b.kind === "tabletop";
+    const ratio =
+      tested && before.complete && after.complete && before.ms && after.ms !== null ? after.ms / before.ms : null;
+    return { name, a: before, b: after, ratio };
+  });
+  return {
+    schemaVersion: 1,
+    a: sideOf(a),
+    b: sideOf(b),
+    phases,
+    overrun: overrunOf(a, b, phases),
+    assumptions: judgeAssumptions(a, b),
+  };
+}
+
+function sideOf({ runId, drill, kind, startedAt, verdict, rto, rpo }: Report): Side {
+  return { runId, drill, kind, startedAt, verdict, rto, rpo };
+}
+
+function figureOf(report: Report, name: PhaseName): PhaseFigure {
+  const phase = report.phases.find((phase) => phase.name === name);
+  const ms = phase ? countedMs(report, phase) : null;
+  if (!phase || ms === null) return { basis: "untested", ms: null, complete: true };
+  return { basis: phase.basis === "measured" ? "measured" : "declared", ms, complete: phase.complete };
+}
+
+/** Judged on the critical path: a phase that grew in another's shadow cost nothing. */
+function overrunOf(a: Report, b: Report, phases: readonly PhaseComparison[]): Comparison["overrun"] {
+  const [before, after] = [a, b].map((report) => new Map(criticalPath(report).map(({ name, ms }) => [name, ms])));
+  const blewBudget = b.rto.objective?.status === "missed";
+  const candidates = phases
+    .filter((phase) => blewBudget || (phase.a.ms !== null && phase.a.complete && (phase.b.ms ?? 0) > phase.a.ms))
+    .map(({ name }) => ({
+      phase: name,
+      ms: after?.get(name) ?? 0,
+      byMs: (after?.get(name) ?? 0) - (before?.get(name) ?? 0),
+    }));
+  const grownMost = candidates.toSorted((x, y) => y.byMs - x.byMs)[0];
+  if (!grownMost || (!blewBudget && grownMost.byMs < 1)) return null;
+  // If even without all the growth the objective would be missed, the plan itself was too long: blame its longest part.
+  const growth = candidates.reduce((sum, { byMs }) => sum + Math.max(0, byMs), 0);
+  const missedAnyway = blewBudget && (b.rto.totalMs ?? 0) - growth > (b.rto.objective?.limitMs ?? 0);
+  const { phase, byMs } = (missedAnyway && candidates.toSorted((x, y) => y.ms - x.ms)[0]) || grownMost;
+  return { phase, byMs: Math.max(0, Math.round(byMs)), blewBudget };
+}
