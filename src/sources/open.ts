@@ -5,7 +5,7 @@ import type { Source, SourceContext } from "./source.ts";
 export async function openSource(spec: SourceSpec, context: SourceContext): Promise<Source> {
   switch (spec.type) {
     case "basebackup":
-      return (await import("./basebackup/source.ts")).openBasebackup(spec, context);
+      return (await import("./basebackup/source.ts")).openBasebackup(spec);
     case "pgbackrest":
       return (await import("./pgbackrest/source.ts")).openPgbackrest(spec, context);
     case "barman":

@@ -1,9 +1,113 @@
+import { posix } from "node:path";
+import type { Assumption, SourceFacts } from "../../result/report.ts";
 import type { SourceSpec } from "../../spec/source.ts";
-import type { Source, SourceContext } from "../source.ts";
+import { openStorage } from "../../storage/open.ts";
+import type { Storage } from "../../storage/storage.ts";
+import type { BaseDestination, WrittenBase } from "../../wal/base.ts";
+import type { Backup, Catalogue } from "../../wal/catalogue.ts";
+import { walPaceFor } from "../common/fetch-wal.ts";
+import { chooseMirror } from "../common/mirrors.ts";
+import type { Source } from "../source.ts";
+import { type Chain, linkChains } from "./chain.ts";
+import { combine } from "./combine.ts";
+import { discover, isTarName, singleTar } from "./discover.ts";
+import { type Survey, survey } from "./survey.ts";
+import { WalFolder } from "./wal-folder.ts";
+import { writeOne } from "./write-one.ts";
 
-export async function openBasebackup(
-  _spec: Extract<SourceSpec, { type: "basebackup" }>,
-  _context: SourceContext,
-): Promise<Source> {
-  throw new Error("The basebackup source is not built yet.");
+export async function openBasebackup(spec: Extract<SourceSpec, { type: "basebackup" }>): Promise<Source> {
+  const copies = spec.backups.map((backups, index) => ({ backups, wal: spec.wal?.[index] ?? spec.wal?.[0] }));
+  const { chosen, assumptions } = chooseMirror(copies, spec.mirror, (copy) => copy.backups);
+  const tar = isTarName(chosen.backups) ? posix.basename(chosen.backups) : null;
+  const backups = await openStorage(tar ? posix.dirname(chosen.backups) : chosen.backups);
+  return new BasebackupSource(backups, tar, chosen.wal ? await openStorage(chosen.wal) : null, assumptions);
+}
+
+/** What pg_basebackup wrote, beside a flat WAL archive. */
+class BasebackupSource implements Source {
+  readonly walPace: Source["walPace"];
+  private chains: Chain[] = [];
+  private walFolder: WalFolder | null = null;
+  private leftOut: Assumption[] = [];
+
+  constructor(
+    private readonly backups: Storage,
+    /** Set when the drill names one tar and not a folder. */
+    private readonly onlyTar: string | null,
+    private readonly archive: Storage | null,
+    private readonly otherMirrors: Assumption[],
+  ) {
+    this.walPace = walPaceFor(archive ?? backups);
+  }
+
+  async catalogue(signal: AbortSignal): Promise<Catalogue> {
+    // Backups are found first, so that the WAL listed afterwards covers every one of them.
+    const candidates = this.onlyTar
+      ? [singleTar({ path: this.onlyTar, kind: "file" })]
+      : await discover(this.backups, this.archive?.location, signal);
+    this.walFolder = this.archive && (await WalFolder.list(this.archive, signal));
+    const found = await survey({ storage: this.backups, wal: this.walFolder }, candidates, signal);
+    const { chains, broken } = linkChains(found.stored);
+    this.chains = chains;
+    this.leftOut = describeLeftOut(found);
+    return {
+      backups: chains.map((chain) => chain.backup),
+      damaged: [...found.damaged, ...broken],
+      wal: this.walFolder?.names ?? new Set(),
+      segmentBytes: null,
+    };
+  }
+
+  async writeBase(backup: Backup, destination: BaseDestination): Promise<WrittenBase> {
+    const chain = this.chains.find((known) => known.backup.label === backup.label);
+    const [first, second] = chain?.members ?? [];
+    if (!chain || !first) throw new Error(`The backup ${backup.label} is not in the catalogue.`);
+    const total = chain.backup.storedBytes;
+    let storedBytes = 0;
+    const onRead = (bytes: number): void => {
+      storedBytes += bytes;
+      // A manifest's total leaves out the WAL that a plain backup carries.
+      destination.onProgress(storedBytes, total && Math.max(total, storedBytes));
+    };
+    const reading = { storage: this.backups, signal: destination.signal, onRead };
+    const written = await (second
+      ? combine(reading, chain, destination)
+      : writeOne(reading, first.candidate, destination));
+    return { ...written, storedBytes };
+  }
+
+  async fetchWal(names: readonly string[], folder: string, signal: AbortSignal): Promise<void> {
+    if (!this.walFolder) throw new Error("There is no WAL archive to fetch from.");
+    await this.walFolder.fetch(names, folder, signal);
+  }
+
+  facts(): SourceFacts {
+    const [base, wal] = [this.backups.counters(), this.archive?.counters()];
+    return {
+      type: "basebackup",
+      location: this.onlyTar ? `${this.backups.location}/${this.onlyTar}` : this.backups.location,
+      remote: this.backups.remote || this.archive?.remote === true,
+      retries: base.retries + (wal?.retries ?? 0),
+      hedges: base.hedges + (wal?.hedges ?? 0),
+    };
+  }
+
+  assumptions(): Assumption[] {
+    const text = "The drill names no WAL archive, so nothing committed after the backup ended can be recovered.";
+    return [...this.otherMirrors, ...this.leftOut, ...(this.archive ? [] : [{ id: "no-wal-archive", text }])];
+  }
+
+  async close(): Promise<void> {
+    this.backups.close();
+    this.archive?.close();
+  }
+}
+
+function describeLeftOut({ unfinished, unrelated }: Survey): Assumption[] {
+  return [
+    { id: "backup-unfinished", labels: unfinished, why: "pg_basebackup seems to be still writing" },
+    { id: "not-a-backup", labels: unrelated, why: "a tar from pg_basebackup begins with backup_label" },
+  ]
+    .filter(({ labels }) => labels.length > 0)
+    .map(({ id, labels, why }) => ({ id, text: `Left out, because ${why}: ${labels.sort().join(", ")}.` }));
 }

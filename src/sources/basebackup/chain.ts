@@ -1,0 +1,50 @@
+import { formatLsn } from "../../core/lsn.ts";
+import type { Backup, DamagedBackup } from "../../wal/catalogue.ts";
+import type { StoredBackup } from "./describe.ts";
+
+export interface Chain {
+  /** The last member, with the sizes of them all. */
+  backup: Backup;
+  /** From the full backup to the last incremental one. */
+  members: StoredBackup[];
+}
+
+/** Links each incremental backup to those it builds on. One that cannot be linked is as good as lost. */
+export function linkChains(stored: StoredBackup[]): { chains: Chain[]; broken: DamagedBackup[] } {
+  const chains: Chain[] = [];
+  const broken: DamagedBackup[] = [];
+  for (const last of stored) {
+    const members = [last];
+    let oldest = last;
+    for (let parent = parentOf(oldest, stored); parent; parent = parentOf(oldest, stored)) {
+      members.unshift(parent);
+      oldest = parent;
+    }
+    const { label, startedBy } = last.backup;
+    if (oldest.parent) {
+      const problem =
+        `The incremental backup ${label} cannot be restored: the backup that ${oldest.backup.label} builds on, ` +
+        `begun at ${formatLsn(oldest.parent.startLsn)} on timeline ${oldest.parent.timeline}, is missing or damaged.`;
+      broken.push({ label, problem, takenAt: startedBy });
+    } else {
+      const sizes = { storedBytes: total(members, "storedBytes"), restoredBytes: total(members, "restoredBytes") };
+      chains.push({ backup: { ...last.backup, ...sizes }, members });
+    }
+  }
+  return { chains, broken };
+}
+
+function parentOf({ parent, backup }: StoredBackup, stored: StoredBackup[]): StoredBackup | undefined {
+  if (!parent || parent.startLsn >= backup.startLsn) return undefined;
+  return stored.find(
+    ({ backup: other }) =>
+      other.startLsn === parent.startLsn &&
+      other.timeline === parent.timeline &&
+      (other.systemId ?? backup.systemId) === (backup.systemId ?? other.systemId),
+  );
+}
+
+function total(members: StoredBackup[], size: "storedBytes" | "restoredBytes"): number | null {
+  const sizes = members.map(({ backup }) => backup[size]).filter((bytes) => bytes !== null);
+  return sizes.length === members.length ? sizes.reduce((sum, bytes) => sum + bytes) : null;
+}

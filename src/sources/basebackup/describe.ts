@@ -1,0 +1,132 @@
+import type { Micros } from "../../core/time.ts";
+import { AbsentFile, type Storage, within } from "../../storage/storage.ts";
+import type { Backup } from "../../wal/catalogue.ts";
+import { startChecksum } from "../common/checksum.ts";
+import { backupDamaged, Malformed } from "../common/damage.ts";
+import { type BackupLabel, parseLabel, parseWallTime } from "../common/label.ts";
+import { type ManifestFile, scanManifest } from "../common/manifest.ts";
+import { readSmallFile } from "../common/stored-file.ts";
+import { blameFile } from "../common/unpack-tar.ts";
+import type { Candidate } from "./discover.ts";
+import { certainlyAfter, endOf, offsetByAnchor, offsetByName } from "./label-time.ts";
+import { peek, peekManifest } from "./peek.ts";
+import type { WalFolder } from "./wal-folder.ts";
+
+export interface Repository {
+  storage: Storage;
+  wal: WalFolder | null;
+}
+
+/** A backup as it lies in the repository. Its sizes are its own, without those it builds on. */
+export interface StoredBackup {
+  candidate: Candidate;
+  backup: Backup;
+  parent: BackupLabel["parent"];
+}
+
+export function manifestOf({ path, names }: Candidate): string | null {
+  return names.includes("backup_manifest") ? within(path, "backup_manifest") : null;
+}
+
+/** Reads only the first bytes of a backup. Throws `backup-damaged`; null if it turns out not to be a backup. */
+export async function describe(
+  { storage, wal }: Repository,
+  candidate: Candidate,
+  signal: AbortSignal,
+): Promise<StoredBackup | null> {
+  const peeked = await peek(storage, candidate, signal);
+  if (!peeked) return null;
+  const listed = await listedLabel(storage, candidate, signal);
+  // An altered label could make the newest backup look old, and so let an older one pass in its place.
+  if (listed && !matches(listed, peeked.label)) {
+    throw backupDamaged(`In the backup ${candidate.label}, backup_label does not match backup_manifest.`);
+  }
+  const label = await blameFile(candidate.label, "backup_label", async () => parseLabel(peeked.label.toString()));
+  const { startLsn, startSegment, timeline, startTime, parent } = label;
+  const offset =
+    offsetByAnchor(startTime, parseWallTime(listed?.modified ?? "")?.seconds ?? peeked.sentAt) ??
+    offsetByName(startTime) ??
+    offsetByAnchor(startTime, label.fromStandby ? null : peeked.controlTime);
+  const history = wal && (await readHistory(wal, label, signal));
+  const backup: Backup = {
+    label: candidate.label,
+    kind: parent ? "incremental" : "full",
+    postgresMajor: peeked.postgresMajor,
+    systemId: peeked.systemId,
+    timeline,
+    startLsn,
+    startSegment,
+    endLsn: history?.stopLsn ?? null,
+    startedBy: certainlyAfter(startTime, offset),
+    endedBy: history?.stopTime ? endOf(startTime, history.stopTime, offset) : null,
+    storedBytes: await sizeOfTars(storage, candidate, signal),
+    restoredBytes: null,
+  };
+  return { candidate, backup, parent };
+}
+
+/** Adds what only a pass over the whole manifest can tell. */
+export async function addManifestFacts(storage: Storage, stored: StoredBackup, signal: AbortSignal): Promise<void> {
+  const { backup, candidate } = stored;
+  const path = manifestOf(candidate);
+  if (path === null) return;
+  const summary = await blameFile(backup.label, path, () => scanManifest(storage.read(path, signal), () => {}));
+  backup.endLsn = summary.endLsn ?? backup.endLsn;
+  backup.systemId ??= summary.systemId;
+  backup.restoredBytes = summary.totalBytes;
+  backup.storedBytes ??= summary.totalBytes;
+}
+
+/** When a damaged backup was taken, by whichever of its label and manifest is still readable. */
+export async function guessTakenAt(
+  storage: Storage,
+  candidate: Candidate,
+  signal: AbortSignal,
+): Promise<Micros | null> {
+  const listed = await listedLabel(storage, candidate, signal).catch(() => null);
+  const sent = parseWallTime(listed?.modified ?? "");
+  const peeked = await peek(storage, candidate, signal).catch(() => null);
+  const written = parseWallTime(/^START TIME: (.*)$/m.exec(peeked?.label.toString() ?? "")?.[1] ?? "");
+  const offset = written && (offsetByAnchor(written, sent?.seconds ?? peeked?.sentAt ?? null) ?? offsetByName(written));
+  // Either may be the altered one, so the later is believed.
+  const times = [sent && certainlyAfter(sent, 0), written && certainlyAfter(written, offset)].filter(
+    (time) => time !== null,
+  );
+  return times.length > 0 ? Math.max(...times) : null;
+}
+
+async function listedLabel(storage: Storage, candidate: Candidate, signal: AbortSignal): Promise<ManifestFile | null> {
+  const path = manifestOf(candidate);
+  if (path === null) return null;
+  return blameFile(candidate.label, path, async () => {
+    const listed = await peekManifest(storage.read(path, signal));
+    if (!listed) throw new Malformed("it does not list backup_label");
+    return listed;
+  });
+}
+
+function matches(listed: ManifestFile, content: Buffer): boolean {
+  const checksum = listed.algorithm && startChecksum(listed.algorithm);
+  checksum?.update(content);
+  return listed.size === content.length && listed.checksum === (checksum?.digest("hex") ?? "");
+}
+
+/** Recovery does not need a `.backup` file, so a damaged one only leaves the backup's end unknown. */
+async function readHistory(wal: WalFolder, label: BackupLabel, signal: AbortSignal): Promise<BackupLabel | null> {
+  for (const path of wal.histories.get(label.startSegment) ?? []) {
+    try {
+      const history = parseLabel((await readSmallFile(wal.storage, path, signal)).toString());
+      const isSame = history.startLsn === label.startLsn && history.startTime.seconds === label.startTime.seconds;
+      if (isSame && (history.stopLsn ?? 0n) > label.startLsn) return history;
+    } catch (error) {
+      if (!(error instanceof Malformed || error instanceof AbsentFile)) throw error;
+    }
+  }
+  return null;
+}
+
+async function sizeOfTars(storage: Storage, { format, tars }: Candidate, signal: AbortSignal): Promise<number | null> {
+  if (format === "plain") return null;
+  const facts = await Promise.all(tars.map((tar) => storage.stat(tar.path, signal)));
+  return facts.reduce((sum, file) => sum + (file?.size ?? 0), 0);
+}

@@ -1,0 +1,86 @@
+import { basename } from "node:path";
+import { DrillError } from "../../core/errors.ts";
+import { type Entry, type Storage, within } from "../../storage/storage.ts";
+import { ANY_SUFFIX } from "../common/compression.ts";
+import { inParallel } from "../common/parallel.ts";
+
+/** Enough for a layout such as `2027/01/02`. */
+const MAX_DEPTH = 3;
+const TAR_ENDING = `(?:\\.tar${ANY_SUFFIX}?|\\.tgz)$`;
+const TAR = new RegExp(TAR_ENDING);
+const BACKUP_TAR = new RegExp(`^(base|pg_wal|\\d{4,10})${TAR_ENDING}`);
+const DATA_DIRECTORY = /^(?:backup_label|backup_manifest(?:\.tmp)?|PG_VERSION|pg_xact|pg_tblspc|pg_multixact)$/;
+/** What a filesystem or a NAS keeps for itself, often unreadable. */
+const NOT_OURS = /^(?:lost\+found$|[.@#])/;
+
+export interface StoredTar {
+  path: string;
+  /** Where its entries belong in a data directory. */
+  into: string;
+}
+
+/** Something that looks like the output of one pg_basebackup. */
+export interface Candidate {
+  label: string;
+  /** `single` is one tar written by `pg_basebackup -D -`, with any manifest inside it. */
+  format: "plain" | "tar" | "single";
+  /** Its folder, or its one file. */
+  path: string;
+  /** What its folder held when it was found. */
+  names: string[];
+  tars: StoredTar[];
+  isLink: boolean;
+}
+
+/** Finds the backups at or below the storage's root. `skip` is the WAL archive's location, which may lie among them. */
+export async function discover(storage: Storage, skip: string | undefined, signal: AbortSignal): Promise<Candidate[]> {
+  const found: Candidate[] = [];
+  const search = async (folder: Entry, entries: Entry[], depth: number): Promise<void> => {
+    const candidate = recognise(folder.path || basename(storage.location), folder, entries);
+    const visible = entries.filter((entry) => !NOT_OURS.test(basename(entry.path)));
+    const isBackup = candidate !== null && (depth > 0 || candidate.format === "tar" || isDataDirectory(candidate));
+    if (isBackup) return void found.push(candidate);
+    await inParallel(visible, 8, signal, async (entry) => {
+      if (entry.kind !== "folder" && TAR.test(entry.path)) return void found.push(singleTar(entry));
+      if (entry.kind === "file" || depth === MAX_DEPTH || within(storage.location, entry.path) === skip) return;
+      await search(entry, (await storage.list(entry.path, signal)) ?? [], depth + 1);
+    });
+  };
+  const top = await storage.list("", signal);
+  if (top === null && !storage.remote) {
+    const hint = "Check that source.backups names a folder, and that the repository is mounted.";
+    throw new DrillError("source-unavailable", `There is no folder ${storage.location}.`, hint);
+  }
+  await search({ path: "", kind: "folder" }, top ?? [], 0);
+  return found.sort((a, b) => a.label.localeCompare(b.label));
+}
+
+export function isTarName(path: string): boolean {
+  return TAR.test(path);
+}
+
+export function singleTar({ path, kind }: Entry): Candidate {
+  return { label: path, format: "single", path, names: [], tars: [{ path, into: "" }], isLink: kind === "link" };
+}
+
+function recognise(label: string, folder: Entry, entries: Entry[]): Candidate | null {
+  const names = entries.map((entry) => basename(entry.path)).sort();
+  const tars = new Map<string, StoredTar>();
+  for (const name of names) {
+    const part = BACKUP_TAR.exec(name)?.[1];
+    if (part === undefined) continue;
+    const into = part === "base" ? "" : part === "pg_wal" ? part : `pg_tblspc/${part}`;
+    // Sorted, so `base.tar` wins over a `base.tar.gz` that is still being made from it.
+    if (!tars.has(into)) tars.set(into, { path: within(folder.path, name), into });
+  }
+  const isMarked = names.some((name) => DATA_DIRECTORY.test(name));
+  // Numbered tars alone may be whole backups named by their dates.
+  if (!isMarked && !tars.has("") && !tars.has("pg_wal")) return null;
+  const format = tars.size > 0 && !names.includes("PG_VERSION") ? "tar" : "plain";
+  return { label, format, path: folder.path, names, tars: [...tars.values()], isLink: folder.kind === "link" };
+}
+
+/** One stray file beside the backups must not make their folder look like a backup itself. */
+function isDataDirectory({ names }: Candidate): boolean {
+  return names.filter((name) => DATA_DIRECTORY.test(name)).length > 1 || names.length === 1;
+}

@@ -1,0 +1,88 @@
+import { AbsentFile, type Storage, within } from "../../storage/storage.ts";
+import { backupDamaged, Malformed } from "../common/damage.ts";
+import { decompress } from "../common/decompress.ts";
+import { type ManifestFile, parseManifestFile } from "../common/manifest.ts";
+import { readSmallFile } from "../common/stored-file.ts";
+import { collect, TarReader } from "../common/tar.ts";
+import { blameFile } from "../common/unpack-tar.ts";
+import type { Candidate } from "./discover.ts";
+
+const MAX_LABEL_BYTES = 64 * 1024;
+const CONTROL_TIME_AT = 24;
+
+/** What the first bytes of a backup tell. */
+export interface Peek {
+  label: Buffer;
+  /** UTC seconds that the server stamped on the label as it sent it. */
+  sentAt: number | null;
+  /** UTC seconds at which the server last updated the pg_control that the backup holds. */
+  controlTime: number | null;
+  systemId: bigint | null;
+  postgresMajor: number | null;
+}
+
+/** Null for a lone tar that is not a backup at all. */
+export async function peek(storage: Storage, candidate: Candidate, signal: AbortSignal): Promise<Peek | null> {
+  if (candidate.format === "plain") return peekPlain(storage, candidate, signal);
+  const { label, format, tars } = candidate;
+  const base = tars.find((tar) => tar.into === "");
+  if (!base) throw backupDamaged(`In the backup ${label}, base.tar is missing.`);
+  return blameFile(label, base.path, () => peekTar(storage.read(base.path, signal), format === "single"));
+}
+
+/** The manifest's entry for backup_label, which the server lists before the other files of the data directory. */
+export async function peekManifest(manifest: AsyncIterable<Buffer>): Promise<ManifestFile | null> {
+  const entry = new RegExp(`^.*(?:"backup_label"|"${Buffer.from("backup_label").toString("hex")}").*\n`, "m");
+  let text = "";
+  for await (const chunk of manifest) {
+    text = text.slice(-1024) + chunk.toString("latin1");
+    const line = entry.exec(text)?.[0];
+    if (line) return parseManifestFile(line);
+  }
+  return null;
+}
+
+async function peekPlain(storage: Storage, candidate: Candidate, signal: AbortSignal): Promise<Peek> {
+  const read = (name: string): Promise<Buffer> =>
+    blameFile(candidate.label, name, () => readSmallFile(storage, within(candidate.path, name), signal)).catch(
+      (error) => {
+        throw error instanceof AbsentFile
+          ? backupDamaged(`In the backup ${candidate.label}, ${name} is missing.`)
+          : error;
+      },
+    );
+  const label = await read("backup_label");
+  const [version, control] = await Promise.all([read("PG_VERSION"), read("global/pg_control")]);
+  const isWhole = control.length >= CONTROL_TIME_AT + 8;
+  return {
+    label,
+    sentAt: null,
+    controlTime: isWhole ? Number(control.readBigInt64LE(CONTROL_TIME_AT)) : null,
+    systemId: isWhole ? control.readBigUInt64LE(0) : null,
+    postgresMajor: Number.parseInt(version.toString(), 10) || null,
+  };
+}
+
+/** The server sends the label first, so this reads further only in a tar that someone packed again. */
+async function peekTar(stored: AsyncIterable<Buffer>, mayBeUnrelated: boolean): Promise<Peek | null> {
+  let found: Peek | undefined;
+  let entriesBefore = 0;
+  const reader = new TarReader(({ path, size, modifiedSeconds }) => {
+    if (found) return null;
+    if (!/^(?:\.\/)?backup_label$/.test(path) || size > MAX_LABEL_BYTES) {
+      entriesBefore++;
+      return null;
+    }
+    const sentAt = entriesBefore === 0 ? modifiedSeconds : null;
+    return collect((label) => {
+      found = { label, sentAt, controlTime: null, systemId: null, postgresMajor: null };
+    });
+  });
+  for await (const chunk of decompress(stored)) {
+    reader.push(chunk);
+    if (found) return found;
+    if (mayBeUnrelated && entriesBefore > 0) return null;
+  }
+  reader.end();
+  throw new Malformed("it holds no backup_label");
+}

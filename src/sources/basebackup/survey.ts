@@ -1,0 +1,121 @@
+import { DrillError } from "../../core/errors.ts";
+import { microsOf } from "../../core/time.ts";
+import { AbsentFile, type Storage } from "../../storage/storage.ts";
+import type { DamagedBackup } from "../../wal/catalogue.ts";
+import { inParallel } from "../common/parallel.ts";
+import {
+  addManifestFacts,
+  describe,
+  guessTakenAt,
+  manifestOf,
+  type Repository,
+  type StoredBackup,
+} from "./describe.ts";
+import type { Candidate } from "./discover.ts";
+
+/** Manifests are read in full, newest first, up to this much; older backups then go without their sizes. */
+const MANIFEST_BUDGET_BYTES = 32 * 1024 * 1024;
+/** An unfinished backup that nothing has written to for this long was abandoned. */
+const WRITING_MICROS = 10 * 60 * 1e6;
+
+export interface Survey {
+  /** Oldest first. */
+  stored: StoredBackup[];
+  damaged: DamagedBackup[];
+  /** The labels of backups that pg_basebackup is still writing. */
+  unfinished: string[];
+  /** Tars that do not begin as a base backup does. */
+  unrelated: string[];
+}
+
+/** Sorts what looks like a backup into the usable, the damaged and the unfinished. */
+export async function survey(repository: Repository, candidates: Candidate[], signal: AbortSignal): Promise<Survey> {
+  const { storage } = repository;
+  const result: Survey = { stored: [], damaged: [], unfinished: [], unrelated: [] };
+  const manifestsAreUsual = candidates.some((candidate) => manifestOf(candidate) !== null);
+  const noteDamage = async (candidate: Candidate, error: unknown): Promise<void> => {
+    // Retention is removing it, so it is no longer part of the repository.
+    if (error instanceof AbsentFile && !(await stillExists(storage, candidate, signal))) return;
+    if (!(error instanceof DrillError && error.code === "backup-damaged")) throw error;
+    const takenAt = await guessTakenAt(storage, candidate, signal);
+    result.damaged.push({ label: candidate.label, problem: error.message, takenAt });
+  };
+
+  const described: StoredBackup[] = [];
+  await inParallel(candidates, 8, signal, async (candidate) => {
+    const isWriting = async (): Promise<boolean> => {
+      const verdict = manifestOf(candidate) === null && (await wasJustWritten(storage, candidate, signal));
+      if (verdict) result.unfinished.push(candidate.label);
+      return verdict;
+    };
+    try {
+      const stored = await describe(repository, candidate, signal);
+      if (!stored) result.unrelated.push(candidate.label);
+      else if (!(lacksAnEnd(stored, manifestsAreUsual) && (await isWriting()))) described.push(stored);
+    } catch (error) {
+      if (!(mayBeUnfinished(candidate, error) && (await isWriting()))) await noteDamage(candidate, error);
+    }
+  });
+
+  let budget = MANIFEST_BUDGET_BYTES;
+  for (const stored of withoutAliases(described).sort((a, b) => newestFirst(a, b))) {
+    try {
+      const manifest = manifestOf(stored.candidate);
+      if (manifest !== null && (budget > 0 || stored.backup.endLsn === null)) {
+        budget -= (await storage.stat(manifest, signal))?.size ?? 0;
+        await addManifestFacts(storage, stored, signal);
+      }
+      result.stored.unshift(stored);
+    } catch (error) {
+      await noteDamage(stored.candidate, error);
+    }
+  }
+  return result;
+}
+
+export async function stillExists(storage: Storage, candidate: Candidate, signal: AbortSignal): Promise<boolean> {
+  if (candidate.format === "single") return (await storage.stat(candidate.path, signal)) !== null;
+  return ((await storage.list(candidate.path, signal))?.length ?? 0) >= candidate.names.length;
+}
+
+function newestFirst({ backup: a }: StoredBackup, { backup: b }: StoredBackup): number {
+  return b.startedBy - a.startedBy || Number(b.startLsn - a.startLsn);
+}
+
+/** pg_basebackup names its manifest last. A tar shows nothing else without being read to its end. */
+function lacksAnEnd({ candidate, backup }: StoredBackup, manifestsAreUsual: boolean): boolean {
+  if (candidate.names.includes("backup_manifest.tmp")) return true;
+  return candidate.format === "tar" && backup.endLsn === null && manifestsAreUsual;
+}
+
+/** The server sends pg_control last, so a plain backup that has it and lacks something else is damaged. */
+function mayBeUnfinished(candidate: Candidate, error: unknown): boolean {
+  if (!(error instanceof DrillError && error.code === "backup-damaged")) return false;
+  return (
+    candidate.format !== "single" && /is missing|cut short|unexpected end|premature end|unfinished/i.test(error.message)
+  );
+}
+
+async function wasJustWritten(storage: Storage, { path }: Candidate, signal: AbortSignal): Promise<boolean> {
+  const since = microsOf(new Date()) - WRITING_MICROS;
+  let [isRecent, hasControlFile, hasManifestDraft] = [false, false, false];
+  for await (const page of storage.walk(path, signal)) {
+    isRecent ||= page.some((entry) => entry.modifiedAt > since);
+    hasControlFile ||= page.some((entry) => entry.path.endsWith("global/pg_control"));
+    hasManifestDraft ||= page.some((entry) => entry.path.endsWith("backup_manifest.tmp"));
+  }
+  return isRecent && (hasManifestDraft || !hasControlFile);
+}
+
+/** Drops a link such as `latest` that leads to a backup already listed under its own name. */
+function withoutAliases(all: StoredBackup[]): StoredBackup[] {
+  const isAlias = ({ candidate, backup }: StoredBackup): boolean =>
+    candidate.isLink &&
+    all.some(
+      (other) =>
+        !other.candidate.isLink &&
+        other.backup.startLsn === backup.startLsn &&
+        other.backup.startedBy === backup.startedBy,
+    );
+  return all.filter((stored) => !isAlias(stored));
+}

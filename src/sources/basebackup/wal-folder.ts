@@ -1,0 +1,81 @@
+import { DrillError } from "../../core/errors.ts";
+import { AbsentFile, type Storage } from "../../storage/storage.ts";
+import { ANY_SUFFIX, SUFFIXES } from "../common/compression.ts";
+import { fetchStoredWal, type StoredWal } from "../common/fetch-wal.ts";
+
+/** pg_receivewal writes `NAME.gz.partial`; an archive_command that compresses writes `NAME.partial.gz`. */
+const STORED_WAL = new RegExp(`^([0-9A-F]{24}|[0-9A-F]{8}\\.history)(\\.partial)?${ANY_SUFFIX}?(\\.partial)?$`);
+const BACKUP_HISTORY = new RegExp(`^([0-9A-F]{24})\\.[0-9A-F]{8}\\.backup${ANY_SUFFIX}?$`);
+
+/** A flat archive, as `archive_command` or pg_receivewal fills it. */
+export class WalFolder {
+  readonly names = new Set<string>();
+  /** The `.backup` files, by the segment in which their backup began. */
+  readonly histories = new Map<string, string[]>();
+  /** Most archives use one suffix throughout, so only the exceptions are kept. */
+  private usualSuffix: string | undefined;
+  private readonly unusualPaths = new Map<string, string>();
+
+  private constructor(readonly storage: Storage) {}
+
+  static async list(storage: Storage, signal: AbortSignal): Promise<WalFolder> {
+    const entries = await storage.list("", signal);
+    if (entries === null && !storage.remote) {
+      const hint = "Check source.wal, and that the archive is mounted.";
+      throw new DrillError("source-unavailable", `The WAL archive ${storage.location} does not exist.`, hint);
+    }
+    const folder = new WalFolder(storage);
+    for (const { path, kind } of entries ?? []) if (kind !== "folder") folder.add(path);
+    return folder;
+  }
+
+  async fetch(names: readonly string[], folder: string, signal: AbortSignal): Promise<void> {
+    const listed = names.map((name) => storedAs(name, this.pathOf(name)));
+    try {
+      await fetchStoredWal(this.storage, listed, folder, signal);
+    } catch (error) {
+      if (!(error instanceof AbsentFile)) throw error;
+      await fetchStoredWal(
+        this.storage,
+        await Promise.all(listed.map((file) => this.findAgain(file, signal))),
+        folder,
+        signal,
+      );
+    }
+  }
+
+  private add(path: string): void {
+    const [, stem, before, after] = STORED_WAL.exec(path) ?? [];
+    if (stem === undefined) {
+      const segment = BACKUP_HISTORY.exec(path)?.[1];
+      if (segment) this.histories.set(segment, [...(this.histories.get(segment) ?? []), path]);
+      return;
+    }
+    const isPartial = before !== undefined || after !== undefined;
+    if (isPartial && stem.endsWith(".history")) return;
+    const name = isPartial ? `${stem}.partial` : stem;
+    const known = this.names.size;
+    // Of two copies the plain one is taken, because the other may be gzip's unfinished output.
+    if (this.names.add(name).size === known && this.pathOf(name).length <= path.length) return;
+    this.usualSuffix ??= stem.length === 24 && !isPartial ? path.slice(24) : undefined;
+    if (isPartial || path.slice(name.length) !== this.usualSuffix) this.unusualPaths.set(name, path);
+    else if (this.names.size === known) this.unusualPaths.delete(name);
+  }
+
+  private pathOf(name: string): string {
+    return this.unusualPaths.get(name) ?? `${name}${this.usualSuffix ?? ""}`;
+  }
+
+  /** Since the listing, a job may have compressed the file, or pg_receivewal may have completed it. */
+  private async findAgain(file: StoredWal, signal: AbortSignal): Promise<StoredWal> {
+    const stems = new Set([file.name, file.name.replace(/\.partial$/, "")]);
+    for (const path of [file.path, ...[...stems].flatMap((stem) => ["", ...SUFFIXES].map((end) => stem + end))]) {
+      if (await this.storage.stat(path, signal)) return storedAs(file.name, path);
+    }
+    return file;
+  }
+}
+
+function storedAs(name: string, path: string): StoredWal {
+  return { name, path, unfinished: path.endsWith(".partial") };
+}

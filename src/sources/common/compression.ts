@@ -1,0 +1,47 @@
+export type Compression = "gzip" | "zstd" | "lz4" | "xz" | "bzip2" | "snappy";
+
+/** Enough of a file's start to recognise every format. */
+export const MAGIC_BYTES = 10;
+
+const MAGICS: [Compression, RegExp][] = [
+  ["gzip", /^1f8b/],
+  // pzstd begins with a skippable frame.
+  ["zstd", /^(?:28b52ffd|5[0-9a-f]2a4d18)/],
+  ["lz4", /^(?:04224d18|02214c18)/],
+  ["xz", /^fd377a585a00/],
+  ["bzip2", /^425a683[1-9]/],
+  ["snappy", /^ff060000734e61507059/],
+];
+
+/** The endings that people and tools give to compressed files. They only help to find files, never to decode them. */
+export const SUFFIXES = [".gz", ".zst", ".lz4", ".xz", ".bz2", ".snappy", ".gzip", ".zstd", ".bzip2"] as const;
+export const ANY_SUFFIX = `(?:${SUFFIXES.map((suffix) => `\\${suffix}`).join("|")})`;
+
+/** Goes by content, because Barman adds no suffix and an `archive_command` may add the wrong one. */
+export function compressionOf(head: Buffer): Compression | null {
+  const hex = head.toString("hex", 0, MAGIC_BYTES);
+  return MAGICS.find(([, magic]) => magic.test(hex))?.[0] ?? null;
+}
+
+/** Looks at the start of a stream, and gives the whole stream back. */
+export async function sniff(
+  source: AsyncIterable<Buffer>,
+): Promise<{ compression: Compression | null; chunks: AsyncIterable<Buffer> }> {
+  const iterator = source[Symbol.asyncIterator]();
+  const seen: Buffer[] = [];
+  for (let bytes = 0; bytes < MAGIC_BYTES; ) {
+    const next = await iterator.next();
+    if (next.done) break;
+    seen.push(next.value);
+    bytes += next.value.length;
+  }
+  async function* replay(): AsyncGenerator<Buffer> {
+    try {
+      yield* seen.splice(0);
+      yield* { [Symbol.asyncIterator]: () => iterator };
+    } finally {
+      await iterator.return?.();
+    }
+  }
+  return { compression: compressionOf(Buffer.concat(seen, MAGIC_BYTES)), chunks: replay() };
+}

@@ -1,0 +1,131 @@
+import { closeSync, type Dirent, opendirSync, openSync, readSync, realpathSync } from "node:fs";
+import { join } from "node:path";
+import { setImmediate as yieldToOthers } from "node:timers/promises";
+import { codeOf, DrillError, messageOf } from "../../core/errors.ts";
+import { AbsentFile, within } from "../../storage/storage.ts";
+import { backupDamaged } from "./damage.ts";
+import { inParallel } from "./parallel.ts";
+import type { TreeWriter } from "./tree-writer.ts";
+import type { Reading } from "./unpack-tar.ts";
+
+const REMOTE_LANES = 32;
+const CHUNK_BYTES = 256 * 1024;
+/** How long a local copy may keep the event loop from feeding WAL and answering signals. */
+const TURN_MS = 2;
+
+/** Copies a plain backup's `folder` below `into`: "" for the data directory, or `pg_tblspc/OID`. */
+export async function copyTree(reading: Reading, folder: string, into: string, writer: TreeWriter): Promise<void> {
+  if (reading.storage.remote) return download(reading, folder, into, writer);
+  const copy = new LocalCopy(reading, writer);
+  await copy.folder(Buffer.from(join(reading.storage.location, folder)), into);
+}
+
+async function download(reading: Reading, folder: string, into: string, writer: TreeWriter): Promise<void> {
+  const { storage, signal, onRead } = reading;
+  async function* entries(): AsyncGenerator<{ path: string; kind: string }> {
+    for await (const page of storage.walkNames(folder, signal)) yield* page;
+  }
+  await inParallel(entries(), REMOTE_LANES, signal, async ({ path, kind }, laneSignal) => {
+    const inside = within(into, folder === "" ? path : path.slice(folder.length + 1));
+    if (kind === "folder") return writer.folder(inside);
+    const sink = writer.file(inside);
+    for await (const chunk of storage.read(path, laneSignal)) {
+      sink.write(chunk);
+      onRead(chunk.length);
+    }
+    sink.close();
+  });
+}
+
+/** Synchronous calls and one buffer: through `Storage`, a cluster's many small files would cost five times the CPU. */
+class LocalCopy {
+  private readonly buffer = Buffer.allocUnsafe(CHUNK_BYTES);
+  private turnEndsAt = 0;
+
+  constructor(
+    private readonly reading: Reading,
+    private readonly writer: TreeWriter,
+  ) {}
+
+  /** Source paths are bytes, since a name need not be UTF-8. */
+  async folder(from: Buffer, into: string): Promise<void> {
+    this.writer.folder(into);
+    const directory = attempt(from, () => opendirSync(from, { encoding: "latin1", bufferSize: 512 }));
+    try {
+      for (let found = attempt(from, () => directory.readSync()); found; ) {
+        await this.entry(found, from, into);
+        found = attempt(from, () => directory.readSync());
+      }
+    } finally {
+      directory.closeSync();
+    }
+  }
+
+  private async entry(found: Dirent, parent: Buffer, into: string): Promise<void> {
+    const name = Buffer.from(`/${found.name}`, "latin1");
+    const from = Buffer.concat([parent, name]);
+    const path = within(into, name.toString("utf8", 1));
+    if (found.isFile()) await this.file(from, path);
+    else if (found.isDirectory() && path !== "lost+found") await this.folder(from, path);
+    else if (found.isSymbolicLink()) await this.link(from, path);
+  }
+
+  private async file(from: Buffer, path: string): Promise<void> {
+    const file = attempt(from, () => openSync(from, "r"));
+    try {
+      const sink = this.writer.file(path);
+      for (let length = -1; length !== 0; ) {
+        length = attempt(from, () => readSync(file, this.buffer));
+        if (length > 0) sink.write(this.buffer.subarray(0, length));
+        this.reading.onRead(length);
+        if (performance.now() > this.turnEndsAt) await this.takeTurns();
+      }
+      sink.close();
+    } finally {
+      closeSync(file);
+    }
+  }
+
+  /** pg_basebackup makes links only for `--waldir` and for tablespaces. Any other is not part of the backup. */
+  private async link(from: Buffer, path: string): Promise<void> {
+    if (!/^(?:pg_wal|pg_tblspc\/\d+)$/.test(path)) return;
+    const { label, expected } = this.writer;
+    const target = resolveLink(from);
+    if (path === "pg_wal") return target === null ? undefined : this.folder(from, path);
+    if (target === null) throw backupDamaged(`In the backup ${label}, ${path} links to a folder that is missing.`);
+    if (!expected?.hasChecksums && !target.startsWith(`${realpathSync(this.reading.storage.location)}/`)) {
+      throw new DrillError(
+        "source-unavailable",
+        `In the backup ${label}, ${path} links to ${target}, outside the repository, and no manifest checksums can ` +
+          "prove that this is the backup's copy and not the live tablespace.",
+        "Take backups with manifest checksums or in tar format, or keep the tablespace's copy inside the repository.",
+      );
+    }
+    await this.folder(from, path);
+  }
+
+  private async takeTurns(): Promise<void> {
+    await yieldToOthers();
+    this.reading.signal.throwIfAborted();
+    this.turnEndsAt = performance.now() + TURN_MS;
+  }
+}
+
+function resolveLink(link: Buffer): string | null {
+  try {
+    return attempt(link, () => realpathSync.native(link));
+  } catch (error) {
+    if (error instanceof AbsentFile) return null;
+    throw error;
+  }
+}
+
+function attempt<T>(path: Buffer, read: () => T): T {
+  try {
+    return read();
+  } catch (cause) {
+    if (codeOf(cause) === "ENOENT") throw new AbsentFile(path.toString());
+    const hint = "Check that it is mounted and that this user may read it.";
+    throw new DrillError("source-unavailable", `${path} could not be read: ${messageOf(cause)}`, hint, { cause });
+  }
+}

@@ -1,0 +1,57 @@
+import { type Storage, within } from "../../storage/storage.ts";
+import { backupDamaged, Malformed } from "./damage.ts";
+import { decompress } from "./decompress.ts";
+import { ExpectedFiles } from "./expected-files.ts";
+import { type ByteSink, type TarEntry, TarReader } from "./tar.ts";
+import type { TreeWriter } from "./tree-writer.ts";
+
+/** Where a backup is read from, and who is told about each byte read. */
+export interface Reading {
+  storage: Storage;
+  signal: AbortSignal;
+  onRead(storedBytes: number): void;
+}
+
+/** Unpacks a tar in any compression below `into`: "" for the data directory, `pg_wal` or `pg_tblspc/OID`. */
+export async function unpackTar(reading: Reading, path: string, into: string, writer: TreeWriter): Promise<void> {
+  if (into !== "") writer.folder(into);
+  const reader = new TarReader((entry) => place(entry, into, writer));
+  await blameFile(writer.label, path, async () => {
+    for await (const chunk of decompress(counted(reading, path))) {
+      reading.signal.throwIfAborted();
+      reader.push(chunk);
+      // A kilobyte can inflate to megabytes, and that is progress too.
+      reading.onRead(0);
+    }
+    reader.end();
+  });
+}
+
+/** Reads the manifest at `path`; a damaged one is `backup-damaged`. */
+export function readExpectedFiles(reading: Reading, label: string, path: string): Promise<ExpectedFiles> {
+  return blameFile(label, path, () => ExpectedFiles.read(counted(reading, path)));
+}
+
+/** Turns `Malformed` into `backup-damaged`, naming the file. */
+export async function blameFile<T>(label: string, path: string, read: () => Promise<T>): Promise<T> {
+  try {
+    return await read();
+  } catch (error) {
+    if (!(error instanceof Malformed)) throw error;
+    throw backupDamaged(`In the backup ${label}, ${path.split("/").at(-1)} is damaged: ${error.message}.`);
+  }
+}
+
+async function* counted({ storage, signal, onRead }: Reading, path: string): AsyncGenerator<Buffer> {
+  for await (const chunk of storage.read(path, signal)) {
+    onRead(chunk.length);
+    yield chunk;
+  }
+}
+
+function place(entry: TarEntry, into: string, writer: TreeWriter): ByteSink | null {
+  const path = entry.path.startsWith("/") ? entry.path : within(into, entry.path);
+  if (entry.kind === "file") return writer.file(path, (entry.mode & 0o100) !== 0);
+  if (entry.kind === "folder") writer.folder(path);
+  return null;
+}
