@@ -1,4 +1,5 @@
 import type { Duplex, Readable, Writable } from "node:stream";
+import type { Workspace } from "./workspace.ts";
 
 /** Inside every sandbox: the one writable tree that holds data directories, and the folder of the servers' sockets. */
 export const BOX = "/pgrehearse/box";
@@ -45,6 +46,8 @@ export interface SandboxDescription {
 /** Where the restored copy lives. Callers assume no host paths: files go in and out by `put` and `take`. */
 export interface Sandbox extends Jail {
   readonly description: SandboxDescription;
+  /** The engine's memory, which is not this machine's when it runs in a virtual one. */
+  readonly memoryBytes: number | null;
   /** Moves a file or folder to `BOX/name`, owned by the sandbox's user. */
   put(hostPath: string, name: string): Promise<void>;
   /** Moves `BOX/name` out to a path that does not exist yet. */
@@ -55,4 +58,15 @@ export interface Sandbox extends Jail {
   psqlCommand(port: number, user: string, database: string): string[];
   /** A second jail that shares nothing with this one but `SOCKETS`. */
   companion(options: CompanionOptions): Promise<Jail>;
+}
+
+export interface SandboxRequest {
+  type: "auto" | "container" | "namespace";
+  major: number;
+  workspace: Workspace;
+  image?: string;
+  binDir?: string;
+  transfer: "auto" | "mount" | "copy";
+  /** Folders of the sandbox's user that are writable inside at the same path: a real restore's tablespaces. */
+  outside: string[];
 }

@@ -1,0 +1,100 @@
+import { lstatSync, readlinkSync } from "node:fs";
+import { PassThrough } from "node:stream";
+import { execa } from "execa";
+import { sandboxUnavailable } from "./capture.ts";
+import type { ExecOptions, Jail, SandboxProcess } from "./sandbox.ts";
+import { runnerIsRoot, SANDBOX_USER } from "./user.ts";
+
+/** Programs and libraries only. The rest of /usr (local, src) and of /etc may hold anything. */
+const SYSTEM = [
+  ...["bin", "sbin", "lib", "lib64", "libexec", "share"].map((name) => `/usr/${name}`),
+  ...["alternatives", "ld.so.cache", "locale.alias"].map((name) => `/etc/${name}`),
+];
+
+export interface Layout {
+  bwrap: string;
+  /** Root starts bubblewrap itself and gives up its rights inside; otherwise no process is root even for a moment. */
+  privileged: boolean;
+  PATH: string;
+  mounts: { from: string; to: string; writable?: boolean }[];
+}
+
+function argumentsFor({ privileged, mounts }: Layout): string[] {
+  const roots = ["/bin", "/sbin", "/lib", "/lib64"].flatMap((path) =>
+    lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()
+      ? ["--symlink", readlinkSync(path), path]
+      : ["--ro-bind-try", path, path],
+  );
+  const { uid, gid } = SANDBOX_USER;
+  return [
+    ...["--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"],
+    ...["--die-with-parent", "--hostname", "pgrehearse", "--proc", "/proc", "--dev", "/dev"],
+    ...["/tmp", "/dev/shm"].flatMap((path) => ["--perms", "1777", "--tmpfs", path]),
+    ...["/usr", "/etc", "/pgrehearse"].flatMap((path) => ["--dir", path]),
+    ...SYSTEM.flatMap((path) => ["--ro-bind-try", path, path]),
+    ...roots,
+    ...mounts.flatMap(({ from, to, writable }) => [writable ? "--bind" : "--ro-bind", from, to]),
+    ...["--remount-ro", "/", "--chdir", "/", "--cap-drop", "ALL"],
+    ...(privileged
+      ? [
+          "--cap-add",
+          "CAP_SETUID",
+          "--cap-add",
+          "CAP_SETGID",
+          "setpriv",
+          `--reuid=${uid}`,
+          `--regid=${gid}`,
+          "--clear-groups",
+          "--inh-caps=-all",
+        ]
+      : ["--unshare-user"]),
+  ];
+}
+
+/** Each program gets namespaces of its own, all laid out alike. */
+export class Bubblewrap implements Jail {
+  private readonly running = new Map<number, Promise<number>>();
+  private readonly arguments: string[];
+  private closed = false;
+
+  constructor(readonly layout: Layout) {
+    this.arguments = argumentsFor(layout);
+  }
+
+  async exec(argv: readonly string[], { env, cwd = "/tmp" }: ExecOptions = {}): Promise<SandboxProcess> {
+    if (this.closed) throw sandboxUnavailable("The sandbox has been closed.");
+    const child = execa(this.layout.bwrap, [...this.arguments, "env", "-C", cwd, ...argv], {
+      env: { PATH: this.layout.PATH, HOME: "/tmp", ...env },
+      extendEnv: false,
+      cwd: "/",
+      // A session of its own keeps it from the terminal, and the terminal's Ctrl-C from it.
+      detached: true,
+      buffer: false,
+      reject: false,
+      ...(runnerIsRoot && !this.layout.privileged && SANDBOX_USER),
+    });
+    const { pid } = child;
+    const exited = child.then(({ exitCode }) => exitCode ?? 137);
+    if (pid !== undefined) {
+      this.running.set(pid, exited);
+      void exited.then(() => this.running.delete(pid));
+    }
+    // execa discards output that nobody is reading yet.
+    const [stdout, stderr] = [child.stdout.pipe(new PassThrough()), child.stderr.pipe(new PassThrough())];
+    child.stdout.on("close", () => stdout.end());
+    child.stderr.on("close", () => stderr.end());
+    return { stdin: child.stdin, stdout, stderr, exited };
+  }
+
+  async close(): Promise<void> {
+    this.closed = true;
+    for (const pid of this.running.keys()) {
+      try {
+        process.kill(-pid, "SIGKILL");
+      } catch {
+        // It had just ended by itself.
+      }
+    }
+    await Promise.all(this.running.values());
+  }
+}

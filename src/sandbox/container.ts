@@ -1,0 +1,107 @@
+import { readFile } from "node:fs/promises";
+import { usualBinDirs, versionIn } from "./binaries.ts";
+import { capture, sandboxUnavailable } from "./capture.ts";
+import { Container, connectEngine, type Mount } from "./engine.ts";
+import { transferThroughEngine } from "./engine-transfer.ts";
+import { BOX, type CompanionOptions, type Jail, type Sandbox, type SandboxRequest, SOCKETS } from "./sandbox.ts";
+import { shareFolders } from "./shared-folders.ts";
+
+const BOOT_ID = "/proc/sys/kernel/random/boot_id";
+
+type SocketFolder = Pick<Mount, "Type" | "Source">;
+
+interface Started extends Pick<Sandbox, "put" | "take" | "connect"> {
+  container: Container;
+  transfer: "mount" | "copy";
+  socketFolder: SocketFolder;
+}
+
+/** Any PostgreSQL image, run by testcontainers with its entrypoint bypassed. */
+export async function openContainer(request: SandboxRequest): Promise<Sandbox> {
+  const image = request.image ?? `postgres:${request.major}`;
+  const engine = await connectEngine();
+  const started = (await startMounted(image, request)) ?? (await startCopying(image, request));
+  const { container, transfer, socketFolder, ...files } = started;
+  const { stdout, stderr } = await capture(container, ["postgres", "--version"]);
+  const postgresVersion = versionIn(stdout.toString());
+  if (!postgresVersion) {
+    await container.close();
+    throw sandboxUnavailable(
+      `The image ${image} has no PostgreSQL server: ${stderr}`,
+      "Set sandbox.image to a PostgreSQL image.",
+    );
+  }
+  const { Id, Image } = container.inspection;
+  return {
+    description: { type: "container", image, imageId: Image, postgresVersion, transfer },
+    memoryBytes: engine.info.containerRuntime.memory,
+    exec: (argv, options) => container.exec(argv, options),
+    close: () => container.close(),
+    ...files,
+    psqlCommand: (port, user, database) => [
+      "docker",
+      "exec",
+      "-it",
+      Id.slice(0, 12),
+      "psql",
+      "-h",
+      SOCKETS,
+      "-p",
+      String(port),
+      "-U",
+      user,
+      "-d",
+      database,
+    ],
+    companion: (options) => openCompanionContainer(options.image ?? image, options.files, socketFolder),
+  };
+}
+
+/** Undefined where a bind mount will not do: sockets need the same kernel, and PostgreSQL must own its files. */
+async function startMounted(image: string, request: SandboxRequest): Promise<Started | undefined> {
+  if (request.transfer === "copy" || (request.transfer === "auto" && process.platform !== "linux")) return undefined;
+  const { box, sockets, ...files } = await shareFolders(request.workspace);
+  const binds: [string, string][] = [
+    [box, BOX],
+    [sockets, SOCKETS],
+    ...request.outside.map((path): [string, string] => [path, path]),
+  ];
+  const mounts = binds.map(([Source, Target]): Mount => ({ Type: "bind", Source, Target }));
+  const container = await Container.start(image, mounts, usualBinDirs(request.major)).catch((error: unknown) => {
+    // An engine on another machine cannot find our folders.
+    if (request.transfer === "auto" && /mount/i.test(String(error))) return undefined;
+    throw error;
+  });
+  if (!container) return undefined;
+  if (request.transfer === "auto") {
+    const { stdout } = await capture(container, ["sh", "-c", `test -O ${BOX} && test -w ${BOX} && cat ${BOOT_ID}`]);
+    if (stdout.toString() !== (await readFile(BOOT_ID, "utf8"))) return container.close().then(() => undefined);
+  }
+  return { container, transfer: "mount", socketFolder: { Type: "bind", Source: sockets }, ...files };
+}
+
+async function startCopying(image: string, request: SandboxRequest): Promise<Started> {
+  if (request.outside.length > 0) {
+    const hint = "Restore on Linux with a local engine or the namespace sandbox, or leave the tablespaces unmapped.";
+    throw sandboxUnavailable("This engine cannot mount the folders to which tablespaces are mapped.", hint);
+  }
+  const mounts = [BOX, SOCKETS].map((Target): Mount => ({ Type: "volume", Source: "", Target }));
+  const container = await Container.start(image, mounts, usualBinDirs(request.major));
+  const Source = container.inspection.Mounts.find(({ Destination }) => Destination === SOCKETS)?.Name ?? "";
+  try {
+    const files = await transferThroughEngine(container, request.workspace);
+    return { container, transfer: "copy", socketFolder: { Type: "volume", Source }, ...files };
+  } catch (error) {
+    await container.close();
+    throw error;
+  }
+}
+
+export function openCompanionContainer(
+  image: string,
+  files: CompanionOptions["files"],
+  sockets: SocketFolder,
+): Promise<Jail> {
+  const shown = files.map(({ from, to }): Mount => ({ Type: "bind", Source: from, Target: to, ReadOnly: true }));
+  return Container.start(image, [{ ...sockets, Target: SOCKETS }, ...shown]);
+}

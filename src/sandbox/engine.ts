@@ -1,0 +1,142 @@
+import { PassThrough } from "node:stream";
+import { finished } from "node:stream/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type ContainerRuntimeClient, GenericContainer, getContainerRuntimeClient, Wait } from "testcontainers";
+import { messageOf } from "../core/errors.ts";
+import { sandboxUnavailable } from "./capture.ts";
+import type { ExecOptions, Jail, SandboxProcess } from "./sandbox.ts";
+import { SANDBOX_USER } from "./user.ts";
+
+const LABEL = "org.pgrehearse.sandbox";
+
+type Handle = ReturnType<ContainerRuntimeClient["container"]["getById"]>;
+type Inspection = Awaited<ReturnType<ContainerRuntimeClient["container"]["inspect"]>>;
+
+/** A volume with no `Source` is anonymous, and goes when its container does. */
+export interface Mount {
+  Type: "bind" | "volume";
+  Source: string;
+  Target: string;
+  ReadOnly?: boolean;
+}
+
+export async function connectEngine(): Promise<ContainerRuntimeClient> {
+  // No port is ever published, and without this testcontainers insists on finding a bridge network.
+  process.env.TESTCONTAINERS_HOST_OVERRIDE ??= "localhost";
+  try {
+    return await getContainerRuntimeClient();
+  } catch {
+    throw sandboxUnavailable(
+      "No container engine answers.",
+      "Start Docker, or set DOCKER_HOST to an engine that you may use.",
+    );
+  }
+}
+
+/** Its first process only waits on a pipe that the runner holds, so the container cannot outlive the runner. */
+class TetheredContainer extends GenericContainer {
+  tether: NodeJS.ReadWriteStream | undefined;
+  handle: Handle | undefined;
+
+  constructor(
+    private readonly engine: ContainerRuntimeClient,
+    image: string,
+    mounts: Mount[],
+  ) {
+    super(image);
+    // `; :` keeps the shell alive as process 1, where it reaps orphans.
+    this.withEntrypoint(["sh", "-c", "cat >/dev/null; :"])
+      .withUser(`${SANDBOX_USER.uid}:${SANDBOX_USER.gid}`)
+      .withNetworkMode("none")
+      .withDroppedCapabilities("ALL")
+      .withSecurityOpt("no-new-privileges")
+      .withTmpFs({ "/tmp": "exec,mode=1777" })
+      .withSharedMemorySize(2 ** 33)
+      .withLabels({ [LABEL]: "true" })
+      .withAutoCleanup(false)
+      .withWaitStrategy(Wait.forAll([]));
+    Object.assign(this.createOpts, {
+      OpenStdin: true,
+      StdinOnce: true,
+      AttachStdin: true,
+      Healthcheck: { Test: ["NONE"] },
+    });
+    Object.assign(this.hostConfig, { AutoRemove: true, ReadonlyRootfs: true, Mounts: mounts });
+  }
+
+  protected override async containerCreated(id: string): Promise<void> {
+    this.handle = this.engine.container.getById(id);
+    this.tether = await this.handle.attach({ stream: true, stdin: true, stdout: true, hijack: true });
+    this.tether.on("error", () => {}).resume();
+  }
+}
+
+/** A running container with no network, no capabilities and a read-only root. */
+export class Container implements Jail {
+  private closing: Promise<void> | undefined;
+
+  private constructor(
+    readonly handle: Handle,
+    readonly inspection: Inspection,
+    private readonly PATH: string,
+  ) {}
+
+  /** `binDirs` go in front of the image's own PATH. */
+  static async start(image: string, mounts: Mount[], binDirs: string[] = []): Promise<Container> {
+    const engine = await connectEngine();
+    const builder = new TetheredContainer(engine, image, mounts);
+    try {
+      const handle = engine.container.getById((await builder.start()).getId());
+      const inspection = await handle.inspect();
+      const own = inspection.Config.Env?.find((entry) => entry.startsWith("PATH="))?.slice(5);
+      return new Container(handle, inspection, [...binDirs, own ?? "/usr/local/bin:/usr/bin:/bin"].join(":"));
+    } catch (error) {
+      if (builder.handle) await remove(builder.handle);
+      const hint = "Check that the image exists or can be pulled, and that it has sh.";
+      throw sandboxUnavailable(`No container can be started from ${image}: ${messageOf(error).trim()}`, hint);
+    }
+  }
+
+  async exec(argv: readonly string[], { env, cwd = "/tmp" }: ExecOptions = {}): Promise<SandboxProcess> {
+    const Env = Object.entries({ PATH: this.PATH, HOME: "/tmp", ...env }).map(([name, value]) => `${name}=${value}`);
+    try {
+      // The shell changes folder because the engine would try before it has become our user.
+      const Cmd = ["sh", "-c", 'cd "$0" && exec "$@"', cwd, ...argv];
+      const exec = await this.handle.exec({ Cmd, Env, AttachStdin: true, AttachStdout: true, AttachStderr: true });
+      const stream = await exec.start({ hijack: true, stdin: true });
+      const [stdin, stdout, stderr] = [new PassThrough(), new PassThrough(), new PassThrough()];
+      stdin.pipe(stream);
+      this.handle.modem.demuxStream(stream, stdout, stderr);
+      const wait = async (): Promise<number> => {
+        await finished(stream, { writable: false }).finally(() => [stdout.end(), stderr.end(), stream.destroy()]);
+        // The engine may close the output a moment before it records the status.
+        for (let state = await exec.inspect(); ; state = await exec.inspect()) {
+          if (!state.Running) return state.ExitCode ?? 137;
+          await sleep(5);
+        }
+      };
+      return { stdin, stdout, stderr, exited: wait().catch(() => 137) };
+    } catch (error) {
+      throw sandboxUnavailable(`The container has gone: ${messageOf(error).trim()}`);
+    }
+  }
+
+  close(): Promise<void> {
+    this.closing ??= remove(this.handle);
+    return this.closing;
+  }
+}
+
+/** The engine may be removing it already, so what counts is that it is gone. */
+async function remove(handle: Handle): Promise<void> {
+  await handle.remove({ force: true, v: true }).catch(() => handle.wait({ condition: "removed" }).catch(() => {}));
+}
+
+/** Containers of ours that are not running. A living run's container is stopped only for an instant after it is made. */
+export async function sweepContainers(): Promise<string[]> {
+  const { container } = await connectEngine();
+  const found = await container.dockerode.listContainers({ all: true, filters: { label: [LABEL] } });
+  const left = found.filter(({ State, Created }) => State !== "running" && Date.now() / 1000 - Created > 60);
+  await Promise.all(left.map(({ Id }) => remove(container.getById(Id))));
+  return left.map(({ Id }) => Id.slice(0, 12));
+}

@@ -1,0 +1,106 @@
+import { existsSync } from "node:fs";
+import { chmod, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import which from "which";
+import { DrillError } from "../core/errors.ts";
+import { findBinDir, installationOf, versionIn } from "./binaries.ts";
+import { Bubblewrap, type Layout } from "./bubblewrap.ts";
+import { capture, sandboxUnavailable } from "./capture.ts";
+import { BOX, type CompanionOptions, type Jail, type Sandbox, type SandboxRequest, SOCKETS } from "./sandbox.ts";
+import { shareFolders } from "./shared-folders.ts";
+import { runnerIsRoot, SANDBOX_USER } from "./user.ts";
+
+const USERNS_HINT =
+  "Allow unprivileged user namespaces (see docs/sandboxes.md), run as root, or use sandbox: { type: container }.";
+
+/** Bubblewrap around this machine's own PostgreSQL programs. */
+export async function openNamespace(request: SandboxRequest): Promise<Sandbox> {
+  const { major, workspace } = request;
+  const bwrap = await which("bwrap", { nothrow: true });
+  if (!bwrap) throw sandboxUnavailable("bubblewrap is not installed.", "Install it: apt-get install bubblewrap");
+  const binDir = request.binDir ?? (await findBinDir(major));
+  if (!binDir || !existsSync(join(binDir, "postgres"))) {
+    throw new DrillError(
+      "version-unsupported",
+      `The backup needs PostgreSQL ${major}, which is not installed ${binDir ? `in ${binDir}` : "on this machine"}.`,
+      `Install postgresql-${major}, set sandbox.binDir, or use sandbox: { type: container, image: "postgres:${major}" }.`,
+    );
+  }
+
+  const { box, sockets, ...transfer } = await shareFolders(workspace);
+  const common = [
+    ...installationOf(binDir).map((path) => ({ from: path, to: path })),
+    ...(await identityFiles(workspace.root)),
+    { from: sockets, to: SOCKETS, writable: true },
+  ];
+  const writable = [{ from: box, to: BOX }, ...request.outside.map((path) => ({ from: path, to: path }))];
+  const mounts = [...common, ...writable.map((mount) => ({ ...mount, writable: true }))];
+  const layout = { bwrap, PATH: `${binDir}:/usr/local/bin:/usr/bin:/bin`, mounts };
+  const { jail, printed } = await firstThatWorks(layout, ["postgres", "--version"]);
+
+  async function companion({ image, files }: CompanionOptions): Promise<Jail> {
+    if (image)
+      return (await import("./container.ts")).openCompanionContainer(image, files, { Type: "bind", Source: sockets });
+    const local = ["/usr/local/bin", "/usr/local/lib"].filter(existsSync).map((path) => ({ from: path, to: path }));
+    return (await firstThatWorks({ ...layout, mounts: [...common, ...local, ...files] }, ["true"])).jail;
+  }
+
+  return {
+    description: {
+      type: "namespace",
+      image: null,
+      imageId: null,
+      postgresVersion: versionIn(printed) ?? printed,
+      transfer: "mount",
+    },
+    memoryBytes: null,
+    exec: (argv, options) => jail.exec(argv, options),
+    close: () => jail.close(),
+    ...transfer,
+    psqlCommand: (port, user, database) => [
+      join(binDir, "psql"),
+      "-h",
+      sockets,
+      "-p",
+      String(port),
+      "-U",
+      user,
+      "-d",
+      database,
+    ],
+    companion,
+  };
+}
+
+/** Root has a second way, for hosts without user namespaces and for folders that the sandbox's user cannot reach. */
+async function firstThatWorks(
+  layout: Omit<Layout, "privileged">,
+  probe: string[],
+): Promise<{ jail: Jail; printed: string }> {
+  let complaint = "";
+  for (const privileged of runnerIsRoot ? [false, true] : [false]) {
+    const jail = new Bubblewrap({ ...layout, privileged });
+    const { exitCode, stdout, stderr } = await capture(jail, probe);
+    if (exitCode === 0) return { jail, printed: stdout.toString() };
+    complaint = stderr;
+  }
+  throw sandboxUnavailable(`bubblewrap cannot make a sandbox here: ${complaint}`, USERNS_HINT);
+}
+
+/** Programs expect their user and "localhost" to have names; the host's own lists stay hidden. */
+function identityFiles(folder: string): Promise<Layout["mounts"]> {
+  const { uid, gid } = SANDBOX_USER;
+  const files = {
+    passwd: `pgrehearse:x:${uid}:${gid}::/tmp:/bin/sh\n`,
+    group: `pgrehearse:x:${gid}:\n`,
+    hosts: "127.0.0.1 localhost pgrehearse\n",
+  };
+  return Promise.all(
+    Object.entries(files).map(async ([name, content]) => {
+      const from = join(folder, name);
+      await writeFile(from, content);
+      await chmod(from, 0o644);
+      return { from, to: `/etc/${name}` };
+    }),
+  );
+}

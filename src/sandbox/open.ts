@@ -1,0 +1,41 @@
+import { DrillError } from "../core/errors.ts";
+import { NEWEST_MAJOR, OLDEST_MAJOR } from "./binaries.ts";
+import type { Sandbox, SandboxRequest } from "./sandbox.ts";
+
+/** Loaded on demand: testcontainers alone takes a quarter of a second. */
+const OPENERS = {
+  namespace: async (request: SandboxRequest) => (await import("./namespace.ts")).openNamespace(request),
+  container: async (request: SandboxRequest) => (await import("./container.ts")).openContainer(request),
+};
+
+/** With `auto`, the first kind that works: the container if an image is named, otherwise the quicker namespace. */
+export async function openSandbox(request: SandboxRequest): Promise<Sandbox> {
+  const { major, type, image } = request;
+  if (major < OLDEST_MAJOR || major > NEWEST_MAJOR) {
+    const message = `The backup is from PostgreSQL ${major}; pgrehearse reads ${OLDEST_MAJOR} to ${NEWEST_MAJOR}.`;
+    throw new DrillError("version-unsupported", message, "Use a release of pgrehearse that knows this version.");
+  }
+  const automatic = image ? (["container", "namespace"] as const) : (["namespace", "container"] as const);
+  const refusals: DrillError[] = [];
+  for (const kind of type === "auto" ? automatic : [type]) {
+    try {
+      return await requireMajor(await OPENERS[kind](request), major);
+    } catch (error) {
+      if (!(error instanceof DrillError)) throw error;
+      refusals.push(error);
+    }
+  }
+  const all = (part: "message" | "hint"): string => refusals.map((refusal) => refusal[part]).join(" ");
+  throw new DrillError(refusals[0]?.code ?? "sandbox-unavailable", all("message"), all("hint"));
+}
+
+async function requireMajor(sandbox: Sandbox, major: number): Promise<Sandbox> {
+  const { postgresVersion, image } = sandbox.description;
+  if (Number.parseInt(postgresVersion, 10) === major) return sandbox;
+  await sandbox.close();
+  throw new DrillError(
+    "version-unsupported",
+    `The backup needs PostgreSQL ${major}, but ${image ?? "sandbox.binDir"} has ${postgresVersion}.`,
+    `Point sandbox.${image ? "image" : "binDir"} at PostgreSQL ${major}.`,
+  );
+}

@@ -1,0 +1,29 @@
+import { rename } from "node:fs/promises";
+import { join } from "node:path";
+import type { Sandbox } from "./sandbox.ts";
+import { connectSocket } from "./unix-socket.ts";
+import { handOver } from "./user.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** The host's side of `BOX` and `SOCKETS`, for a sandbox that has them mounted. */
+export interface SharedFolders extends Pick<Sandbox, "put" | "take" | "connect"> {
+  box: string;
+  sockets: string;
+}
+
+/** The runner touches only entries directly in the box, which the sandbox cannot redirect with a link. */
+export async function shareFolders(workspace: Workspace): Promise<SharedFolders> {
+  const box = workspace.folder("box");
+  const sockets = workspace.folder("sockets");
+  await Promise.all([handOver(box), handOver(sockets)]);
+  return {
+    box,
+    sockets,
+    async put(hostPath, name) {
+      await handOver(hostPath);
+      await rename(hostPath, join(box, name));
+    },
+    take: (name, hostPath) => rename(join(box, name), hostPath),
+    connect: (port) => connectSocket(sockets, `.s.PGSQL.${port}`),
+  };
+}

@@ -1,0 +1,99 @@
+import { once } from "node:events";
+import { mkdirSync } from "node:fs";
+import { chown, lstat, mkdtemp, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { createServer } from "node:net";
+import { hostname, tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { execa } from "execa";
+import { codeOf, DrillError, isDiskFull, messageOf } from "../core/errors.ts";
+import type { Scope } from "../core/scope.ts";
+import { connectSocket, shortPath } from "./unix-socket.ts";
+import { runnerIsRoot, SANDBOX_USER } from "./user.ts";
+
+const PREFIX = "pgrehearse-run-";
+/** Proves that a run made the folder, and on which host. */
+const MARKER = "made-by-pgrehearse";
+/** The kernel closes it when the runner dies, however that happens; unlike a pid, it cannot be reused. */
+const HEARTBEAT = "runner.sock";
+
+/** A run's owner-only scratch folder. */
+export interface Workspace {
+  readonly root: string;
+  /** A new, empty folder whose name starts with `purpose`. */
+  folder(purpose: string): string;
+}
+
+export function workspaceAt(root: string): Workspace {
+  let made = 0;
+  return {
+    root,
+    folder(purpose) {
+      const path = join(root, `${purpose}-${++made}`);
+      mkdirSync(path, { mode: 0o700 });
+      return path;
+    },
+  };
+}
+
+/** Removed when the scope closes, or by a later run if this one is killed. */
+export async function createWorkspace(scope: Scope, parent: string = tmpdir()): Promise<Workspace> {
+  const root = await mkdtemp(join(resolve(parent), PREFIX)).catch((error: unknown) => {
+    if (isDiskFull(error)) throw error;
+    const hint = "Point sandbox.workDir or TMPDIR at a folder that exists and that this user may write to.";
+    throw new DrillError(
+      "sandbox-unavailable",
+      `No scratch folder can be made in ${parent}: ${messageOf(error)}`,
+      hint,
+    );
+  });
+  scope.defer(() => removeWorkspace(root));
+  if (runnerIsRoot) await chown(root, SANDBOX_USER.uid, SANDBOX_USER.gid);
+  const { path, release } = await shortPath(root, HEARTBEAT);
+  scope.defer(release);
+  const heartbeat = createServer((socket) => socket.destroy()).unref();
+  await once(heartbeat.listen(path), "listening");
+  scope.defer(() => heartbeat.close());
+  await writeFile(join(root, MARKER), hostname());
+  return workspaceAt(root);
+}
+
+/** Much faster than fs.rm on a data directory's many files. */
+export async function removeTree(...paths: string[]): Promise<void> {
+  await execa("rm", ["-rf", "--", ...paths], { detached: true });
+}
+
+/** The marker goes last, so that a removal which is itself killed can be finished later. */
+async function removeWorkspace(root: string): Promise<void> {
+  const contents = await readdir(root).catch(() => []);
+  await removeTree(...contents.filter((name) => name !== MARKER).map((name) => join(root, name)));
+  await rm(root, { recursive: true, force: true });
+}
+
+/** Removes the workspaces of this user's dead runs, and returns their paths. */
+export async function sweepWorkspaces(parent: string = tmpdir()): Promise<string[]> {
+  const names = await readdir(parent).catch(() => []);
+  const removed: string[] = [];
+  for (const root of names.filter((name) => name.startsWith(PREFIX)).map((name) => resolve(parent, name))) {
+    if (!(await isAbandoned(root))) continue;
+    await removeWorkspace(root);
+    removed.push(root);
+  }
+  return removed;
+}
+
+async function isAbandoned(root: string): Promise<boolean> {
+  try {
+    const stats = await lstat(root);
+    if (!stats.isDirectory() || stats.uid !== SANDBOX_USER.uid) return false;
+    // On a shared disk, another host's socket refuses us even while its runner lives.
+    if ((await readFile(join(root, MARKER), "utf8")) !== hostname()) return false;
+  } catch {
+    return false;
+  }
+  try {
+    (await connectSocket(root, HEARTBEAT)).destroy();
+    return false;
+  } catch (error) {
+    return codeOf(error) === "ECONNREFUSED" || codeOf(error) === "ENOENT";
+  }
+}
