@@ -1,6 +1,6 @@
 import { mkdtemp, rename, rmdir } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { Duplex } from "node:stream";
+import { Duplex, Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { extract, pack } from "tar-fs";
 import type { Container } from "./engine.ts";
@@ -21,12 +21,9 @@ export async function transferThroughEngine(
     const from = basename(hostPath);
     const archive = pack(dirname(hostPath), {
       entries: [from],
-      dmode: 0,
-      fmode: 0,
-      umask: 0o077,
       map: (header) => ({ ...header, ...SANDBOX_USER, name: name + header.name.slice(from.length) }),
     });
-    await container.handle.putArchive(archive, { path: folder });
+    await container.handle.putArchive(Readable.from(archive, { objectMode: false }), { path: folder });
     await removeTree(hostPath);
   }
 

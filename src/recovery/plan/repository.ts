@@ -1,0 +1,80 @@
+import { open, readFile } from "node:fs/promises";
+import type { Micros } from "../../core/time.ts";
+import type { Backup, Catalogue } from "../../wal/catalogue.ts";
+import { type WalSupply, withWalFile } from "../../wal/fetch.ts";
+import { isWalFault, newestTime } from "../../wal/follow.ts";
+import { type Lineage, parseHistory } from "../../wal/history.ts";
+import { Geometry, historyName, sizesThatFit } from "../../wal/names.ts";
+import { LONG_HEADER, parseSegmentHeader } from "../../wal/page.ts";
+import { type Route, WalIndex } from "../../wal/route.ts";
+
+const USUAL_SEGMENT_BYTES = 2 ** 24;
+
+/** A catalogue, with what can be learnt by reading its WAL. */
+export class Repository {
+  /** Newest first. */
+  readonly backups: Backup[];
+  readonly index: WalIndex;
+  private readonly histories = new Map<number, Promise<string>>();
+  private readonly times = new Map<string, Promise<Micros | null>>();
+
+  private constructor(
+    readonly supply: WalSupply,
+    readonly catalogue: Catalogue,
+    readonly geometry: Geometry,
+  ) {
+    this.backups = catalogue.backups.toSorted(
+      (a, b) => (b.endedBy ?? b.startedBy) - (a.endedBy ?? a.startedBy) || Number(b.startLsn - a.startLsn),
+    );
+    this.index = new WalIndex(catalogue.wal, geometry);
+  }
+
+  static async open(supply: WalSupply, catalogue: Catalogue): Promise<Repository> {
+    const segmentBytes = catalogue.segmentBytes ?? (await findSegmentBytes(supply, catalogue));
+    return new Repository(supply, catalogue, new Geometry(segmentBytes));
+  }
+
+  /** The text of a timeline's history file, or null if the archive has none. */
+  async history(timeline: number): Promise<string | null> {
+    const name = historyName(timeline);
+    if (!this.catalogue.wal.has(name)) return null;
+    const text = this.histories.get(timeline) ?? withWalFile(this.supply, name, (path) => readFile(path, "latin1"));
+    this.histories.set(timeline, text);
+    return text;
+  }
+
+  async lineage(timeline: number): Promise<Lineage | null> {
+    const text = await this.history(timeline);
+    return text === null ? null : parseHistory(timeline, text);
+  }
+
+  /** The newest time that replay from a backup can reach without passing segment `last`. */
+  newestTime(route: Route, backup: Backup, last: number): Promise<Micros | null> {
+    const key = route.nameAt(last);
+    const first = route.spans.find((span) => span.last >= this.geometry.segmentAt(backup.startLsn))?.first ?? last;
+    const time = this.times.get(key) ?? newestTime(this.supply, route, { first, last }, backup.systemId);
+    this.times.set(key, time);
+    return time;
+  }
+}
+
+/** A backup's start and the name of its segment nearly always settle it; otherwise that segment's header does. */
+async function findSegmentBytes(supply: WalSupply, { backups, wal }: Catalogue): Promise<number> {
+  const newest = backups.toSorted((a, b) => b.startedBy - a.startedBy)[0];
+  const sizes = newest ? sizesThatFit(newest.startLsn, newest.startSegment) : [];
+  if (sizes.length === 1 && sizes[0]) return sizes[0];
+  const sample =
+    newest && wal.has(newest.startSegment) ? newest.startSegment : [...wal].find((name) => name.length === 24);
+  const fallback = sizes.length === 0 || sizes.includes(USUAL_SEGMENT_BYTES) ? USUAL_SEGMENT_BYTES : Math.min(...sizes);
+  if (!sample) return fallback;
+  try {
+    return await withWalFile(supply, sample, async (path) => {
+      const file = await open(path);
+      const { buffer } = await file.read(Buffer.alloc(LONG_HEADER)).finally(() => file.close());
+      return parseSegmentHeader(buffer)?.segmentBytes ?? fallback;
+    });
+  } catch (error) {
+    if (isWalFault(error)) return fallback;
+    throw error;
+  }
+}

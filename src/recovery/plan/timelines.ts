@@ -1,0 +1,124 @@
+import { UsageError } from "../../core/errors.ts";
+import type { Lsn } from "../../core/lsn.ts";
+import type { Micros } from "../../core/time.ts";
+import type { Backup } from "../../wal/catalogue.ts";
+import { isCommit, timeOf } from "../../wal/contents.ts";
+import { walCorrupt, walGap } from "../../wal/faults.ts";
+import { isWalFault, scan } from "../../wal/follow.ts";
+import { type Lineage, timelineAt } from "../../wal/history.ts";
+import { historyName } from "../../wal/names.ts";
+import type { WalRecord } from "../../wal/record.ts";
+import { Route } from "../../wal/route.ts";
+import type { Repository } from "./repository.ts";
+
+/** Whether the whole backup lies on this lineage, rather than on a branch that it left. */
+export function descendsFrom(lineage: Lineage, backup: Backup): boolean {
+  const lastByte = (backup.endLsn ?? backup.startLsn + 1n) - 1n;
+  return [backup.startLsn, lastByte].every((lsn) => timelineAt(lineage, lsn) === backup.timeline);
+}
+
+/** The backup's own timeline. Its history file is optional: nothing before the backup is replayed. */
+async function ownRoute(repository: Repository, backup: Backup): Promise<Route> {
+  const lineage = await repository.lineage(backup.timeline);
+  return new Route(
+    repository.index,
+    lineage ?? [{ timeline: backup.timeline, begins: backup.timeline === 1 ? 0n : backup.startLsn }],
+  );
+}
+
+/** Every route that replay from the backup could take, the highest timeline first and its own last. */
+export async function* routesFrom(repository: Repository, backup: Backup): AsyncGenerator<Route, void> {
+  for (const timeline of repository.index.timelines.filter((other) => other > backup.timeline)) {
+    const route = await childRoute(repository, backup, timeline);
+    if (route) yield route;
+  }
+  yield await ownRoute(repository, backup);
+}
+
+/** The highest timeline that descends from the backup, or the one that the drill names. */
+export async function routeFrom(repository: Repository, backup: Backup, pinned?: number): Promise<Route> {
+  if (pinned === undefined) return (await routesFrom(repository, backup).next()).value as Route;
+  const route =
+    pinned === backup.timeline ? await ownRoute(repository, backup) : await childRoute(repository, backup, pinned);
+  if (!route)
+    throw new UsageError(
+      `timeline: the archive has no WAL of a timeline ${pinned} that descends from the backup ${backup.label}`,
+    );
+  return route;
+}
+
+/** Null for a stray timeline. Where the archive leaves that in doubt, going on along the parent could pass falsely. */
+async function childRoute(repository: Repository, backup: Backup, timeline: number): Promise<Route | null> {
+  const { index, geometry } = repository;
+  const firstSegment = index.spansOf(timeline)[0]?.first;
+  const backupEnd = geometry.segmentAt((backup.endLsn ?? backup.startLsn + 1n) - 1n);
+  if (firstSegment !== undefined && firstSegment < backupEnd && !index.names.has(historyName(timeline))) return null;
+  const lineage = await repository.lineage(timeline);
+  if (!lineage) {
+    if (firstSegment === undefined) return null;
+    throw walGap(historyName(timeline), null, `is missing, although the archive holds WAL of timeline ${timeline}`);
+  }
+  const forkSegment = geometry.segmentAt(lineage.at(-1)?.begins ?? 0n);
+  const parent = new Route(index, lineage.slice(0, -1));
+  if (firstSegment !== undefined && firstSegment < forkSegment) {
+    throw walCorrupt(
+      historyName(timeline),
+      `it starts the timeline after its first segment, ${geometry.name(timeline, firstSegment)}`,
+    );
+  }
+  if (!descendsFrom(lineage, backup)) return null;
+  if (firstSegment !== undefined) return new Route(index, lineage);
+  // Promoted, but nothing archived since. If the parent went on, only a person knows which of the two is production.
+  if (parent.last <= forkSegment) return null;
+  const because = `is missing: timeline ${timeline} left timeline ${parent.timeline} there (set timeline: ${parent.timeline} if it was only a test)`;
+  throw walGap(geometry.name(timeline, forkSegment), null, because);
+}
+
+/**
+ * The route that was production at that time. After a recovery to an earlier point, the abandoned timeline holds
+ * what happened between that point and the promotion.
+ */
+export async function routeAtTime(
+  repository: Repository,
+  backup: Backup,
+  highest: Route,
+  time: Micros,
+): Promise<Route> {
+  let route = highest;
+  for (let length = highest.lineage.length; length > 1; length--) {
+    const fork = highest.lineage[length - 1];
+    if (!fork || fork.timeline <= backup.timeline) break;
+    const promotedAt = await firstTime(
+      repository,
+      new Route(repository.index, highest.lineage.slice(0, length)),
+      fork.begins,
+      () => true,
+    );
+    if (promotedAt === null || promotedAt <= time) break;
+    const parent = new Route(repository.index, highest.lineage.slice(0, length - 1));
+    const nextCommitAt = await firstTime(repository, parent, fork.begins, isCommit);
+    if (nextCommitAt !== null && nextCommitAt <= time) route = parent;
+    else if (parent.last > repository.geometry.segmentAt(fork.begins) && nextCommitAt === null) route = parent;
+  }
+  return route;
+}
+
+/** The time of the first such record from a position on; null if the WAL ends or breaks before there is one. */
+export async function firstTime(
+  { supply, geometry }: Repository,
+  route: Route,
+  from: Lsn,
+  counts: (record: WalRecord) => boolean,
+): Promise<Micros | null> {
+  let time: Micros | null = null;
+  const visit = (record: WalRecord): boolean => {
+    if (counts(record) && record.start >= from) time = timeOf(record);
+    return time !== null;
+  };
+  try {
+    await scan(supply, route, { from: geometry.startOf(geometry.segmentAt(from)), visit }, { readAhead: false });
+  } catch (error) {
+    if (!isWalFault(error)) throw error;
+  }
+  return time;
+}

@@ -1,0 +1,50 @@
+import type { Micros } from "../../core/time.ts";
+import type { Backup } from "../../wal/catalogue.ts";
+import type { Route } from "../../wal/route.ts";
+import type { Repository } from "./repository.ts";
+import { routeFrom } from "./timelines.ts";
+
+/** How far the listed WAL carries one backup. */
+export interface Reach {
+  backup: Backup;
+  route: Route;
+  /** The first absent segment; a hole if the route has later ones. */
+  firstAbsent: number;
+  /** The times that can be recovered; null if the archive holds nothing after the backup. */
+  window: { from: Micros; to: Micros } | null;
+}
+
+export interface Window {
+  from: Micros;
+  to: Micros;
+  timeline: number;
+  /** Oldest first. */
+  backups: string[];
+}
+
+/** Judged from the listing and each stretch's last records; damage inside a segment shows only in a drill. */
+export async function reachOf(repository: Repository, backup: Backup, pinned?: number): Promise<Reach> {
+  const route = await routeFrom(repository, backup, pinned);
+  // The backup may carry its own WAL, so the archive is needed only after the segment in which it ends.
+  const end = repository.geometry.segmentAt((backup.endLsn ?? backup.startLsn + 1n) - 1n);
+  const firstAbsent = route.firstAbsent(end + 1);
+  const from = backup.endedBy ?? backup.startedBy;
+  const to = await repository.newestTime(route, backup, firstAbsent - 1);
+  return { backup, route, firstAbsent, window: to !== null && to >= from ? { from, to } : null };
+}
+
+/** Overlapping windows of one timeline become one. Oldest first. */
+export function mergeWindows(reaches: readonly Reach[]): Window[] {
+  const all = reaches.flatMap(({ backup, route, window }) =>
+    window ? [{ ...window, timeline: route.timeline, backups: [backup.label] }] : [],
+  );
+  const merged: Window[] = [];
+  for (const window of all.sort((a, b) => a.from - b.from)) {
+    const previous = merged.findLast(({ timeline }) => timeline === window.timeline);
+    if (previous && window.from <= previous.to) {
+      previous.to = Math.max(previous.to, window.to);
+      previous.backups.push(...window.backups);
+    } else merged.push(window);
+  }
+  return merged;
+}

@@ -1,0 +1,40 @@
+import { DrillError } from "../core/errors.ts";
+import { formatTime, type Micros } from "../core/time.ts";
+
+function reach(lastTime: Micros | null): string {
+  return lastTime === null ? "" : ` The last recoverable time is ${formatTime(lastTime)}.`;
+}
+
+export function walGap(
+  name: string,
+  lastTime: Micros | null = null,
+  because = "is missing from the archive",
+): DrillError {
+  return new DrillError(
+    "wal-gap",
+    `The WAL file ${name} ${because}.${reach(lastTime)}`,
+    "Put it back from another copy, or take a new base backup now: nothing after the hole can be recovered from this one.",
+  );
+}
+
+export function walCorrupt(name: string, cause: string, lastTime: Micros | null = null): DrillError {
+  return new DrillError(
+    "wal-corrupt",
+    `The WAL file ${name} is damaged: ${cause}.${reach(lastTime)}`,
+    "Replace it from another copy, or take a new base backup now. A segment that was copied unfinished must be named NAME.partial.",
+  );
+}
+
+/** Adds what is still recoverable to a fault that a source raised without knowing it. */
+export function withReach(error: unknown, lastTime: Micros | null): unknown {
+  if (!(error instanceof DrillError) || error.code !== "wal-corrupt") return error;
+  return new DrillError(error.code, error.message + reach(lastTime), error.hint);
+}
+
+export function targetNotReached(what: string, lastTime: Micros | null): DrillError {
+  return new DrillError(
+    "target-not-reached",
+    `The archive ends before ${what}.${reach(lastTime)}`,
+    "Choose an earlier target or latest. If the database was running then, check that archiving works and that archive_timeout is set.",
+  );
+}

@@ -1,0 +1,84 @@
+import { DrillError } from "../core/errors.ts";
+import type { Micros } from "../core/time.ts";
+import { walGap, withReach } from "./faults.ts";
+import { type FetchedSegment, fetchInOrder, type WalSupply } from "./fetch.ts";
+import { type Outcome, type Reading, WalReader } from "./reader.ts";
+import type { Route } from "./route.ts";
+
+export interface FollowOptions {
+  /** The last segment to read; the route's last unless given. */
+  last?: number;
+  readAhead?: boolean;
+}
+
+/** Fetches and reads segment after segment, yielding each. It ends only where the WAL provably does: a hole throws. */
+export async function* follow(
+  supply: WalSupply,
+  reader: WalReader,
+  { last = reader.route.last, readAhead = true }: FollowOptions = {},
+): AsyncGenerator<{ segment: FetchedSegment; outcome: Outcome }, void> {
+  const { route } = reader;
+  const end = Math.min(last, route.last);
+  let next = route.geometry.segmentAt(reader.reading.from);
+  const fetched = fetchInOrder(supply, route.files(next, end), readAhead);
+  const pull = (): Promise<IteratorResult<FetchedSegment, void>> =>
+    fetched.next().catch((error: unknown) => Promise.reject(withReach(error, reader.lastTime)));
+  try {
+    for (let item = await pull(); !item.done; item = await pull()) {
+      const segment = item.value;
+      const outcome = await reader.read(segment);
+      yield { segment, outcome };
+      if (outcome === "stopped") return;
+      if (outcome === "ended") {
+        if (segment.number < end && !route.bundled.has(route.nameAt(end))) throw walGap(segment.name, reader.lastTime);
+        return;
+      }
+      next = segment.number + 1;
+    }
+  } finally {
+    await fetched.return();
+  }
+  if (next <= end) throw walGap(route.nameAt(next), reader.lastTime);
+}
+
+/** Visits the records of a stretch of WAL. Returns true if the visitor stopped it. */
+export async function scan(
+  supply: WalSupply,
+  route: Route,
+  reading: Reading,
+  options?: FollowOptions,
+): Promise<boolean> {
+  for await (const { outcome } of follow(supply, new WalReader(route, reading), options)) {
+    if (outcome === "stopped") return true;
+  }
+  return false;
+}
+
+export function isWalFault(error: unknown): error is DrillError {
+  return error instanceof DrillError && (error.code === "wal-corrupt" || error.code === "wal-gap");
+}
+
+/** The newest time on record from segment `first` to `last`, found by reading backwards. Damage hides what follows it. */
+export async function newestTime(
+  supply: WalSupply,
+  route: Route,
+  { first, last }: { first: number; last: number },
+  systemId: bigint | null,
+): Promise<Micros | null> {
+  for (const span of route.spans.toReversed()) {
+    const floor = Math.max(first, span.first);
+    // Doubling keeps a long run of segments without any time from costing a round trip each.
+    for (let to = Math.min(last, span.last), length = 1; to >= floor; length *= 2) {
+      const from = Math.max(floor, to - length + 1);
+      const reader = new WalReader(route, { from: route.geometry.startOf(from), visit: () => false, systemId });
+      try {
+        for await (const _ of follow(supply, reader, { last: to }));
+      } catch (error) {
+        if (!isWalFault(error)) throw error;
+      }
+      if (reader.lastTime !== null) return reader.lastTime;
+      to = from - 1;
+    }
+  }
+  return null;
+}
