@@ -6,17 +6,22 @@ import { loadDrill } from "../spec/load.ts";
 
 const DRILL_FILE = /^[^.].*\.(ya?ml|json)$/i;
 
-/** Loads files, and the drill files directly inside folders, each once. It reports the faults of all of them together. */
-export async function loadDrills(paths: readonly string[], env?: NodeJS.ProcessEnv): Promise<Drill[]> {
+/** The given files, and the drill files directly inside the given folders, each once. */
+export async function findDrillFiles(paths: readonly string[]): Promise<string[]> {
   const files = new Map<string, string>();
   for (const file of (await Promise.all(paths.map(filesAt))).flat()) {
     files.set(await realpath(file).catch(() => file), file);
   }
+  return [...files.values()];
+}
+
+/** Reports the faults of all the files together. */
+export async function loadDrills(paths: readonly string[]): Promise<Drill[]> {
   const drills: Drill[] = [];
   const faults: string[] = [];
-  for (const file of files.values()) {
+  for (const file of await findDrillFiles(paths)) {
     try {
-      drills.push(await loadDrill(file, env));
+      drills.push(await loadDrill(file));
     } catch (error) {
       if (!(error instanceof UsageError)) throw error;
       faults.push(error.message);

@@ -1,12 +1,10 @@
-import { redact } from "../core/secrets.ts";
 import { type Job, type Recorded, type RecordOptions, recordRun } from "../publish/record.ts";
-import { escapeTerminal } from "../report/escape.ts";
 import { exitStatus } from "../result/verdict.ts";
 import type { Drill } from "../spec/drill.ts";
 import { interruption } from "./interruption.ts";
-import { printAbove } from "./live-lines.ts";
 import { printReports } from "./print.ts";
 import { showProgress } from "./progress.ts";
+import { tell } from "./tell.ts";
 
 /** The whole of a command that makes reports: progress, evidence, the printed result and the exit status. */
 export async function perform(drill: Drill, flags: { out?: string; json?: boolean }, job: Job): Promise<Recorded[]> {
@@ -17,9 +15,11 @@ export async function perform(drill: Drill, flags: { out?: string; json?: boolea
 }
 
 /** `label` tells the lines of concurrent runs apart. */
+export type Showing = Pick<RecordOptions, "out" | "place" | "ready" | "show"> & { label?: string };
+
 export async function recordWithProgress(
   drill: Drill,
-  { label, show, ...where }: Pick<RecordOptions, "out" | "place" | "show"> & { label?: string },
+  { label, show, ...where }: Showing,
   job: Job,
 ): Promise<Recorded[]> {
   let stopProgress = (): void => {};
@@ -43,9 +43,4 @@ export function statusOf(recorded: readonly Recorded[]): number {
     recorded.map(({ report }) => report.verdict),
     interruption,
   );
-}
-
-/** One safe line on standard error. */
-export function tell(text: string): void {
-  printAbove(escapeTerminal(redact(text)));
 }

@@ -3,8 +3,9 @@ import { join } from "node:path";
 import type { Drill } from "../spec/drill.ts";
 import { readSigningKey } from "./evidence/keys.ts";
 import { folderName } from "./files.ts";
+import { sealIndex } from "./index-file.ts";
 import { claimOutFolder } from "./out-folder.ts";
-import { type Place, type Recorded, sealIndex } from "./record.ts";
+import type { Place, Recorded } from "./record.ts";
 
 /** One --out folder that several drills share. */
 export interface Batch {

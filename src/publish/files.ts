@@ -12,6 +12,7 @@ export const FILES = {
   log: "log.jsonl",
   postgresLog: "postgres.log",
   index: "index.json",
+  dashboard: "history.html",
   unfinished: "UNFINISHED",
   withheld: "WITHHELD",
   manifest: "SHA256SUMS",

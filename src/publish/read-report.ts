@@ -6,7 +6,7 @@ import { codeOf, messageOf, UsageError } from "../core/errors.ts";
 import { type Report, reportSchema, SCHEMA_VERSION } from "../result/report.ts";
 import { FILES } from "./files.ts";
 
-const MAX_BYTES = 32 * 1024 * 1024;
+export const MAX_REPORT_BYTES = 32 * 1024 * 1024;
 
 /** Reads a stored report, given its folder or its report.json. Any fault is a UsageError. */
 export async function readReport(path: string): Promise<Report> {
@@ -24,7 +24,7 @@ export async function readReportText(stream: Readable): Promise<string> {
   let bytes = 0;
   for await (const chunk of stream) {
     bytes += chunk.length;
-    if (bytes > MAX_BYTES) throw new Error("it is larger than the limit of 32 MiB");
+    if (bytes > MAX_REPORT_BYTES) throw new Error("it is larger than the limit of 32 MiB");
     chunks.push(chunk);
   }
   return new TextDecoder().decode(Buffer.concat(chunks));

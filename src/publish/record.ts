@@ -1,18 +1,19 @@
 import type { KeyObject } from "node:crypto";
-import { join, relative } from "node:path";
+import { join } from "node:path";
 import { messageOf, UsageError } from "../core/errors.ts";
 import type { Report } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
 import { newRunId, startRun } from "../result/start-run.ts";
 import type { Drill } from "../spec/drill.ts";
+import { deliver, type Parcel } from "./deliver/deliver.ts";
 import { startEventLog } from "./event-log.ts";
 import { readSigningKey } from "./evidence/keys.ts";
 import { seal } from "./evidence/manifest.ts";
-import type { Sealed } from "./evidence/share.ts";
 import { spreadJobFiles, writeReportFiles } from "./evidence/write.ts";
 import { defaultHistoryDir, folderName, isShareable } from "./files.ts";
-import { keepInHistory } from "./history/keep.ts";
-import { indexEntry, writeIndex } from "./index-file.ts";
+import { entryName, keepInHistory } from "./history/keep.ts";
+import { applyRetention } from "./history/retention.ts";
+import { sealIndex } from "./index-file.ts";
 import { claimDraftFolder, claimOutFolder } from "./out-folder.ts";
 
 /**
@@ -36,6 +37,8 @@ export interface RecordOptions {
   /** Instead of `out`, when several drills share one folder. */
   place?: Place;
   signal: AbortSignal;
+  /** Awaited once the folder is claimed, before the run's clock starts. */
+  ready?(): Promise<void>;
   /** Called before the job starts, to listen to its events. */
   watch?(run: Run): void;
   /** Called once the reports are on disk, before anything is sent elsewhere. */
@@ -54,6 +57,7 @@ export interface Recorded {
 export async function recordRun(drill: Drill, options: RecordOptions, job: Job): Promise<Recorded[]> {
   const id = newRunId();
   const place = options.place ?? (await claimPlace(drill, id, options.out));
+  await options.ready?.();
   const run = startRun(id, place.outDir, options.signal);
   const endLog = startEventLog(run, drill);
   options.watch?.(run);
@@ -92,41 +96,43 @@ async function publishReports(
   const key = drill.signingKey
     ? await readSigningKey(drill.signingKey).catch((error) => warn("the evidence is not signed", error))
     : null;
-  const written = await writeEvidence(drill, reports, place, key);
+  const parcels = await writeEvidence(drill, reports, place, key);
 
   const drillDir = join(drill.history.dir ?? defaultHistoryDir(), folderName(drill.name));
-  const kept: (string | null)[] = [];
-  for (const [n, sealed] of written.entries()) {
-    const entry = reports.length > 1 ? `${sealed.report.runId}-${n + 1}` : sealed.report.runId;
-    kept.push(await keepInHistory(sealed, drillDir, entry).catch((error) => warn("the history lacks this run", error)));
-  }
+  const kept = await Promise.all(
+    parcels.map(({ sealed, entry }) =>
+      keepInHistory(sealed, drillDir, entry).catch((error) => warn("this run is not in the history", error)),
+    ),
+  );
+  // Without --out the history is the report's home, unless it could not take all of it.
   const isDraft = options.out === undefined && !options.place;
-  const moved = isDraft && written.every(({ digests }, n) => kept[n] && [...digests.keys()].every(isShareable));
-  const recorded = written.map(({ report, folder }, n) => ({ report, folder: (moved && kept[n]) || folder }));
+  const moved = isDraft && parcels.every(({ sealed }, n) => kept[n] && [...sealed.digests.keys()].every(isShareable));
+  if (moved) for (const parcel of parcels) parcel.folder = join(drillDir, parcel.entry);
+
+  const recorded = parcels.map(({ report, folder }) => ({ report, folder }));
   await options.show?.(recorded);
+  await deliver(drill, parcels, options.signal, warn);
   if (moved) await place.discard();
+  if (reports[0] && kept.every(Boolean)) {
+    await applyRetention(drillDir, drill, reports[0].runId).catch((error) => warn("old runs were not deleted", error));
+  }
   return recorded;
 }
 
-async function writeEvidence(
-  drill: Drill,
-  reports: Report[],
-  place: Place,
-  key: KeyObject | null,
-): Promise<(Sealed & Recorded)[]> {
+async function writeEvidence(drill: Drill, reports: Report[], place: Place, key: KeyObject | null): Promise<Parcel[]> {
   const folders = place.foldersFor(reports.length);
   const recorded = reports.map((report, n) => ({ report, folder: folders[n] ?? place.outDir }));
   await spreadJobFiles(place.outDir, folders);
   for (const { report, folder } of recorded) await writeReportFiles(folder, report, drill);
   await place.finish();
-  const sealed: (Sealed & Recorded)[] = [];
-  for (const one of recorded) sealed.push({ ...one, key, digests: await seal(one.folder, key) });
+  const parcels = await Promise.all(
+    recorded.map(async ({ report, folder }, n) => ({
+      report,
+      folder,
+      entry: entryName(report, n, reports.length),
+      sealed: { folder, key, digests: await seal(folder, key) },
+    })),
+  );
   if (!folders.includes(place.outDir)) await sealIndex(place.outDir, recorded, key);
-  return sealed;
-}
-
-/** Lists a folder's reports, and puts the whole under one manifest so that the loss of a report shows. */
-export async function sealIndex(root: string, recorded: Recorded[], key: KeyObject | null): Promise<void> {
-  await writeIndex(root, { reports: recorded.map(({ report, folder }) => indexEntry(report, relative(root, folder))) });
-  await seal(root, key);
+  return parcels;
 }

@@ -40,6 +40,7 @@ export const publishKeys = {
     .strictObject({
       textfileDir: path.optional().describe("The folder that node_exporter's textfile collector reads"),
       pushgateway: url.optional(),
+      expectEvery: duration.prefault("1d").describe("How often the drill should run, for the alert on silence"),
     })
     .prefault({}),
   notify: z.array(notificationSchema).max(20).default([]),

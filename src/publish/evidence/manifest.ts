@@ -1,8 +1,8 @@
 import { createHash, createPublicKey, type KeyObject, sign } from "node:crypto";
-import { createReadStream } from "node:fs";
+import { closeSync, openSync, readSync } from "node:fs";
 import { readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { pipeline } from "node:stream/promises";
+import { setImmediate as yieldToOthers } from "node:timers/promises";
 import { FILES } from "../files.ts";
 
 /** SHA-256 in hex, by path within a folder. */
@@ -24,13 +24,24 @@ export async function listContents(root: string, folder = ""): Promise<Content[]
   return found.flat();
 }
 
+const chunk = Buffer.allocUnsafe(256 * 1024);
+
+/** Synchronous reads, because a year's bundle is tens of thousands of small files and a stream for each is slow. */
 export async function digestFile(path: string): Promise<string> {
   const hash = createHash("sha256");
-  await pipeline(createReadStream(path), hash);
+  const file = openSync(path, "r");
+  try {
+    for (let bytes = readSync(file, chunk); bytes > 0; bytes = readSync(file, chunk)) {
+      hash.update(chunk.subarray(0, bytes));
+      await yieldToOthers();
+    }
+  } finally {
+    closeSync(file);
+  }
   return hash.digest("hex");
 }
 
-export async function digestFolder(folder: string): Promise<Digests> {
+async function digestFolder(folder: string): Promise<Digests> {
   const digests: Digests = new Map();
   for (const { path, regular } of await listContents(folder)) {
     if (regular) digests.set(path, await digestFile(join(folder, path)));

@@ -1,9 +1,15 @@
 import { mkdir, open, readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
+import type { Report } from "../../result/report.ts";
 import { copyShareable, type Sealed } from "../evidence/share.ts";
 
 /** Begins with a dot, so readers pass over it. */
 export const PARTIAL_PREFIX = ".partial-";
+
+/** The name of a report's folder in a history: the run, then its kind unless a drill, then its number if not alone. */
+export function entryName({ runId, kind }: Report, index: number, reports: number): string {
+  return `${runId}${kind === "drill" ? "" : `-${kind}`}${reports > 1 ? `-${index + 1}` : ""}`;
+}
 
 /** Adds a run to a drill's folder in a history. It appears whole or not at all, even if the power fails. */
 export async function keepInHistory(sealed: Sealed, drillDir: string, entry: string): Promise<string> {

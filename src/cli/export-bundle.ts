@@ -1,0 +1,53 @@
+import { UsageError } from "../core/errors.ts";
+import { count } from "../core/units.ts";
+import { readSigningKey } from "../publish/evidence/keys.ts";
+import { verifyEvidence } from "../publish/evidence/verify.ts";
+import { jsonText } from "../publish/files.ts";
+import { writeBundle } from "../publish/history/bundle.ts";
+import type { Loaded } from "../publish/history/load.ts";
+import { parsePeriod } from "../publish/history/period.ts";
+import { claimOutFolder } from "../publish/out-folder.ts";
+import { paragraph } from "../report/document.ts";
+import { blocksToTerminal } from "../report/terminal.ts";
+import { formatNumber } from "../report/words.ts";
+import { newRunId } from "../result/start-run.ts";
+import { interruption } from "./interruption.ts";
+import { screenOf } from "./screen.ts";
+import { describeVerification } from "./verification.ts";
+
+interface ExportFlags {
+  from?: string;
+  to?: string;
+  out?: string;
+  signingKey?: string;
+  json?: boolean;
+}
+
+/** Exports a period and verifies the result, so that a run altered while in the history shows before an auditor finds it. */
+export async function exportBundle(load: () => Promise<Loaded>, flags: ExportFlags): Promise<void> {
+  const period = parsePeriod(flags.from, flags.to);
+  const key = flags.signingKey === undefined ? null : await readSigningKey(flags.signingKey);
+  const { runs: all, unreadable } = await load();
+  const runs = all.filter(
+    ({ run }) => Date.parse(run.startedAt) >= period.from && Date.parse(run.startedAt) <= period.to,
+  );
+  if (runs.length === 0) throw new UsageError(`No run started in that period, among ${count(all.length, "report")}.`);
+
+  const out = await claimOutFolder(flags.out ?? `pgrehearse-evidence-${newRunId()}`);
+  await writeBundle(out, { runs, unreadable }, { period, key, signal: interruption }).catch(async (error) => {
+    await out.discard();
+    throw error;
+  });
+  const verification = await verifyEvidence(out.path, [], interruption);
+  const notPassed = runs.filter(({ run }) => run.verdict !== "passed").length;
+  const blocks = [
+    paragraph(
+      `Exported ${count(runs.length, "report")}, of which ${formatNumber(notPassed)} did not pass, to ${out.path}`,
+    ),
+    ...describeVerification(out.path, verification),
+  ];
+  const data = { bundle: out.path, reports: runs.length, notPassed, unreadable, verification };
+  process.stdout.write(flags.json ? jsonText(data) : blocksToTerminal(blocks, screenOf(process.stdout)));
+  // A report that cannot be read has no date, so it may belong to the period.
+  process.exitCode = verification.intact && unreadable.length === 0 ? 0 : 1;
+}

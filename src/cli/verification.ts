@@ -1,0 +1,60 @@
+import { count } from "../core/units.ts";
+import { readPublicKey } from "../publish/evidence/keys.ts";
+import { type Verification, verifyEvidence } from "../publish/evidence/verify.ts";
+import { jsonText } from "../publish/files.ts";
+import { type Block, list, paragraph } from "../report/document.ts";
+import { blocksToTerminal } from "../report/terminal.ts";
+import { interruption } from "./interruption.ts";
+import { screenOf } from "./screen.ts";
+
+const MAX_LISTED = 50;
+
+export async function verifyAndPrint(dir: string, flags: { key?: string[]; json?: boolean }): Promise<void> {
+  const keys = await Promise.all((flags.key ?? []).map(readPublicKey));
+  const result = await verifyEvidence(dir, keys, interruption);
+  const screen = screenOf(process.stdout);
+  process.stdout.write(flags.json ? jsonText(result) : blocksToTerminal(describeVerification(dir, result), screen));
+  process.exitCode = result.intact ? 0 : 1;
+}
+
+export function describeVerification(dir: string, result: Verification): Block[] {
+  const { files, problems, withheld } = result;
+  if (!result.intact) {
+    return [
+      paragraph(`Not verified: ${dir} has ${count(problems.length, "problem")}.`, "bad"),
+      ...shortList(problems.map(({ path, problem }) => `${path}: ${problem}`)),
+    ];
+  }
+  return [
+    paragraph(`Intact: the ${count(files, "file")} in ${dir} match the manifest.`, "good"),
+    ...describeSignatures(result),
+    ...(withheld.length > 0 ? [paragraph("Left out of this copy as row data, and so not checked:")] : []),
+    ...shortList(withheld),
+  ];
+}
+
+function describeSignatures({ manifests, unsigned, signers, trusted }: Verification): Block[] {
+  const signedBy = `Signed with the Ed25519 key ${signers.join(" and ")}`;
+  if (trusted) return [paragraph(`${signedBy}, which you supplied.`)];
+  const notes: string[] = [];
+  if (unsigned > 0) {
+    const which =
+      unsigned === manifests ? "It is" : `Of its ${manifests} manifests, ${unsigned} ${unsigned === 1 ? "is" : "are"}`;
+    notes.push(
+      `${which} unsigned. That rules out accidental damage only: it does not prove who made the evidence or when, ` +
+        "and anyone who could edit the files could have rewritten the manifest too.",
+    );
+  }
+  if (signers.length > 0) {
+    notes.push(
+      `${signedBy}, read from the folder itself. That does not prove whose key it is: anyone could have signed ` +
+        "again with their own. Pass the key that you trust with --key.",
+    );
+  }
+  return notes.map((note) => paragraph(note, "warn"));
+}
+
+function shortList(items: string[]): Block[] {
+  const more = items.length > MAX_LISTED ? [`and ${items.length - MAX_LISTED} more; --json lists them all`] : [];
+  return list([...items.slice(0, MAX_LISTED), ...more]);
+}

@@ -1,0 +1,115 @@
+import type { JSX } from "preact";
+import { count, formatDuration } from "../../core/units.ts";
+import type { Block } from "../document.ts";
+import { BlockView, CellView } from "../html/blocks.tsx";
+import { renderPage } from "../html/page.tsx";
+import { VERDICTS } from "../sections/verdict.ts";
+import { joined, listOf } from "../words.ts";
+import { CHART_STYLES, Chart } from "./chart.tsx";
+import { changeCell, concernsOf, factBlocks, overviewBlocks, troubleBlocks } from "./describe.ts";
+import type { DrillHistory } from "./trend.ts";
+
+const STYLES = `${CHART_STYLES}
+.phases { display: grid; grid-template-columns: repeat(auto-fill, minmax(13rem, 1fr)); gap: 1rem 1.5rem; margin: 1.25rem 0 }
+.phases svg { height: 3.5rem }
+.phases figcaption { display: flex; justify-content: space-between; gap: .5rem }
+section > figure { margin-top: 1.25rem }
+`;
+
+/** One self-contained page over all drills. `unreadable` counts the reports that it had to leave out. */
+export function renderDashboard(histories: readonly DrillHistory[], subtitle: string, unreadable: number): string {
+  return renderPage(
+    "Restore drill history",
+    <>
+      <header>
+        <p class="kind">Restore drills</p>
+        <h1>History</h1>
+        <p class="muted">{subtitle}</p>
+      </header>
+      <Standing histories={histories} unreadable={unreadable} />
+      <Blocks blocks={overviewBlocks(histories)} />
+      {histories.map((history) => (
+        <DrillView {...history} />
+      ))}
+    </>,
+    STYLES,
+  );
+}
+
+function Standing({ histories, unreadable }: { histories: readonly DrillHistory[]; unreadable: number }): JSX.Element {
+  const troubled = histories.filter(({ last }) => last.verdict !== "passed");
+  const watched = histories.filter((history) => concernsOf(history).length > 0);
+  const names = (some: DrillHistory[]): string => listOf(some.map(({ drill }) => drill));
+  const calm = histories.length > 0 && troubled.length + watched.length + unreadable === 0;
+  const tone = troubled.some(({ last }) => last.verdict === "failed") ? "bad" : calm ? "good" : "warn";
+  return (
+    <div class={`verdict ${tone}`}>
+      <strong>
+        {histories.length - troubled.length} of {count(histories.length, "drill")} passed when last run
+      </strong>
+      {troubled.length > 0 && <p>Not passing: {names(troubled)}.</p>}
+      {watched.length > 0 && <p>Slowing down: {names(watched)}.</p>}
+      {unreadable > 0 && <p>Left out, since they could not be read: {count(unreadable, "report")}.</p>}
+    </div>
+  );
+}
+
+function DrillView(history: DrillHistory): JSX.Element {
+  const { drill, runs, last, timed, trends, forecast } = history;
+  const timeOf = ({ startedAt }: { startedAt: string }): number => Date.parse(startedAt);
+  const span: [number, number] = [timeOf(runs[0] ?? last), timeOf(last)];
+  const limitMs = timed.at(-1)?.rtoLimitMs;
+  const breach =
+    forecast.status === "breaks" && limitMs
+      ? { x: Math.max(span[1], Date.parse(forecast.date)), y: limitMs }
+      : undefined;
+  const marks = runs
+    .filter(({ verdict }) => verdict !== "passed")
+    .map((run) => ({ x: timeOf(run), tone: VERDICTS[run.verdict].tone }));
+  const legend = [breach && "the dashed line is a forecast", marks.length > 0 && "ticks are runs that did not pass"];
+  return (
+    <section>
+      <h2>{drill}</h2>
+      <Blocks blocks={factBlocks(history)} />
+      {timed.length > 0 && (
+        <figure>
+          <figcaption>
+            <b>RTO</b> <span class="muted">{joined(["measured plus declared", ...legend], "; ")}</span>
+          </figcaption>
+          <Chart
+            label={`RTO of ${drill} over time`}
+            span={[span[0], breach?.x ?? span[1]]}
+            points={timed.map((run) => ({ x: timeOf(run), y: run.totalMs ?? 0 }))}
+            limitMs={limitMs}
+            forecast={breach}
+            marks={marks}
+          />
+        </figure>
+      )}
+      <div class="phases">
+        {trends.map((trend) => (
+          <figure class={trend.name}>
+            <figcaption>
+              <span>
+                {trend.name} <b>{formatDuration(trend.latestMs)}</b>
+              </span>
+              <CellView cell={changeCell(trend)} />
+            </figcaption>
+            <Chart label={`${trend.name} over time`} span={span} points={trend.points} />
+          </figure>
+        ))}
+      </div>
+      <Blocks blocks={troubleBlocks(history)} />
+    </section>
+  );
+}
+
+function Blocks({ blocks }: { blocks: Block[] }): JSX.Element {
+  return (
+    <>
+      {blocks.map((block) => (
+        <BlockView block={block} />
+      ))}
+    </>
+  );
+}

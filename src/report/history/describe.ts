@@ -1,0 +1,105 @@
+import { count, formatDuration } from "../../core/units.ts";
+import type { Verdict } from "../../result/report.ts";
+import { type Block, type Cell, facts, type RichCell, table } from "../document.ts";
+import { VERDICTS } from "../sections/verdict.ts";
+import { formatInstant, formatNumber, formatOptionalDuration, joined, listOf } from "../words.ts";
+import { type Forecast, MIN_DAYS } from "./forecast.ts";
+import type { PastRun } from "./runs.ts";
+import type { DrillHistory, Trend } from "./trend.ts";
+
+const SPARKS = "▁▂▃▄▅▆▇█";
+const SPARK_RUNS = 20;
+const MAX_TROUBLES = 5;
+
+export function overviewBlocks(histories: readonly DrillHistory[]): Block[] {
+  const rows = histories.map((history): Cell[] => [
+    history.drill,
+    verdictCell(history.last),
+    formatInstant(history.last.startedAt),
+    `${formatNumber(history.verdicts.passed ?? 0)} of ${formatNumber(history.runs.length)}`,
+    formatOptionalDuration(history.last.totalMs),
+    { text: joined(concernsOf(history), "; "), tone: "warn" },
+  ]);
+  return table(["Drill", "Last verdict", "Last run", ">Passed", ">RTO", "Watch"], rows);
+}
+
+export function concernsOf({ trends, forecast }: DrillHistory): string[] {
+  const slower = trends.filter(({ regressed }) => regressed).map(({ name }) => name);
+  return [
+    ...(slower.length > 0 ? [`regression in ${listOf(slower)}`] : []),
+    ...(forecast.status === "breaks" ? [`forecast to miss its objective around ${forecast.date}`] : []),
+  ];
+}
+
+export function factBlocks({ runs, last, verdicts, lastPassedAt, forecast }: DrillHistory): Block[] {
+  const tally = Object.entries(verdicts).map(
+    ([verdict, n]) => `${formatNumber(n)} ${VERDICTS[verdict as Verdict].label.toLowerCase()}`,
+  );
+  const objective = last.rtoLimitMs !== null && `against an objective of ${formatDuration(last.rtoLimitMs)}`;
+  return facts([
+    ["Runs", `${formatNumber(runs.length)} since ${runs[0]?.startedAt.slice(0, 10)}: ${joined(tally)}`],
+    ["Last run", { ...verdictCell(last), notes: [formatInstant(last.startedAt)] }],
+    ["Last pass", lastPassedAt ? formatInstant(lastPassedAt) : { text: "never", tone: "bad" }],
+    ["RTO", last.totalMs === null ? null : joined([formatDuration(last.totalMs), objective])],
+    ["RPO", formatOptionalDuration(last.rpoMs)],
+    ["Forecast", { text: describeForecast(forecast), tone: forecast.status === "breaks" ? "warn" : undefined }],
+  ]);
+}
+
+export function trendBlocks({ trends }: DrillHistory): Block[] {
+  const rows = trends.map((trend) => [
+    trend.name,
+    formatDuration(trend.latestMs),
+    formatOptionalDuration(trend.usualMs),
+    sparkline(trend),
+    changeCell(trend),
+  ]);
+  return table(["Measured", ">Latest", ">Usual", "Recent runs", "Change"], rows);
+}
+
+/** The newest runs that did not pass, and where to read why. */
+export function troubleBlocks({ runs }: DrillHistory): Block[] {
+  const troubled = runs.filter(({ verdict }) => verdict !== "passed").slice(-MAX_TROUBLES);
+  const rows = troubled.reverse().map((run) => [formatInstant(run.startedAt), verdictCell(run), run.folder]);
+  return table(["Last not passed", "Verdict", "Report"], rows);
+}
+
+export function changeCell({ latestMs, usualMs, regressed }: Trend): RichCell {
+  const percent = usualMs ? Math.round((latestMs / usualMs - 1) * 100) : null;
+  const change = percent !== null && `${percent > 0 ? "+" : ""}${formatNumber(percent || 0)}%`;
+  return { text: joined([change, regressed && "regression"], " "), tone: regressed ? "bad" : "muted" };
+}
+
+function verdictCell({ verdict, failure }: PastRun): RichCell {
+  const { label, tone } = VERDICTS[verdict];
+  return { text: joined([label, verdict !== "cancelled" && failure], ": "), tone };
+}
+
+/** Drawn from zero, so that noise looks flat. */
+function sparkline({ points }: Trend): string {
+  const values = points.slice(-SPARK_RUNS).map(({ y }) => y);
+  const top = Math.max(...values) || 1;
+  return values.map((value) => SPARKS[Math.round((value / top) * (SPARKS.length - 1))]).join("");
+}
+
+function describeForecast(forecast: Forecast): string {
+  switch (forecast.status) {
+    case "no-objective":
+      return "None: the drill sets no RTO objective.";
+    case "already-over":
+      return "None needed: the last complete recovery was already over the objective.";
+    case "too-few-runs":
+      return `None yet: it takes complete recoveries on ${MIN_DAYS} different days, and this drill has ${forecast.days}.`;
+    case "no-growth":
+      return `No steady growth in the recoveries of ${count(forecast.days, "day")}.`;
+    default: {
+      const { status, growthMsPerDay, date, earliest, latest, days } = forecast;
+      const range = earliest === latest ? "" : ` (from ${earliest} to ${latest ?? "much later"})`;
+      const outcome = status === "breaks" ? `breaks around ${date}${range}` : `holds until at least ${date}`;
+      return (
+        `If recovery keeps growing by ${formatDuration(growthMsPerDay)} a day, the objective ${outcome}. ` +
+        `This is a forecast from ${count(days, "day")} of runs, not a measurement.`
+      );
+    }
+  }
+}

@@ -1,0 +1,63 @@
+import type { PhaseName } from "../../core/phases.ts";
+import type { Report, Verdict } from "../../result/report.ts";
+
+/** The little of a report that trends need, so that years of them fit in memory. */
+export interface PastRun {
+  drill: string;
+  kind: Report["kind"];
+  runId: string;
+  startedAt: string;
+  target: string;
+  verdict: Verdict;
+  failure: string | null;
+  measuredMs: number | null;
+  totalMs: number | null;
+  rtoLimitMs: number | null;
+  rpoMs: number | null;
+  restoredBytes: number | null;
+  /** Only those that were measured to their end. */
+  phases: Partial<Record<PhaseName, number>>;
+  /** A path or an s3:// URL. */
+  folder: string;
+}
+
+const WORST_FIRST: Verdict[] = ["failed", "error", "cancelled", "objective-missed", "passed"];
+
+export function summarise(report: Report, folder: string): PastRun {
+  const { drill, kind, runId, verdict, rto } = report;
+  const measured = report.phases.filter(({ basis, complete }) => basis === "measured" && complete);
+  return {
+    drill,
+    kind,
+    runId,
+    startedAt: new Date(report.startedAt).toISOString(),
+    target: report.target.requested,
+    verdict,
+    failure: report.failure?.code ?? null,
+    measuredMs: rto.measuredMs,
+    totalMs: rto.totalMs,
+    rtoLimitMs: rto.objective?.limitMs ?? null,
+    rpoMs: report.rpo.ms,
+    restoredBytes: report.recovery?.restoredBytes ?? null,
+    phases: Object.fromEntries(measured.map(({ name, durationMs }) => [name, durationMs ?? undefined])),
+    folder,
+  };
+}
+
+/** The one that speaks for a run of several targets. Among equals, the first. */
+export function worstOf<T extends { verdict: Verdict }>(reports: readonly T[]): T {
+  return reports.reduce((worst, one) =>
+    WORST_FIRST.indexOf(one.verdict) < WORST_FIRST.indexOf(worst.verdict) ? one : worst,
+  );
+}
+
+export function groupBy<T, K>(items: readonly T[], keyOf: (item: T) => K): Map<K, T[]> {
+  const groups = new Map<K, T[]>();
+  for (const item of items) {
+    const key = keyOf(item);
+    const group = groups.get(key);
+    if (group) group.push(item);
+    else groups.set(key, [item]);
+  }
+  return groups;
+}

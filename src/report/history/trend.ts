@@ -1,0 +1,90 @@
+import { PHASES } from "../../core/phases.ts";
+import type { Verdict } from "../../result/report.ts";
+import { type Forecast, forecast } from "./forecast.ts";
+import { groupBy, type PastRun, worstOf } from "./runs.ts";
+import { median, type Point, spread } from "./statistics.ts";
+
+const BASELINE_RUNS = 20;
+const MIN_BASELINE_RUNS = 5;
+/** A regression is all of: beyond the usual scatter, a quarter slower, and slower by a time that anyone would notice. */
+const REGRESSION = { deviations: 3, share: 0.25, ms: 1000 };
+
+export interface Trend {
+  /** A phase, or `recovery` for the measured wall clock of the whole. */
+  name: string;
+  latestMs: number;
+  /** The median of the runs before the latest. */
+  usualMs: number | null;
+  regressed: boolean;
+  points: Point[];
+}
+
+export interface DrillHistory {
+  drill: string;
+  /** Oldest first. A run of several targets counts once, as its worst. */
+  runs: PastRun[];
+  last: PastRun;
+  verdicts: Partial<Record<Verdict, number>>;
+  lastPassedAt: string | null;
+  /** The runs behind the trends: complete recoveries, to the kind of target that the drill usually has. */
+  timed: PastRun[];
+  trends: Trend[];
+  forecast: Forecast;
+}
+
+/** Tabletops, restores and the like are evidence, but they are not rehearsals and set no trend. */
+export function analyse(reports: readonly PastRun[]): DrillHistory[] {
+  const drills = reports.filter(({ kind }) => kind === "drill");
+  drills.sort((a, b) => Number(a.startedAt > b.startedAt) - Number(a.startedAt < b.startedAt));
+  return [...groupBy(drills, ({ drill }) => drill)]
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(([drill, own]) => analyseDrill(drill, own));
+}
+
+function analyseDrill(drill: string, reports: PastRun[]): DrillHistory {
+  const runs = [...groupBy(reports, ({ runId, startedAt }) => runId + startedAt).values()].map((targets) =>
+    worstOf(targets.sort((a, b) => (b.measuredMs ?? 0) - (a.measuredMs ?? 0))),
+  );
+  const verdicts = [...groupBy(runs, ({ verdict }) => verdict)].map(([verdict, { length }]) => [verdict, length]);
+  const timed = comparable(runs);
+  const trends = [
+    ...trendOf("recovery", timed, ({ measuredMs }) => measuredMs),
+    ...PHASES.flatMap((phase) => trendOf(phase, timed, ({ phases }) => phases[phase])),
+  ];
+  return {
+    drill,
+    runs,
+    last: runs.at(-1) as PastRun,
+    verdicts: Object.fromEntries(verdicts),
+    lastPassedAt: runs.findLast(({ verdict }) => verdict === "passed")?.startedAt ?? null,
+    timed,
+    trends,
+    forecast: forecast(timed),
+  };
+}
+
+/** One run to `immediate` or `worst` among many to `latest` is other work, not a change of pace. */
+function comparable(runs: PastRun[]): PastRun[] {
+  const complete = runs.filter(({ failure, measuredMs }) => failure === null && measuredMs !== null);
+  const kindOf = ({ target }: PastRun): string =>
+    /^\d/.test(target) ? "time" : target.toLowerCase().replace(/:.*/s, "");
+  const recent = [...groupBy(complete.slice(-10).reverse(), kindOf)];
+  const [usual] = recent.sort(([, a], [, b]) => b.length - a.length)[0] ?? [];
+  return complete.filter((run) => kindOf(run) === usual);
+}
+
+function trendOf(name: string, runs: PastRun[], pick: (run: PastRun) => number | null | undefined): Trend[] {
+  const points = runs.flatMap((run) => {
+    const y = pick(run);
+    return typeof y === "number" ? [{ x: Date.parse(run.startedAt), y }] : [];
+  });
+  const latestMs = points.at(-1)?.y;
+  if (latestMs === undefined) return [];
+  const before = points.slice(-1 - BASELINE_RUNS, -1).map(({ y }) => y);
+  const usualMs = before.length > 0 ? median(before) : null;
+  const regressed =
+    usualMs !== null &&
+    before.length >= MIN_BASELINE_RUNS &&
+    latestMs - usualMs > Math.max(REGRESSION.deviations * spread(before), REGRESSION.share * usualMs, REGRESSION.ms);
+  return [{ name, latestMs, usualMs, regressed, points }];
+}
