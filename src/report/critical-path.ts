@@ -1,6 +1,6 @@
 import type { PhaseName } from "../core/phases.ts";
 import type { Phase, Report } from "../result/report.ts";
-import { type PathPart, type Span, totalOf } from "./document.ts";
+import { type Block, type PathPart, type Span, totalOf } from "./document.ts";
 
 const HUMAN_PHASES: readonly PhaseName[] = ["detect", "decide", "cutover"];
 
@@ -51,4 +51,12 @@ export function criticalPath(report: Report): PathPart[] {
     parts.splice(beforeCutover, 0, { name: "between phases", basis: "measured", ms: unaccounted });
   }
   return parts;
+}
+
+/** A lane for each report that has a recovery time. */
+export function pathChart(reports: readonly (readonly [label: string, report: Report])[]): Block[] {
+  const lanes = reports
+    .filter(([, { rto }]) => rto.totalMs)
+    .map(([label, report]) => ({ label, parts: criticalPath(report), limitMs: report.rto.objective?.limitMs ?? null }));
+  return lanes.length > 0 ? [{ type: "path", lanes }] : [];
 }

@@ -2,7 +2,7 @@ import type { Report } from "../result/report.ts";
 import type { Document } from "./document.ts";
 import { figuresOf } from "./sections/figures.ts";
 import { assumptionsSection, checksSection, outboundSection } from "./sections/findings.ts";
-import { recordSection, recoverySection } from "./sections/record.ts";
+import { recordSection, recoverySection, termsSection } from "./sections/record.ts";
 import { pathSection, timelineSection } from "./sections/timeline.ts";
 import { statusOf } from "./sections/verdict.ts";
 import { formatInstant } from "./words.ts";
@@ -23,6 +23,7 @@ const SECTIONS = [
   outboundSection,
   assumptionsSection,
   recordSection,
+  termsSection,
 ];
 
 export function describeReport(report: Report): Document {

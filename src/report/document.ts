@@ -16,6 +16,8 @@ export type Tone = "good" | "bad" | "warn" | "muted";
 export interface Figure {
   label: string;
   value: string;
+  /** How the value is known, such as "measured". */
+  basis?: string;
   notes: Cell[];
 }
 
@@ -74,11 +76,16 @@ export interface TimelineRow {
   notes: string[];
 }
 
-/** Durations laid end to end on one scale, against a limit. */
+/** Durations laid end to end on one scale, each lane against its limit. */
 export interface PathBlock {
   type: "path";
+  lanes: Lane[];
+}
+
+export interface Lane {
+  label: string;
+  parts: PathPart[];
   limitMs: number | null;
-  lanes: { label: string; parts: PathPart[] }[];
 }
 
 export interface PathPart {

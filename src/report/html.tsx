@@ -26,11 +26,13 @@ function DocumentView({ kind, title, subtitle, status, figures, sections }: Docu
         <p>{status.summary}</p>
         {status.hint && <p class="hint">{status.hint}</p>}
       </div>
-      <dl class="figures">
-        {figures.map(({ label, value, notes }) => (
+      <dl class={`figures of-${figures.length}`}>
+        {figures.map(({ label, value, basis, notes }) => (
           <div>
             <dt>{label}</dt>
-            <dd class="value">{value}</dd>
+            <dd>
+              <b>{value}</b> {basis}
+            </dd>
             {notes.map((note) => (
               <dd>
                 <CellView cell={note} />

@@ -18,8 +18,8 @@ export function toMarkdown({ kind, title, subtitle, status, figures, sections }:
     escapeMarkdown(status.hint ?? ""),
     escapeMarkdown(subtitle),
     bullets(
-      figures.map(({ label, value, notes }) =>
-        joined([`${label}: **${escapeMarkdown(value)}**`, ...notes.map(inline)], "; "),
+      figures.map(({ label, value, basis, notes }) =>
+        joined([`${label}: **${escapeMarkdown(value)}**${basis ? ` (${basis})` : ""}`, ...notes.map(inline)], "; "),
       ),
     ),
     ...sections.flatMap(({ title, blocks }) =>

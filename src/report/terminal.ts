@@ -20,7 +20,7 @@ export function toTerminal({ kind, title, status, figures, sections }: Document,
     ...indented([status.summary, ...(status.hint ? [status.hint] : [])].flatMap((text) => lines(text, inner))),
   ];
   const numbers = labelled(
-    figures.map(({ label, value, notes }) => [label, [value, ...notes]]),
+    figures.map(({ label, value, basis, notes }) => [label, [basis ? `${value} (${basis})` : value, ...notes]]),
     inner,
   );
   const body = sections

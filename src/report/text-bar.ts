@@ -17,8 +17,8 @@ export function drawBar({ span, critical, basis }: TimelineRow, endMs: number, w
 }
 
 /** The path chart in words, a line for each lane. */
-export function spellPath({ lanes, limitMs }: PathBlock): string[] {
-  return lanes.map(({ label, parts }) => {
+export function spellPath({ lanes }: PathBlock): string[] {
+  return lanes.map(({ label, parts, limitMs }) => {
     const sum = parts.map(({ name, basis, ms }) =>
       joined([name, formatDuration(ms), basis === "declared" && "(declared)"], " "),
     );

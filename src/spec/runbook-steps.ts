@@ -14,11 +14,11 @@ export interface RunbookStep {
 }
 
 const LABEL = String.raw`\b(phase|owner|estimate)\s*[:=]`;
-/** A label opens a line, a sentence or a bracket, or follows a separator; its value runs to the next of those. */
-const LABELLED = new RegExp(
-  String.raw`(?<=^|[-–—([,;|·.+]\s?|\s\s)${LABEL}\s*((?:(?!${LABEL}|\.\s|\.$)(?:\([^()]*\)|[^()\];|·]))*)`,
-  "gi",
-);
+/** Labels open a line, a sentence or a bracket, or follow a separator: "in the next phase: …" is prose. */
+const FIRST_LABEL = new RegExp(String.raw`(?<=^|[-–—([,;:|·.+]\s?|\s\s)${LABEL}`, "i");
+const LABELLED = new RegExp(String.raw`${LABEL}\s*((?:(?!${LABEL}|\.\s|\.$)(?:\([^()]*\)|[^()\];|·]))*)`, "gi");
+/** A value loses what separated it from the next label. */
+const TRAILING = /(?<![-–—\s([,;|·.])[-–—\s([,;|·.]+$/;
 const NUMBERED = /^ {0,2}\d+[.)]\s+/;
 const BULLET = /^[-*+]\s+(?:\[[ x]\]\s+)?/i;
 
@@ -72,11 +72,10 @@ function plain(text: string): string {
 }
 
 function labelsIn({ text, code }: MarkdownLine): [label: string, value: string][] {
-  if (code) return [];
-  return [...plain(text).matchAll(LABELLED)].map(([, label = "", value = ""]) => [
-    label.toLowerCase(),
-    value.replace(/[\s,–—-]+$/, ""),
-  ]);
+  const bare = plain(text);
+  const from = code ? -1 : bare.search(FIRST_LABEL);
+  const matches = from < 0 ? [] : [...bare.slice(from).matchAll(LABELLED)];
+  return matches.map(([, label = "", value = ""]) => [label.toLowerCase(), value.replace(TRAILING, "")]);
 }
 
 function repeatsLabel(group: readonly MarkdownLine[]): boolean {
@@ -111,7 +110,8 @@ function readStep(path: string, group: readonly MarkdownLine[]): RunbookStep {
 function withoutLabels(text: string): string {
   return plain(text)
     .replace(LABELLED, "")
-    .replace(/(?<![-–—\s()[\],;|·.])[-–—\s()[\],;|·.]+$/, "");
+    .replace(/[([][^\p{L}\d()[\]]*[)\]]/gu, "")
+    .replace(TRAILING, "");
 }
 
 function readPhase(written: string): PhaseName {

@@ -3,11 +3,13 @@ import { UsageError } from "../core/errors.ts";
 import { duration, rate, readWith, text } from "./fields.ts";
 
 /** The sign is required: a bare 0.99 could be 99% or 0.99%. */
-export const percent = readWith((written) => {
+export function parsePercent(written: string): number {
   const match = /^(\d{1,6}(?:[.,]\d{1,9})?)\s*%$/.exec(written.trim());
   if (!match?.[1]) throw new UsageError(`"${written}" is not a percentage; write it like 99.5%`);
   return Number(match[1].replace(",", "."));
-});
+}
+
+const percent = readWith(parsePercent);
 
 const levelSchema = z.strictObject({
   name: text,

@@ -1,6 +1,4 @@
 import type { Command } from "commander";
-import { exitStatus } from "../../result/verdict.ts";
-import { interruption } from "../interruption.ts";
 
 export function defineTabletop(program: Command): void {
   program
@@ -15,17 +13,9 @@ export function defineTabletop(program: Command): void {
 
 async function tabletop(path: string, options: { out?: string; json?: boolean }): Promise<void> {
   const drill = await (await import("../../spec/load.ts")).loadDrill(path);
-  const [{ runTabletop }, { recordRun }, { printReports }] = await Promise.all([
+  const [{ runTabletop }, { perform }] = await Promise.all([
     import("../../drill/tabletop.ts"),
-    import("../../publish/record.ts"),
-    import("../print.ts"),
+    import("../perform.ts"),
   ]);
-  const recorded = await recordRun(drill, { out: options.out, signal: interruption }, async (run) => [
-    await runTabletop(run, drill),
-  ]);
-  printReports(recorded, options);
-  process.exitCode = exitStatus(
-    recorded.map(({ report }) => report.verdict),
-    interruption,
-  );
+  await perform(drill, options, async (run) => [await runTabletop(run, drill)]);
 }

@@ -1,8 +1,8 @@
 import { count, formatBytes, formatDuration } from "../../core/units.ts";
 import type { Report } from "../../result/report.ts";
-import { criticalPath } from "../critical-path.ts";
+import { pathChart } from "../critical-path.ts";
 import { KINDS } from "../describe.ts";
-import { type Block, type Cell, code, type Document, type Section, table } from "../document.ts";
+import { type Cell, code, type Document, type Section, table } from "../document.ts";
 import { rpoFigure, rtoFigure } from "../sections/figures.ts";
 import { checkStatus } from "../sections/findings.ts";
 import { statusOf } from "../sections/verdict.ts";
@@ -20,10 +20,6 @@ export function describeComparison(comparison: Comparison, a: Report, b: Report)
     [names[0], a],
     [names[1], b],
   ] as const;
-  const lanes = sides
-    .filter(([, report]) => report.rto.totalMs)
-    .map(([label, report]) => ({ label, parts: criticalPath(report) }));
-  const path: Block[] = lanes.length > 0 ? [{ type: "path", limitMs: b.rto.objective?.limitMs ?? null, lanes }] : [];
   const assumptions = comparison.assumptions.map(({ status, text, evidence }): Cell[] => [
     { text: status, tone: ASSUMPTION_TONES[status] },
     { text, notes: evidence ? [evidence] : [] },
@@ -40,7 +36,7 @@ export function describeComparison(comparison: Comparison, a: Report, b: Report)
       }),
     ),
     sections: [
-      { title: "Critical path", blocks: path, appendix: true },
+      { title: "Critical path", blocks: pathChart(sides), appendix: true },
       {
         title: "Phases",
         blocks: table(

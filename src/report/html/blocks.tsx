@@ -2,6 +2,9 @@ import type { JSX } from "preact";
 import { type Block, type Cell, type Column, rich } from "../document.ts";
 import { PathChart, TimelineChart } from "./charts.tsx";
 
+/** A column of cells this short keeps them whole, and lets the prose beside it wrap. */
+const SHORT = 20;
+
 export function BlockView({ block }: { block: Block }): JSX.Element {
   switch (block.type) {
     case "text":
@@ -57,13 +60,16 @@ export function CellView({ cell }: { cell: Cell }): JSX.Element {
 
 /** Each cell carries its column's title, which a phone shows in place of the header row. */
 function TableView({ columns, rows }: { columns: Column[]; rows: Cell[][] }): JSX.Element {
-  const classOf = (n: number): string | undefined => (columns[n]?.numeric ? "number" : undefined);
+  const isShort = (cell: Cell = ""): boolean => rich(cell).text.length <= SHORT && !rich(cell).notes?.length;
+  const classes = columns.map(({ numeric }, n) =>
+    numeric ? "number" : rows.every((row) => isShort(row[n])) ? "short" : undefined,
+  );
   return (
     <table class="stacks">
       <thead>
         <tr>
           {columns.map(({ title }, n) => (
-            <th scope="col" class={classOf(n)}>
+            <th scope="col" class={classes[n]}>
               {title}
             </th>
           ))}
@@ -73,7 +79,7 @@ function TableView({ columns, rows }: { columns: Column[]; rows: Cell[][] }): JS
         {rows.map((row) => (
           <tr>
             {row.map((cell, n) => (
-              <td class={classOf(n)} data-title={columns[n]?.title}>
+              <td class={classes[n]} data-title={columns[n]?.title}>
                 <CellView cell={cell} />
               </td>
             ))}

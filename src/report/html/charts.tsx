@@ -69,11 +69,11 @@ export function TimelineChart({ rows, endMs }: TimelineBlock): JSX.Element {
   );
 }
 
-export function PathChart({ lanes, limitMs }: PathBlock): JSX.Element {
-  const endMs = Math.max(limitMs ?? 0, ...lanes.map(({ parts }) => totalOf(parts)));
+export function PathChart({ lanes }: PathBlock): JSX.Element {
+  const endMs = Math.max(...lanes.map(({ parts, limitMs }) => Math.max(totalOf(parts), limitMs ?? 0)));
   return (
     <>
-      {lanes.map(({ label, parts }) => (
+      {lanes.map(({ label, parts, limitMs }) => (
         <figure class="path">
           <figcaption>
             <span>

@@ -31,16 +31,18 @@ const LAYOUT = `
 .verdict strong { font-size: 1.35rem }
 .verdict p { margin: .2rem 0 0; color: var(--ink) }
 .verdict .hint { margin-top: .5rem; font-style: italic }
-.figures { display: grid; grid-template-columns: repeat(auto-fit, minmax(10.5rem, 1fr)); gap: .75rem }
+.figures { display: grid; grid-template-columns: repeat(auto-fit, minmax(30%, 1fr)); gap: .75rem }
 .figures > div { padding: .8rem 1rem; border: 1px solid var(--line); border-radius: 6px }
 .figures dt, .figures dd { font-size: .85rem; color: var(--muted) }
-.figures .value { font-size: 1.65rem; font-weight: 650; color: var(--ink) }
+.figures.of-4 { grid-template-columns: 1fr 1fr }
+.figures b { margin-right: .2rem; font-size: 1.65rem; font-weight: 650; color: var(--ink) }
 .facts > div { display: grid; grid-template-columns: 10rem 1fr; gap: 0 1rem; padding: .35rem 0; border-top: 1px solid var(--line) }
 table { width: 100%; border-collapse: collapse }
 th, td { padding: .4rem 1rem .4rem 0; text-align: left; vertical-align: baseline }
 tr > :last-child { padding-right: 0 }
 th { white-space: nowrap }
 td { min-width: 5.5rem }
+.short { white-space: nowrap }
 thead { color: var(--muted); font-size: .8rem }
 tbody tr { border-top: 1px solid var(--line) }
 .number { text-align: right; font-variant-numeric: tabular-nums; white-space: nowrap }
@@ -75,12 +77,13 @@ i.pale { opacity: .3 }
 const MEDIA = `
 @media screen and (max-width: 40rem) {
   main { padding: 1.25rem 1rem 2rem }
-  .figures, .facts > div { grid-template-columns: 1fr }
+  .figures, .figures.of-4, .facts > div { grid-template-columns: 1fr }
   .stacks thead, .stacks td:empty, .timeline thead th, .timeline td:empty { display: none }
   .stacks, .stacks tbody, .stacks tr, .timeline, .timeline thead, .timeline tbody { display: block }
   .stacks tr { padding: .5rem 0 }
-  .stacks td { position: relative; display: block; padding: .05rem 0 .05rem 6.5rem; text-align: left; white-space: normal }
-  .stacks td::before { content: attr(data-title); position: absolute; left: 0; color: var(--muted); font-size: .85rem }
+  .stacks td { display: grid; grid-template-columns: 6rem 1fr; gap: 0 .5rem; padding: .05rem 0; text-align: left; white-space: normal }
+  .stacks td::before { content: attr(data-title); color: var(--muted) }
+  .stacks td > * { grid-column: 2 }
   .timeline tr { display: grid; grid-template-columns: 6rem 1fr auto; padding: .35rem 0 }
   .timeline th, .timeline td { padding: 0 }
   .timeline tr > :last-child { grid-column: 1 / -1 }
@@ -89,7 +92,7 @@ const MEDIA = `
   @page { margin: 16mm }
   :root { font-size: 12.5px }
   body { font-size: .95rem }
-  main { max-width: none; padding: 0 }
+  main { max-width: none; padding: 0 2px }
   h2 { margin-top: 1.6rem; break-after: avoid }
   tr, li, figure, .timeline, .verdict, .figures, .facts > div { break-inside: avoid }
 }

@@ -11,14 +11,13 @@ export function figuresOf(report: Report): Figure[] {
 
 export function rtoFigure(report: Report): Figure {
   const { rto } = report;
-  const { totalMs, measuredMs, writableMs, excludes } = rto;
+  const label = "Recovery time (RTO)";
+  const { totalMs, writableMs, excludes } = rto;
   const notes = objectiveNotes(rto.objective, totalMs);
-  if (totalMs !== null) {
-    notes.push(basisOf(report, totalMs));
-    if (excludes.length > 0) notes.push(`excludes ${listOf(excludes)}: untested`);
-  }
-  if (writableMs !== null && measuredMs !== null) notes.push(`copy writable after ${formatDuration(writableMs)}`);
-  return { label: "Recovery time (RTO)", value: totalMs === null ? "untested" : formatDuration(totalMs), notes };
+  if (totalMs === null) return { label, value: "untested", notes };
+  if (excludes.length > 0) notes.push(`excludes ${listOf(excludes)} (untested)`);
+  if (writableMs !== null) notes.push(`copy writable after ${formatDuration(writableMs)}`);
+  return { label, value: formatDuration(totalMs), basis: basisOf(report, totalMs), notes };
 }
 
 function basisOf({ rto, phases }: Report, totalMs: number): string {
@@ -29,10 +28,11 @@ function basisOf({ rto, phases }: Report, totalMs: number): string {
 }
 
 export function rpoFigure({ rpo }: Report): Figure {
+  const label = "Data loss (RPO)";
   const notes = objectiveNotes(rpo.objective, rpo.ms);
-  if (rpo.ms !== null) notes.push(rpo.basis);
+  if (rpo.ms === null) return { label, value: "untested", notes };
   if (rpo.newestRecordAt) notes.push(`newest archived record ${formatInstant(rpo.newestRecordAt)}`);
-  return { label: "Data loss (RPO)", value: rpo.ms === null ? "untested" : formatDuration(rpo.ms), notes };
+  return { label, value: formatDuration(rpo.ms), basis: rpo.basis, notes };
 }
 
 function objectiveNotes(objective: Objective, actualMs: number | null): Cell[] {

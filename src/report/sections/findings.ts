@@ -1,7 +1,7 @@
 import { formatDuration } from "../../core/units.ts";
 import type { CheckResult } from "../../result/check.ts";
 import type { Outbound, Report } from "../../result/report.ts";
-import { type Cell, list, type RichCell, type Section, type Tone, table } from "../document.ts";
+import { type Cell, list, paragraph, type RichCell, type Section, type Tone, table } from "../document.ts";
 import { formatNumber, formatOptionalDuration, joined } from "../words.ts";
 
 const CHECK_TONES: Record<CheckResult["status"], Tone> = {
@@ -12,7 +12,7 @@ const CHECK_TONES: Record<CheckResult["status"], Tone> = {
   skipped: "muted",
 };
 
-export function checksSection({ checks }: Report): Section {
+export function checksSection({ checks, kind }: Report): Section {
   const figure = (n: number | null): string => (n === null ? "" : formatNumber(n));
   const rows = checks.map((check): Cell[] => [
     checkStatus(check),
@@ -22,6 +22,8 @@ export function checksSection({ checks }: Report): Section {
     figure(check.violations),
     formatOptionalDuration(check.durationMs),
   ]);
+  if (rows.length === 0 && kind !== "tabletop")
+    return { title: "Checks", blocks: [paragraph("No check ran.")], appendix: true };
   return { title: "Checks", blocks: table(["Result", "Check", "Type", ">Examined", ">Violations", ">Time"], rows) };
 }
 
@@ -44,13 +46,17 @@ function notesOn({ message, value, samples, violations, counts }: CheckResult): 
   ].filter(Boolean);
 }
 
-export function outboundSection({ outbound }: Report): Section {
+export function outboundSection({ outbound, kind, failure }: Report): Section {
   const rows = outbound.map((item): Cell[] => [
     item.kind,
     { text: item.name, notes: item.database ? [`in ${item.database}`] : [] },
     { text: item.stopped, notes: backlogOf(item) },
   ]);
-  return { title: "Outbound inventory", blocks: table(["Kind", "Name", "How it was stopped"], rows) };
+  const title = "Outbound inventory";
+  if (rows.length === 0 && !failure && (kind === "drill" || kind === "restore")) {
+    return { title, blocks: [paragraph("Nothing was found in the copy that would reach outside it.")], appendix: true };
+  }
+  return { title, blocks: table(["Kind", "Name", "How it was stopped"], rows) };
 }
 
 function backlogOf({ pending, oldestMs, drainMs }: Outbound): string[] {

@@ -59,3 +59,31 @@ export function recordSection(report: Report): Section {
   ]);
   return { title: "Record of the run", blocks, appendix: true };
 }
+
+/** For a reader who has never seen the tool. */
+export function termsSection({ kind }: Report): Section {
+  const onPaper = kind === "tabletop";
+  const blocks = facts([
+    [
+      "Basis",
+      "Measured: timed in this run. Declared: a person's estimate. Untested: neither, and left out of the total.",
+    ],
+    [
+      "RTO",
+      onPaper
+        ? "The sum of the declared phases, with fetch counted for at least size ÷ throughput."
+        : "Wall-clock time from listing the backups until the copy is checked and on disk, plus the phases outside that.",
+    ],
+    [
+      "RPO",
+      onPaper
+        ? "The longest that a commit can be missing from the repository."
+        : "The age of the newest archived record when the run started: what a disaster then could have lost.",
+    ],
+    [
+      "Evidence",
+      "This page is drawn from report.json. Run pgrehearse verify on their folder to check that nothing was altered.",
+    ],
+  ]);
+  return { title: "How to read this report", blocks, appendix: true };
+}

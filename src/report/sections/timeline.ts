@@ -1,7 +1,7 @@
 import type { PhaseName } from "../../core/phases.ts";
 import { formatDuration } from "../../core/units.ts";
 import type { Phase, Report } from "../../result/report.ts";
-import { countedMs, criticalPath, criticalSpans, machineSpans } from "../critical-path.ts";
+import { countedMs, criticalSpans, machineSpans, pathChart } from "../critical-path.ts";
 import { type Block, paragraph, type Section, type Span, type TimelineRow } from "../document.ts";
 import { formatOptionalDuration, formatTransfer, joined } from "../words.ts";
 
@@ -30,10 +30,8 @@ export function timelineSection(report: Report): Section {
 }
 
 export function pathSection(report: Report): Section {
-  const { totalMs, objective } = report.rto;
-  const lanes = [{ label: "Recovery time", parts: criticalPath(report) }];
-  const blocks: Block[] = totalMs ? [{ type: "path", limitMs: objective?.limitMs ?? null, lanes }] : [];
-  return { title: objective ? "Critical path against the objective" : "Critical path", blocks, appendix: true };
+  const title = report.rto.objective ? "Critical path against the objective" : "Critical path";
+  return { title, blocks: pathChart([["Recovery time", report]]), appendix: true };
 }
 
 function endToEnd(report: Report): Map<PhaseName, Span> {

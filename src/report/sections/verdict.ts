@@ -42,10 +42,11 @@ function recovered({ recovery, target, checks }: Report): string {
   return `${restored}, and ${passed} of ${count(checks.length, "check")} passed.`;
 }
 
-function misses({ rto, rpo }: Report): string[] {
+function misses({ rto, rpo, kind }: Report): string[] {
+  const onPaper = kind === "tabletop";
   const judged = [
-    ["Recovery takes", rto.totalMs, rto.objective],
-    ["The data lost reaches", rpo.ms, rpo.objective],
+    [onPaper ? "Recovery would take" : "Recovery comes to", rto.totalMs, rto.objective],
+    [onPaper ? "The data lost could reach" : "The archive is behind by", rpo.ms, rpo.objective],
   ] as const;
   return judged.flatMap(([what, ms, objective]) =>
     objective?.status === "missed" && ms !== null

@@ -1,0 +1,82 @@
+import { stripVTControlCharacters } from "node:util";
+import { describe, expect, test } from "vitest";
+import { escapeMarkdown } from "../../src/report/escape.ts";
+import { renderMarkdown } from "../../src/report/markdown.ts";
+import { renderTerminal } from "../../src/report/terminal.ts";
+import { check, declared, MINUTE, measured, reportSaying, sampleReport } from "./sample.ts";
+
+const plain = (report) => renderTerminal(report, { color: false, width: Number.POSITIVE_INFINITY });
+
+describe.each([
+  ["terminal", plain],
+  ["Markdown", renderMarkdown],
+])("the %s report", (_, render) => {
+  test("tells what was measured, declared and left out of the RTO", () => {
+    const text = render(sampleReport({ rtoMs: 15 * MINUTE }));
+    for (const phrase of [
+      "Objective missed",
+      "10m measured, 7m declared",
+      "objective 15m missed by 2m",
+      "excludes decide (untested)",
+      "24 GB at 100 MB/s, believed 3m",
+      "waiting for WAL 12s",
+      "of the 3h 36m that 99.5% allows in 30d",
+      "1,200 pending",
+    ]) {
+      expect(text).toContain(phrase);
+    }
+  });
+
+  test("of a failed run gives the cause and the hint, and claims no recovery time", () => {
+    const failure = { code: "wal-gap", message: "The segment 0004 is absent.", hint: "Take a new backup." };
+    const phases = [measured("replay", 4 * MINUTE, MINUTE, { complete: false }), declared("verify", null)];
+    const text = render(sampleReport({ verdict: "failed", failure, phases, measuredMs: null }));
+    for (const phrase of [
+      "Failed: wal-gap",
+      failure.message,
+      failure.hint,
+      "did not finish",
+      "objective 30m untested",
+    ]) {
+      expect(text).toContain(phrase);
+    }
+    expect(text).not.toContain("30m met");
+  });
+
+  test("names a failing check's offenders and counts the rest", () => {
+    const checks = [check("seats", { status: "failed", violations: 12, samples: ["id=3", "id=4"] })];
+    expect(render(sampleReport({ checks }))).toContain("offenders: id=3; id=4; and 10 more");
+  });
+
+  test("lets no text steer a terminal or start a line of its own", () => {
+    const text = render(reportSaying("a\u001b[2J\u009b\u202e\u0007\r\n# forged"));
+    expect(text.replaceAll("\n", "")).not.toMatch(/[\p{Cc}\u202e]/u);
+    expect(text).not.toMatch(/^\s*# forged/m);
+  });
+});
+
+test("the text timeline draws overlap as overlap", () => {
+  const bar = (name) => new RegExp(`^  ${name} .* ([·░█]+)$`, "m").exec(plain(sampleReport()))[1];
+  expect(bar("fetch")).toBe("█".repeat(16).padEnd(40, "·"));
+  expect(bar("load")).toBe(`····${"░".repeat(8)}`.padEnd(40, "·"));
+});
+
+test("the summary fits a narrow terminal, and colour changes none of its text", () => {
+  const report = sampleReport({ checks: [check("every confirmed booking has a seat of its own in its lesson")] });
+  const [colored, bare] = [true, false].map((color) => renderTerminal(report, { color, width: 80 }));
+  expect(Math.max(...bare.split("\n").map(({ length }) => length))).toBeLessThanOrEqual(80);
+  expect(colored).not.toBe(bare);
+  expect(stripVTControlCharacters(colored)).toBe(bare);
+});
+
+test.each([
+  ["student_id", "student_id"],
+  ["_a_ *b* `c`", "\\_a\\_ \\*b\\* \\`c\\`"],
+  ["a | b\nc", "a \\| b c"],
+  ["![x](http://h) <img> &amp;", "!\\[x\\](http\\://h) \\<img\\> \\&amp;"],
+  ["- item", "\\- item"],
+  ["1. item", "1\\. item"],
+  ["@team #1", "\\@team \\#1"],
+])("%j stays text in Markdown", (text, escaped) => {
+  expect(escapeMarkdown(text)).toBe(escaped);
+});
