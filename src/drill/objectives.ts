@@ -1,9 +1,6 @@
-import type { PhaseName } from "../core/phases.ts";
+import { HUMAN_PHASES } from "../core/phases.ts";
 import { formatTime, type Micros, microsOf } from "../core/time.ts";
 import type { Objective, Phase, Report } from "../result/report.ts";
-
-/** Timed by a person with `--attended`, outside the machine's wall clock. */
-const HUMAN_PHASES: readonly PhaseName[] = ["detect", "decide", "cutover"];
 
 export function judge(limitMs: number | undefined, actualMs: number | null): Objective {
   if (limitMs === undefined) return null;

@@ -5,7 +5,7 @@ import { type WalSupply, withWalFile } from "../../wal/fetch.ts";
 import { isWalFault, newestTime } from "../../wal/follow.ts";
 import { type Lineage, parseHistory } from "../../wal/history.ts";
 import { Geometry, historyName, sizesThatFit } from "../../wal/names.ts";
-import { LONG_HEADER, parseSegmentHeader } from "../../wal/page.ts";
+import { LONG_HEADER, parseSegmentHeader, type SegmentHeader } from "../../wal/page.ts";
 import { type Route, WalIndex } from "../../wal/route.ts";
 
 const USUAL_SEGMENT_BYTES = 2 ** 24;
@@ -48,6 +48,12 @@ export class Repository {
     return text === null ? null : parseHistory(timeline, text);
   }
 
+  /** A tar says nothing of its version until it is unpacked, but its first segment does. */
+  async majorOf({ postgresMajor, startSegment }: Backup): Promise<number | null> {
+    if (postgresMajor !== null || !this.catalogue.wal.has(startSegment)) return postgresMajor;
+    return (await readHeader(this.supply, startSegment))?.major ?? null;
+  }
+
   /** The newest time that replay from a backup can reach without passing segment `last`. */
   newestTime(route: Route, backup: Backup, last: number): Promise<Micros | null> {
     const key = route.nameAt(last);
@@ -66,15 +72,18 @@ async function findSegmentBytes(supply: WalSupply, { backups, wal }: Catalogue):
   const sample =
     newest && wal.has(newest.startSegment) ? newest.startSegment : [...wal].find((name) => name.length === 24);
   const fallback = sizes.length === 0 || sizes.includes(USUAL_SEGMENT_BYTES) ? USUAL_SEGMENT_BYTES : Math.min(...sizes);
-  if (!sample) return fallback;
+  return (sample && (await readHeader(supply, sample))?.segmentBytes) || fallback;
+}
+
+/** Null if the segment is damaged, which replay will report if it matters. */
+async function readHeader(supply: WalSupply, name: string): Promise<SegmentHeader | null> {
   try {
-    return await withWalFile(supply, sample, async (path) => {
+    return await withWalFile(supply, name, async (path) => {
       const file = await open(path);
-      const { buffer } = await file.read(Buffer.alloc(LONG_HEADER)).finally(() => file.close());
-      return parseSegmentHeader(buffer)?.segmentBytes ?? fallback;
+      return parseSegmentHeader((await file.read(Buffer.alloc(LONG_HEADER)).finally(() => file.close())).buffer);
     });
   } catch (error) {
-    if (isWalFault(error)) return fallback;
+    if (isWalFault(error)) return null;
     throw error;
   }
 }

@@ -1,0 +1,47 @@
+import { once } from "node:events";
+import { shellJoin } from "../core/shell.ts";
+import { runDrill } from "../drill/run.ts";
+import type { Job, Recorded } from "../publish/record.ts";
+import { takeTurn } from "../publish/turn.ts";
+import { escapeTerminal } from "../report/escape.ts";
+import type { Report } from "../result/report.ts";
+import type { Drill } from "../spec/drill.ts";
+import { interruption } from "./interruption.ts";
+import { recordWithProgress, type Showing } from "./perform.ts";
+import { tell } from "./tell.ts";
+
+export interface RehearsalFlags {
+  backup?: string;
+  keep?: boolean;
+  attended?: boolean;
+  json?: boolean;
+}
+
+/** Runs one drill once no other run of its file is going. The wait is outside the measured time. */
+export async function rehearse(drill: Drill, flags: RehearsalFlags, showing: Showing): Promise<Recorded[]> {
+  const attendant = flags.attended ? (await import("./attended.ts")).attend(drill) : undefined;
+  let endTurn = (): void => {};
+  let psql: string[] | undefined;
+
+  const ready = async (): Promise<void> => {
+    const onWait = (): void => tell(`${drill.name}: waiting for another run of ${drill.file.path} to end`);
+    endTurn = await takeTurn(drill.file.path, interruption, onWait);
+  };
+  const job: Job = (run, publish) => {
+    const hold = async (reports: Report[], command: string[]): Promise<void> => {
+      psql = command;
+      await publish(reports);
+      // A copy left up for inspection must not keep tonight's scheduled run waiting.
+      endTurn();
+      if (!interruption.aborted) await once(interruption, "abort");
+    };
+    return runDrill(run, drill, { backup: flags.backup, attendant, hold: flags.keep ? hold : undefined });
+  };
+  const show = (recorded: Recorded[]): void => {
+    showing.show?.(recorded);
+    if (!psql) return;
+    const advice = `The copy is up until you interrupt this command. To connect:\n  ${escapeTerminal(shellJoin(psql))}`;
+    (flags.json ? process.stderr : process.stdout).write(`\n${advice}\n`);
+  };
+  return recordWithProgress(drill, { ...showing, ready, show }, job).finally(() => endTurn());
+}

@@ -1,0 +1,126 @@
+import type { Verification } from "../checks/verify.ts";
+import { formatLsn } from "../core/lsn.ts";
+import { formatTime, type Micros } from "../core/time.ts";
+import type { Stop } from "../recovery/goal.ts";
+import type { Inventory } from "../recovery/outbound/from-catalog.ts";
+import { outboundInSettings } from "../recovery/outbound/from-settings.ts";
+import type { Plan } from "../recovery/plan/plan.ts";
+import { routeFrom } from "../recovery/plan/timelines.ts";
+import type { Failure, Phase, RecoveryFacts, Report } from "../result/report.ts";
+import type { Run } from "../result/run.ts";
+import type { Target } from "../spec/target.ts";
+import { timelineAt } from "../wal/history.ts";
+import { assembleReport } from "./assemble.ts";
+import { deriveAssumptions } from "./assumptions.ts";
+import { measuredRpo, measuredRto, type WallClock } from "./objectives.ts";
+import type { Session } from "./session.ts";
+
+/** What has been learnt about one target so far. A report can be made of it at any stage. */
+export interface Attempt {
+  target: Target;
+  plan?: Plan;
+  stop?: Stop;
+  verification?: Verification;
+  inventory?: Inventory;
+  failure?: Failure;
+  wall?: WallClock;
+  /** It shares one restore with other targets. */
+  stepped?: boolean;
+  phases?: Phase[];
+  /** restore: where the data directory is. */
+  directory?: string;
+}
+
+export interface Context {
+  run: Run;
+  session: Session;
+  kind: Report["kind"];
+  /** The time of the archive's newest record. */
+  newestRecord: Micros | null;
+}
+
+export function reportOf(attempt: Attempt, phases: Phase[], { run, session, kind, newestRecord }: Context): Report {
+  const { drill, restoration } = session;
+  const { target, plan, stop, verification, inventory } = attempt;
+  const resolved = plan?.resolved ?? (stop ? `lsn:${formatLsn(stop.lastRecord)}` : null);
+  const recovery = plan ? recoveryFacts(attempt, plan, session) : null;
+  return assembleReport(run, drill, {
+    kind,
+    failure: attempt.failure ?? verification?.failure ?? null,
+    source: session.source?.facts() ?? null,
+    sandbox: session.provision?.facts ?? null,
+    target: { requested: target.requested, resolved, seed: plan?.seed ?? null },
+    recovery,
+    phases,
+    rto: measuredRto(phases, attempt.wall ?? { writableMs: null, measuredMs: null }, drill.objectives.rto),
+    rpo: measuredRpo(run.startedAt, newestRecord, drill.objectives.rpo),
+    checks: verification?.checks ?? skippedChecks(session),
+    outbound: [
+      ...(restoration ? outboundInSettings(restoration) : []),
+      ...(inventory?.outbound ?? []),
+      ...(verification?.queues ?? []),
+    ],
+    assumptions: deriveAssumptions(attempt, phases, session),
+  });
+}
+
+function recoveryFacts(
+  { stop, directory }: Attempt,
+  plan: Plan,
+  { drill, restoration, source }: Session,
+): RecoveryFacts {
+  const { backup, route } = restoration?.site.survey ?? plan;
+  const { geometry } = route;
+  const timeOrNull = (time: Micros | null | undefined): string | null => (time == null ? null : formatTime(time));
+  return {
+    backup: backup.label,
+    backupEndedAt: timeOrNull(backup.endedBy),
+    postgresMajor: restoration?.site.profile.major ?? backup.postgresMajor,
+    timeline: stop ? timelineAt(route.lineage, stop.lastRecord) : route.timeline,
+    lsn: stop ? formatLsn(stop.end) : null,
+    lastCommitAt: timeOrNull(stop?.lastCommitAt),
+    procedure: drill.recovery,
+    baseBytes: restoration?.base.storedBytes ?? null,
+    walBytes: stop ? Number(stop.end - backup.startLsn) : null,
+    restoredBytes: restoration?.base.restoredBytes ?? null,
+    firstSegment: route.nameAt(geometry.segmentAt(backup.startLsn)),
+    lastSegment: stop ? route.nameAt(geometry.segmentAt(stop.end - 1n)) : null,
+    pageCache: source?.facts().remote ? null : (restoration?.base.pageCache ?? null),
+    directory: directory ?? null,
+  };
+}
+
+function skippedChecks({ drill }: Session): Report["checks"] {
+  return drill.checks.map((check) => ({
+    name: check.name,
+    type: check.type,
+    database: null,
+    status: "skipped",
+    severity: "severity" in check && check.severity === "warning" ? "warning" : "error",
+    examined: null,
+    violations: null,
+    value: null,
+    durationMs: null,
+    message: "The run ended before it.",
+    samples: [],
+    counts: {},
+  }));
+}
+
+/** The archive's newest timestamped record, whatever the target. Null if it cannot be read: an RPO is never guessed. */
+export async function findNewestRecord({ repository, restoration, guard, drill }: Session): Promise<Micros | null> {
+  const survey = restoration?.site.survey;
+  const newest = repository?.backups[0];
+  if (!repository || !newest || guard.signal.aborted) return null;
+  if (survey?.sawEnd && survey.backup === newest) return survey.lastTime;
+  try {
+    const route = await routeFrom(repository, newest, drill.timeline);
+    const archived = await guard.watch("reading the archive's end", repository.newestTime(route, newest, route.last));
+    // WAL that came inside the backup may be newer than any in the archive.
+    return archived === null || survey?.route.bundled.size
+      ? Math.max(archived ?? 0, survey?.lastTime ?? 0) || null
+      : archived;
+  } catch {
+    return null;
+  }
+}

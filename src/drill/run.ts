@@ -1,0 +1,82 @@
+import { validateChecks } from "../checks/verify.ts";
+import { messageOf, UsageError } from "../core/errors.ts";
+import { Scope } from "../core/scope.ts";
+import type { Report } from "../result/report.ts";
+import type { Run } from "../result/run.ts";
+import type { Drill } from "../spec/drill.ts";
+import { failureOf } from "./assemble.ts";
+import { type Attempt, findNewestRecord, reportOf } from "./attempt.ts";
+import { type Recovered, type RecoverOptions, recover } from "./recover.ts";
+import { clearLeftovers, Session, type SessionOptions } from "./session.ts";
+import { stepThrough } from "./step.ts";
+import { Timeline } from "./timeline.ts";
+
+export interface DrillOptions extends RecoverOptions, SessionOptions {
+  kind?: "drill" | "restore";
+  /** Times the people's phases, before and after the machine's. */
+  attendant?: { before(run: Run): Promise<void>; after(run: Run): Promise<void> };
+  /** Gets the finished reports while the copy is still up; the copy goes when it resolves. */
+  hold?(reports: Report[], psqlCommand: string[]): Promise<void>;
+}
+
+/** Runs a drill and returns a report for each of its targets, whatever happens. It throws only a UsageError. */
+export async function runDrill(run: Run, drill: Drill, options: DrillOptions = {}): Promise<Report[]> {
+  if (drill.targets.length > 1 && (options.hold || options.attendant)) {
+    throw new UsageError("--keep and --attended need a single target; choose one with --target.");
+  }
+  await validateChecks(drill);
+  await clearLeftovers(run, drill);
+  const attempts: Attempt[] = drill.targets.map((target) => ({ target }));
+  const reports = new Map<Attempt, Report>();
+  for (let open = attempts; open.length > 0; open = attempts.filter((attempt) => !reports.has(attempt))) {
+    for (const [attempt, report] of await restoreOnce(run, drill, open, options)) reports.set(attempt, report);
+  }
+  return attempts.map((attempt) => reports.get(attempt) as Report);
+}
+
+/** One session. It reports on as many of the targets as its one restore can serve, and always on at least one. */
+async function restoreOnce(
+  run: Run,
+  drill: Drill,
+  attempts: Attempt[],
+  options: DrillOptions,
+): Promise<Map<Attempt, Report>> {
+  const scope = new Scope();
+  const timeline = new Timeline(run);
+  const session = new Session(drill, scope, run.signal, options);
+  const settle = (attempt: Attempt): void => {
+    attempt.phases ??= timeline.phases(drill.tabletop.phases);
+  };
+  let recovered: Recovered | undefined;
+  try {
+    try {
+      const [only] = attempts;
+      if (only && drill.targets.length === 1) {
+        await options.attendant?.before(run);
+        recovered = await recover(run, session, only, options);
+        if (!only.verification?.failure) await options.attendant?.after(run);
+        settle(only);
+      } else await stepThrough(run, session, attempts, options.backup, settle);
+    } catch (error) {
+      if (error instanceof UsageError) throw error;
+      const failure = failureOf(run, session.guard.signal.aborted ? session.guard.signal.reason : error);
+      for (const attempt of attempts.filter(({ phases }) => !phases)) settle(Object.assign(attempt, { failure }));
+    }
+    const context = { run, session, kind: options.kind ?? "drill", newestRecord: await findNewestRecord(session) };
+    const reports = new Map(
+      attempts.flatMap((attempt) =>
+        attempt.phases ? [[attempt, reportOf(attempt, attempt.phases, context)] as const] : [],
+      ),
+    );
+    session.restoration?.site.meter.closeLog();
+    if (recovered && options.hold && !run.signal.aborted) {
+      const { sandbox, port, user } = recovered.arrival.server;
+      await options.hold([...reports.values()], sandbox.psqlCommand(port, user, drill.database));
+    }
+    return reports;
+  } finally {
+    for (const fault of await scope.close()) {
+      run.emit({ type: "note", level: "warn", text: `Clean-up failed; run pgrehearse clean. ${messageOf(fault)}` });
+    }
+  }
+}

@@ -1,0 +1,106 @@
+import { dirname } from "node:path";
+import { DrillError } from "../core/errors.ts";
+import type { Scope } from "../core/scope.ts";
+import type { Goal } from "../recovery/goal.ts";
+import { Guard } from "../recovery/guard.ts";
+import { olderBackupHint } from "../recovery/plan/choose.ts";
+import { type Plan, planRecovery } from "../recovery/plan/plan.ts";
+import { Repository } from "../recovery/plan/repository.ts";
+import { Provision } from "../recovery/provision.ts";
+import { type Restoration, restore } from "../recovery/restoration.ts";
+import type { Run } from "../result/run.ts";
+import { createWorkspace, sweepWorkspaces, type Workspace } from "../sandbox/workspace.ts";
+import { openSource } from "../sources/open.ts";
+import type { Source } from "../sources/source.ts";
+import type { Drill } from "../spec/drill.ts";
+import type { Target } from "../spec/target.ts";
+import type { WalArchive } from "../wal/archive.ts";
+
+export interface SessionOptions {
+  /** A real restore works inside its destination instead of a scratch folder. */
+  workspace?: Workspace;
+  /** Folders for tablespaces, by oid. */
+  mapped?: ReadonlyMap<string, string>;
+}
+
+/** One reading of a drill's repository, and at most one restore from it. Its scope ends everything it started. */
+export class Session {
+  /** Each is set as soon as it exists, so that a failed run can still report how far it got. */
+  source: Source | undefined;
+  repository: Repository | undefined;
+  provision: Provision | undefined;
+  restoration: Restoration | undefined;
+  readonly guard: Guard;
+  private opened: { source: Source; repository: Repository; workspace: Workspace } | undefined;
+
+  constructor(
+    readonly drill: Drill,
+    private readonly scope: Scope,
+    signal: AbortSignal,
+    private readonly options: SessionOptions = {},
+  ) {
+    this.guard = new Guard(signal, drill.sandbox.stallAfter);
+  }
+
+  /** Makes scratch space and reads the catalogue. */
+  async open(): Promise<{ source: Source; repository: Repository; workspace: Workspace }> {
+    if (this.opened) return this.opened;
+    const { drill, scope, guard } = this;
+    guard.signal.throwIfAborted();
+    const workspace = this.options.workspace ?? (await createWorkspace(scope, drill.sandbox.workDir));
+    const source = await openSource(drill.source, {
+      scratchDir: workspace.folder("source"),
+      drillDir: dirname(drill.file.path),
+    });
+    this.source = source;
+    scope.defer(() => source.close());
+    scope.defer(() => guard.abort());
+    guard.watchDisk(workspace.root);
+    const archive: WalArchive = {
+      get walPace() {
+        return source.walPace;
+      },
+      fetchWal: (names, folder, signal) => source.fetchWal(names, folder, signal).then(() => guard.touch()),
+    };
+    const supply = { archive, scratchDir: workspace.folder("wal"), signal: guard.signal };
+    const listing = source.catalogue(guard.signal).then((catalogue) => Repository.open(supply, catalogue));
+    this.repository = await guard.watch("listing the repository", listing);
+    this.opened = { source, repository: this.repository, workspace };
+    return this.opened;
+  }
+
+  /** `backup` is a label that overrides the choice. */
+  async plan(target: Target, now: Date, backup?: string): Promise<Plan> {
+    const { repository } = await this.open();
+    const planning = planRecovery(repository, target, { now, backup, timeline: this.drill.timeline });
+    return this.guard.watch("searching the WAL", planning);
+  }
+
+  /** The caller has emitted the start of `fetch`; this goes on to the start of `load`, and replay does the rest. */
+  async restore(run: Run, plan: Plan, goals: readonly Goal[] = [plan.goal]): Promise<Restoration> {
+    const { drill, scope, guard } = this;
+    const opened = await this.open();
+    const mapped = this.options.mapped ?? new Map<string, string>();
+    const provision = new Provision(
+      run,
+      { ...drill.sandbox, workspace: opened.workspace, outside: [...mapped.values()] },
+      scope,
+    );
+    this.provision = provision;
+    try {
+      this.restoration = await restore({ ...opened, run, drill, scope, guard, provision, plan, goals, mapped });
+      return this.restoration;
+    } catch (error) {
+      if (!(error instanceof DrillError) || error.code !== "backup-damaged") throw error;
+      const { backups } = opened.repository;
+      throw new DrillError(error.code, error.message, olderBackupHint(backups[backups.indexOf(plan.backup) + 1]));
+    }
+  }
+}
+
+/** Done before any clock starts: another run's leftovers are no part of this recovery's time. */
+export async function clearLeftovers(run: Run, drill: Drill): Promise<void> {
+  for (const path of await sweepWorkspaces(drill.sandbox.workDir).catch(() => [])) {
+    run.emit({ type: "note", level: "info", text: `Removed ${path}, left by a run that was killed.` });
+  }
+}

@@ -1,0 +1,249 @@
+import { readFile, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import { type Lsn, parseLsn } from "../core/lsn.ts";
+import { script } from "../sandbox/capture.ts";
+import { BOX, type Sandbox } from "../sandbox/sandbox.ts";
+import { type Server, withClient } from "../sandbox/server.ts";
+import type { Workspace } from "../sandbox/workspace.ts";
+import type { Parameters } from "../wal/contents.ts";
+import { explainExit, explainShortReplay } from "./diagnose.ts";
+import { type Destination, Feed } from "./feed/feed.ts";
+import type { Survey } from "./feed/survey.ts";
+import type { Stop } from "./goal.ts";
+import type { Guard } from "./guard.ts";
+import type { ReplayMeter } from "./meter.ts";
+import type { Repository } from "./plan/repository.ts";
+import { formatSettings } from "./server/configuration.ts";
+import { type Control, followParameters } from "./server/control.ts";
+import { findLogin, type Login } from "./server/login.ts";
+import { restoreCommand, ServerProcess } from "./server/process.ts";
+import { type Mode, type Profile, settingsFor } from "./server/settings.ts";
+
+/** How often a paused server may ask again for what it has before we accept that it will get no further. */
+const PATIENCE = 12;
+/** A standby announces that it is open a moment after replaying the record that lets it. */
+const OPENING_MS = 1000;
+
+/** What all copies of one restore share. */
+export interface Site {
+  sandbox: Sandbox;
+  workspace: Workspace;
+  repository: Repository;
+  survey: Survey;
+  guard: Guard;
+  meter: ReplayMeter;
+  control: Control;
+  profile: Profile;
+  /** The drill's database, for when the usual ones are gone. */
+  database: string;
+  /** A name and a port for another copy. */
+  allot(): { name: string; port: number };
+}
+
+/** A server that has provably replayed exactly to `stop`. */
+export interface Arrival {
+  server: Server;
+  /** A database that accepts connections. */
+  database: string;
+  stop: Stop;
+}
+
+interface Running {
+  process: ServerProcess;
+  mode: Mode;
+  parameters: Parameters;
+  /** A request that is left unanswered, which is what keeps a paused server where it is. */
+  held?: string;
+}
+
+/** One data directory in the sandbox. It only moves forward; to go back, keep a fork. */
+export class Copy {
+  readonly dataDir: string;
+  private readonly feed: Feed;
+  private readonly folder: string;
+  private running: Running | undefined;
+  private login: Login | undefined;
+
+  constructor(
+    private readonly site: Site,
+    readonly place: { name: string; port: number },
+    frontier: number,
+  ) {
+    this.dataDir = `${BOX}/${place.name}`;
+    this.folder = site.workspace.folder("feed");
+    this.feed = new Feed(site.survey, site.repository, this.folder, frontier);
+  }
+
+  /** Replays to the destination and waits there, read-only. Null if it cannot answer queries there; a fork can. */
+  advanceTo(destination: Destination): Promise<Arrival | null> {
+    return this.watched(this.replay("pause", destination));
+  }
+
+  /** Replays to the destination and opens for writes. This cannot be undone. */
+  promoteAt(destination: Destination): Promise<Arrival> {
+    return this.watched(this.promote(destination));
+  }
+
+  /** A second, stopped copy of a paused or stopped one. */
+  async fork(): Promise<Copy> {
+    const { sandbox, guard } = this.site;
+    // After a restartpoint a paused server writes nothing that replay from that point would not repair.
+    if (this.running?.process.accepting) await this.watched(this.query("checkpoint"));
+    else await this.stop("INT");
+    const fork = new Copy(this.site, this.site.allot(), this.feed.frontier);
+    fork.login = this.login;
+    await guard.race(
+      script(
+        sandbox,
+        'cp -a --reflink=auto "$1" "$2" 2>/dev/null || { rm -rf "$2"; cp -a "$1" "$2"; }',
+        this.dataDir,
+        fork.dataDir,
+      ),
+    );
+    return fork;
+  }
+
+  /** Makes all that the server has flushed durable. */
+  async sync(paths: readonly string[] = []): Promise<void> {
+    const { sandbox, guard } = this.site;
+    await guard.watch("syncing to disk", script(sandbox, 'sync -f "$@"', this.dataDir, ...paths), unwrittenBytes);
+  }
+
+  /** INT shuts down cleanly; QUIT does not wait. */
+  async stop(signal: "INT" | "QUIT"): Promise<void> {
+    const { running } = this;
+    if (!running) return;
+    const status = await this.watched(running.process.stop(signal));
+    this.running = undefined;
+    if (signal === "INT" && status !== 0) throw await this.explain(running, status, undefined);
+  }
+
+  /** Stops it and frees its disk space. */
+  async discard(): Promise<void> {
+    await this.stop("QUIT");
+    await this.feed.close();
+    await this.site.guard.race(script(this.site.sandbox, 'rm -rf "$1" "$1".*', this.dataDir));
+  }
+
+  private watched<T>(work: Promise<T>): Promise<T> {
+    return this.site.guard.watch("replaying WAL", work, async () => (await this.running?.process.bytesMoved()) ?? 0);
+  }
+
+  private async promote(destination: Destination): Promise<Arrival> {
+    // In place is quicker than starting again, but libraries that a standby must go without are loaded only at a start.
+    const inPlace = this.running?.mode === "pause" && this.site.profile.libraries.muzzled.length === 0;
+    if (inPlace && (await this.replay("pause", destination)) && this.running) {
+      await this.query("select pg_catalog.pg_promote(false)");
+      this.running.mode = "promote";
+    } else await this.stop("INT");
+    const arrival = (await this.replay("promote", destination)) as Arrival;
+    if (inPlace) await this.query("checkpoint");
+    return arrival;
+  }
+
+  private async replay(mode: Mode, destination: Destination): Promise<Arrival | null> {
+    const { survey, control } = this.site;
+    const checked: Destination = () => {
+      survey.requireCluster(control.systemId);
+      return destination();
+    };
+    for (let idle = 0; ; ) {
+      const running = this.running ?? (await this.start(mode));
+      const event = running.held ? { kind: "asks" as const, file: running.held } : await running.process.next();
+      running.held = undefined;
+      if (event.kind === "exited") throw await this.explain(running, event.status, checked());
+      if (event.kind === "ready") {
+        if (mode === "promote" && (await this.position()).promoted) return this.arrive(checked());
+        continue;
+      }
+      const reply = await this.site.meter.timeRequest(this.feed.answer(event.file, checked));
+      if (!isDeepStrictEqual(running.parameters, this.parameters())) {
+        // The WAL ahead raises a limit, and limits are fixed at the start.
+        await this.stop("QUIT");
+      } else if (reply.kind === "file") {
+        idle = 0;
+        await this.site.sandbox.put(reply.path, `${this.place.name}.next`);
+        running.process.reply("take", reply.obsolete);
+        this.site.meter.gave(this.feed.frontier, checked());
+      } else if (mode === "pause" && reply.exhausted && (await this.hasHalted(running, checked(), ++idle))) {
+        running.held = event.file;
+        return running.process.accepting ? this.arrive(checked()) : null;
+      } else running.process.reply("absent");
+    }
+  }
+
+  private async hasHalted({ process }: Running, stop: Stop | undefined, idle: number): Promise<boolean> {
+    if (process.accepting && (await this.position()).lsn === stop?.end) return true;
+    for (let waited = 0; idle >= PATIENCE && !process.accepting && waited < OPENING_MS; waited += 10) await sleep(10);
+    return idle >= PATIENCE;
+  }
+
+  /** The proof: the server's own position must be the one that we read from the WAL. */
+  private async arrive(stop: Stop | undefined): Promise<Arrival> {
+    const { lsn, promoted } = await this.position();
+    if (lsn !== stop?.end) throw await explainShortReplay(this.site.survey, lsn, stop);
+    const { user, database } = await this.findLogin();
+    return { server: { ...this.address(), user, paused: !promoted }, database, stop };
+  }
+
+  private explain({ process }: Running, status: number, stop: Stop | undefined): Promise<Error> {
+    return explainExit(this.site.survey, { status, logTail: process.logTail, segment: this.feed.current, stop });
+  }
+
+  private parameters(): Parameters {
+    return followParameters(this.site.control.parameters, this.site.survey.needs.parameters);
+  }
+
+  private async start(mode: Mode): Promise<Running> {
+    const { sandbox, survey, profile, meter } = this.site;
+    const { name, port } = this.place;
+    const parameters = this.parameters();
+    const timeline = survey.route.timeline === survey.backup.timeline ? "current" : survey.route.timeline;
+    const recovery = {
+      port,
+      hba_file: `${BOX}/hba.conf`,
+      restore_command: restoreCommand(name),
+      recovery_target_timeline: timeline,
+    };
+    const file = join(this.folder, "conf");
+    await writeFile(file, formatSettings({ ...settingsFor(profile, mode, parameters), ...recovery }));
+    await sandbox.put(file, `${name}.conf`);
+    this.feed.rewind();
+    const signalFile = mode === "pause" ? "standby.signal" : "recovery.signal";
+    this.running = {
+      process: await ServerProcess.start(sandbox, name, signalFile, (line) => meter.log(line)),
+      mode,
+      parameters,
+    };
+    return this.running;
+  }
+
+  private address(): Omit<Server, "user"> {
+    const { sandbox, profile } = this.site;
+    return { sandbox, port: this.place.port, major: profile.major, dataDir: this.dataDir, paused: false };
+  }
+
+  private async findLogin(): Promise<Login> {
+    this.login ??= await findLogin(this.address(), this.site.database);
+    return this.login;
+  }
+
+  private async query(sql: string): Promise<Record<string, unknown>> {
+    const { user, database } = await this.findLogin();
+    return withClient({ ...this.address(), user }, database, async (client) => (await client.query(sql)).rows[0]);
+  }
+
+  private async position(): Promise<{ lsn: Lsn; promoted: boolean }> {
+    const row = await this.query(
+      "select pg_catalog.pg_last_wal_replay_lsn() as lsn, pg_catalog.pg_is_in_recovery() as recovering",
+    );
+    return { lsn: parseLsn(String(row.lsn)) ?? 0n, promoted: !row.recovering };
+  }
+}
+
+async function unwrittenBytes(): Promise<number> {
+  const lines = (await readFile("/proc/meminfo", "utf8")).matchAll(/^(?:Dirty|Writeback): +(\d+)/gm);
+  return [...lines].reduce((sum, [, kilobytes]) => sum + Number(kilobytes) * 1024, 0);
+}

@@ -1,0 +1,188 @@
+import { writeFile } from "node:fs/promises";
+import { freemem } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Scope } from "../core/scope.ts";
+import type { Run } from "../result/run.ts";
+import { capture } from "../sandbox/capture.ts";
+import { BOX, type Sandbox } from "../sandbox/sandbox.ts";
+import { handOver } from "../sandbox/user.ts";
+import { removeTree, type Workspace } from "../sandbox/workspace.ts";
+import type { Drill } from "../spec/drill.ts";
+import type { BaseWriter } from "../wal/base.ts";
+import { type Base, fetchBase } from "./base.ts";
+import { Copy, type Site } from "./copy.ts";
+import { needsBundledWal, setBundledWalAside, withBundledWal } from "./feed/bundled.ts";
+import type { Destination } from "./feed/feed.ts";
+import { Survey } from "./feed/survey.ts";
+import type { Goal } from "./goal.ts";
+import type { Guard } from "./guard.ts";
+import { ReplayMeter } from "./meter.ts";
+import type { Plan } from "./plan/plan.ts";
+import type { Repository } from "./plan/repository.ts";
+import type { Provision } from "./provision.ts";
+import { type Configuration, readConfiguration } from "./server/configuration.ts";
+import { readControl } from "./server/control.ts";
+import { prepareDataDirectory, readMajor } from "./server/data-directory.ts";
+import { sortLibraries } from "./server/libraries.ts";
+import { carriedSettings, ownSettings, type Profile, tunedSettings } from "./server/settings.ts";
+
+const MOST_SPOOL_BYTES = 2 ** 31;
+/** How long clean-up waits for aborted reads; one stuck on a dead mount never returns. */
+const SETTLE_MS = 5000;
+/** Only the sandbox can reach the server, so it asks for no password. */
+const HBA = "local all all trust\nhost all all 127.0.0.1/32 trust\n";
+
+export interface RestoreRequest {
+  run: Run;
+  drill: Drill;
+  scope: Scope;
+  guard: Guard;
+  workspace: Workspace;
+  provision: Provision;
+  source: BaseWriter;
+  repository: Repository;
+  plan: Plan;
+  /** The plan's own goal, or several along its route. */
+  goals: readonly Goal[];
+  mapped: ReadonlyMap<string, string>;
+}
+
+/** A base backup in its sandbox, not yet started, with its WAL on the way. */
+export interface Restoration {
+  copy: Copy;
+  site: Site;
+  base: Base;
+  configuration: Configuration;
+  wasStandby: boolean;
+  /** The nth goal that replay will come to. */
+  destination(nth: number): Destination;
+}
+
+/** Fetches the base, stages WAL and opens the sandbox, all at once, and then loads the base into it. */
+export async function restore(request: RestoreRequest): Promise<Restoration> {
+  const { run, drill, scope, guard, workspace, provision, repository, plan, goals } = request;
+  const { backup } = plan;
+  const { segmentBytes } = repository.geometry;
+  const tuned = drill.recovery === "tuned";
+  const memoryBytes = Math.min(
+    drill.sandbox.memory ?? freemem(),
+    process.constrainedMemory() || Number.POSITIVE_INFINITY,
+  );
+  const inside = request.mapped.size > 0 ? 0 : (backup.restoredBytes ?? backup.storedBytes ?? 0);
+  const room = await guard.requireSpace(workspace.root, inside + 3 * segmentBytes);
+  const budget = tuned ? Math.max(1, Math.min(MOST_SPOOL_BYTES, room / 8, memoryBytes / 8)) : 0;
+
+  const background: Promise<unknown>[] = [];
+  scope.defer(() => {
+    guard.abort();
+    return Promise.race([Promise.allSettled(background), sleep(SETTLE_MS, undefined, { ref: false })]);
+  });
+  function startSurvey({ archive, route } = { archive: repository.supply.archive, route: plan.route }): Survey {
+    const survey = new Survey(
+      { archive, scratchDir: workspace.folder("spool"), signal: guard.signal },
+      route,
+      backup,
+      goals,
+      budget,
+    );
+    background.push(survey.finished);
+    return survey;
+  }
+
+  const early = needsBundledWal(plan.route, backup) ? undefined : startSurvey();
+  const fetching = fetchBase(run, guard, { ...request, backup, runTool: provision.runTool });
+  background.push(fetching);
+  const opening = repository.majorOf(backup).then((major) => (major === null ? null : provision.sandbox(major)));
+  // A sandbox that cannot be had ends the wait for the base at once; one that is merely slow does not prolong it.
+  const base = await guard.watch("fetching the base backup", Promise.race([fetching, opening.then(() => fetching)]));
+  run.emit({ type: "phase-ended", phase: "fetch", bytes: base.storedBytes ?? base.restoredBytes });
+
+  run.emit({ type: "phase-started", phase: "load" });
+  const bundleDir = workspace.folder("bundled");
+  const bundled = await setBundledWalAside(base.dataDir, bundleDir);
+  const survey = early ?? startSurvey(withBundledWal(repository.supply.archive, plan.route, bundleDir, bundled));
+  if (early) background.push(removeTree(bundleDir).catch(() => {}));
+  const major = await readMajor(base.dataDir);
+  const configuration = await readConfiguration(base.dataDir);
+  const { standby } = await prepareDataDirectory(base.dataDir, base.folders);
+  const sandbox = await guard.watch("opening the sandbox", provision.sandbox(major));
+  await guard.race(load(sandbox, workspace, base));
+
+  const { settings } = configuration;
+  const [control, libraries, carried] = await guard.watch(
+    "reading the backup's settings",
+    Promise.all([
+      readControl(sandbox, `${BOX}/data`),
+      sortLibraries(sandbox, settings.get("shared_preload_libraries") ?? ""),
+      usableSettings(sandbox, settings),
+    ]),
+  );
+  const first = repository.geometry.segmentAt(backup.startLsn);
+  const walBytes = (survey.route.firstAbsent(first) - first) * segmentBytes;
+  const sizes = {
+    memoryBytes: Math.min(memoryBytes, sandbox.memoryBytes ?? memoryBytes),
+    dataBytes: base.restoredBytes,
+    walBytes,
+    segmentBytes,
+  };
+  const overTcp = sandbox.description.transfer === "copy";
+  const profile: Profile = {
+    major,
+    tuning: tuned ? tunedSettings(major, sizes) : ownSettings(settings),
+    carried,
+    libraries,
+    overTcp,
+  };
+  // Over TCP, a foreign server at localhost:5432 must not find the copy itself.
+  const port = overTcp ? 15_432 : 5432;
+  let forks = 0;
+  const site: Site = {
+    ...{ sandbox, workspace, repository, survey, guard, control, profile, database: drill.database },
+    meter: new ReplayMeter(run, guard, survey, goals.some(({ kind }) => kind === "end") ? walBytes : null),
+    allot: () => ({ name: `fork${++forks}`, port: port + forks }),
+  };
+  const destination =
+    (nth: number): Destination =>
+    () => {
+      const finding = survey.findings[nth];
+      if (finding && "fault" in finding) throw finding.fault;
+      return finding?.stop;
+    };
+  return {
+    copy: new Copy(site, { name: "data", port }, first),
+    site,
+    base,
+    configuration,
+    wasStandby: standby,
+    destination,
+  };
+}
+
+async function load(sandbox: Sandbox, workspace: Workspace, base: Base): Promise<void> {
+  const hba = join(workspace.root, "hba.conf");
+  await writeFile(hba, HBA);
+  await Promise.all([
+    sandbox.put(base.dataDir, "data"),
+    sandbox.put(hba, "hba.conf"),
+    ...base.folders.filter(({ outside }) => outside).map(({ path }) => handOver(path)),
+  ]);
+}
+
+/** A time zone that the sandbox does not know would keep the server from starting. */
+async function usableSettings(sandbox: Sandbox, settings: ReadonlyMap<string, string>): Promise<Profile["carried"]> {
+  const { timezone = "GMT", ...rest } = carriedSettings(settings);
+  if (/^(etc\/)?(utc|gmt)$/i.test(String(timezone))) return rest;
+  const probe = [
+    "postgres",
+    "-C",
+    "timezone",
+    "-D",
+    `${BOX}/data`,
+    "-c",
+    "config_file=/dev/null",
+    "-c",
+    `timezone=${timezone}`,
+  ];
+  return (await capture(sandbox, probe)).exitCode === 0 ? { ...rest, timezone } : rest;
+}
