@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync } from "node:fs";
-import { mkdtemp, readdir, readFile, rename } from "node:fs/promises";
+import { mkdtemp, readdir, readFile, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parseLsn } from "../../src/core/lsn.ts";
@@ -71,6 +71,17 @@ export async function without(lab, path, work) {
     return await work();
   } finally {
     await rename(aside, path);
+  }
+}
+
+/** Runs `work` while a file is as `harm` left it. */
+export async function altered(path, harm, work) {
+  const original = await readFile(path);
+  try {
+    await harm();
+    return await work();
+  } finally {
+    await writeFile(path, original);
   }
 }
 

@@ -2,9 +2,9 @@ import { mkdirSync } from "node:fs";
 import { cp, readdir, readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { codeOf, DrillError, diskFull, isDiskFull } from "../../core/errors.ts";
-import { DiskStorage } from "../../storage/disk.ts";
 import type { BaseDestination } from "../../wal/base.ts";
 import { backupDamaged } from "../common/damage.ts";
+import { sizeOfTree } from "../common/tree-size.ts";
 import type { Reading } from "../common/unpack-tar.ts";
 import type { Chain } from "./chain.ts";
 import { type WrittenTree, writeOne } from "./write-one.ts";
@@ -36,7 +36,7 @@ export async function combine(reading: Reading, chain: Chain, destination: BaseD
   if (exitCode !== 0) throw explainFailure(chain.backup.label, exitCode, output.trim());
 
   const combined = join(workshop, OUTPUT);
-  const restoredBytes = await sizeOf(combined, reading.signal);
+  const restoredBytes = await sizeOfTree(combined, reading.signal);
   const tablespaces = parts.at(-1)?.tablespaces ?? [];
   for (const { oid } of tablespaces) {
     await moveContents(join(combined, "pg_tblspc", oid), destination.tablespaceDir(oid));
@@ -62,14 +62,6 @@ function makeFolder(...parts: string[]): string {
   const path = join(...parts);
   mkdirSync(path, { recursive: true, mode: 0o700 });
   return path;
-}
-
-async function sizeOf(folder: string, signal: AbortSignal): Promise<number> {
-  let bytes = 0;
-  for await (const page of new DiskStorage(folder).walk("", signal)) {
-    for (const { kind, size } of page) if (kind === "file") bytes += size;
-  }
-  return bytes;
 }
 
 async function moveContents(from: string, to: string): Promise<void> {

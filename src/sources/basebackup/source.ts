@@ -6,12 +6,13 @@ import type { Storage } from "../../storage/storage.ts";
 import type { BaseDestination, WrittenBase } from "../../wal/base.ts";
 import type { Backup, Catalogue } from "../../wal/catalogue.ts";
 import { walPaceFor } from "../common/fetch-wal.ts";
+import { describeLeftOut } from "../common/left-out.ts";
 import { chooseMirror } from "../common/mirrors.ts";
 import type { Source } from "../source.ts";
 import { type Chain, linkChains } from "./chain.ts";
 import { combine } from "./combine.ts";
 import { discover, isTarName, singleTar } from "./discover.ts";
-import { type Survey, survey } from "./survey.ts";
+import { survey } from "./survey.ts";
 import { WalFolder } from "./wal-folder.ts";
 import { writeOne } from "./write-one.ts";
 
@@ -49,7 +50,10 @@ class BasebackupSource implements Source {
     const found = await survey({ storage: this.backups, wal: this.walFolder }, candidates, signal);
     const { chains, broken } = linkChains(found.stored);
     this.chains = chains;
-    this.leftOut = describeLeftOut(found);
+    this.leftOut = [
+      ...describeLeftOut("backup-unfinished", found.unfinished, "pg_basebackup seems to be still writing"),
+      ...describeLeftOut("not-a-backup", found.unrelated, "a tar from pg_basebackup begins with backup_label"),
+    ];
     return {
       backups: chains.map((chain) => chain.backup),
       damaged: [...found.damaged, ...broken],
@@ -101,13 +105,4 @@ class BasebackupSource implements Source {
     this.backups.close();
     this.archive?.close();
   }
-}
-
-function describeLeftOut({ unfinished, unrelated }: Survey): Assumption[] {
-  return [
-    { id: "backup-unfinished", labels: unfinished, why: "pg_basebackup seems to be still writing" },
-    { id: "not-a-backup", labels: unrelated, why: "a tar from pg_basebackup begins with backup_label" },
-  ]
-    .filter(({ labels }) => labels.length > 0)
-    .map(({ id, labels, why }) => ({ id, text: `Left out, because ${why}: ${labels.sort().join(", ")}.` }));
 }

@@ -7,8 +7,8 @@ import { codeOf, DrillError, messageOf } from "../../core/errors.ts";
 import { type Compression, sniff } from "./compression.ts";
 import { Malformed } from "./damage.ts";
 
-/** Large enough that hops to the thread pool cost little, small enough to stay in the processor's cache. */
-const INFLATE_BYTES = 512 * 1024;
+/** Each chunk is a hop to the thread pool; at the default 16 KB the hops cost more than the inflating. */
+const INFLATE_BYTES = 1024 * 1024;
 
 export type Decompressor = Exclude<Compression, "gzip" | "snappy">;
 

@@ -3,7 +3,6 @@ import { rm, writeFile } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
-import type { Storage } from "../../storage/storage.ts";
 import type { WalArchive } from "../../wal/archive.ts";
 import { type Compression, sniff } from "./compression.ts";
 import { Malformed, walCorrupt } from "./damage.ts";
@@ -21,6 +20,12 @@ const BATCH_DECODERS = {
 };
 type BatchDecoder = keyof typeof BATCH_DECODERS;
 
+/** As much of a `Storage` as fetching needs. `read` may throw `Malformed` for a file that it cannot decrypt. */
+export interface WalStore {
+  readonly remote: boolean;
+  read(path: string, signal: AbortSignal): AsyncIterable<Buffer>;
+}
+
 export interface StoredWal {
   /** PostgreSQL's name for it. */
   name: string;
@@ -31,25 +36,27 @@ export interface StoredWal {
 }
 
 /** A bucket needs many requests in flight to hide their latency; a disk needs only every core busy. */
-export function walPaceFor(storage: Storage): WalArchive["walPace"] {
+export function walPaceFor(storage: WalStore): WalArchive["walPace"] {
   return storage.remote ? { batch: 4, parallel: 4 } : { batch: 4, parallel: Math.min(availableParallelism(), 4) };
 }
 
 /** Does `WalArchive.fetchWal` for files in a storage, whatever their compression. */
 export async function fetchStoredWal(
-  storage: Storage,
+  storage: WalStore,
   files: readonly StoredWal[],
   folder: string,
   signal: AbortSignal,
 ): Promise<void> {
   const staged: Record<BatchDecoder, StoredWal[]> = { zstd: [], lz4: [], xz: [] };
   try {
-    await inParallel(files, storage.remote ? files.length : 1, signal, async (file, laneSignal) => {
-      const { compression, chunks } = await sniff(storage.read(file.path, laneSignal));
-      if (!isBatched(compression) || file.unfinished) return decodeOne(file, compression, chunks, folder, laneSignal);
-      staged[compression].push(file);
-      await writeFile(stagedPath(folder, file, compression), chunks, { mode: 0o600 });
-    });
+    await inParallel(files, storage.remote ? files.length : 1, signal, (file, laneSignal) =>
+      blameWal(file, async () => {
+        const { compression, chunks } = await sniff(storage.read(file.path, laneSignal));
+        if (!isBatched(compression) || file.unfinished) return decodeOne(file, compression, chunks, folder, laneSignal);
+        staged[compression].push(file);
+        await writeFile(stagedPath(folder, file, compression), chunks, { mode: 0o600 });
+      }),
+    );
     for (const program of ["zstd", "lz4", "xz"] as const) await decodeBatch(program, staged[program], folder, signal);
   } finally {
     const copies = Object.entries(staged).flatMap(([program, batch]) =>
@@ -90,7 +97,8 @@ async function decodeBatch(
   if (!failed) return;
   // One at a time tells which file is at fault, or that the fault is this machine's.
   for (const file of files) {
-    await decodeOne(file, program, createReadStream(stagedPath(folder, file, program)), folder, signal);
+    const chunks = createReadStream(stagedPath(folder, file, program));
+    await blameWal(file, () => decodeOne(file, program, chunks, folder, signal));
   }
 }
 
@@ -111,9 +119,16 @@ async function decodeOne(
         yield chunk;
       }
     } catch (error) {
-      if (file.unfinished && isCutShort(error)) return;
-      throw error instanceof Malformed ? walCorrupt(file.path, error.message) : error;
+      if (!(file.unfinished && isCutShort(error))) throw error;
     }
   }
   await writeSparse(join(folder, file.name), content());
+}
+
+async function blameWal(file: StoredWal, work: () => Promise<void>): Promise<void> {
+  try {
+    await work();
+  } catch (error) {
+    throw error instanceof Malformed ? walCorrupt(file.path, error.message) : error;
+  }
 }

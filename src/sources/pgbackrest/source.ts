@@ -1,9 +1,81 @@
-import type { SourceSpec } from "../../spec/source.ts";
+import { DrillError } from "../../core/errors.ts";
+import type { Assumption, SourceFacts } from "../../result/report.ts";
+import type { BaseDestination, WrittenBase } from "../../wal/base.ts";
+import type { Backup, Catalogue } from "../../wal/catalogue.ts";
+import { walPaceFor } from "../common/fetch-wal.ts";
+import { describeLeftOut } from "../common/left-out.ts";
+import { chooseMirror } from "../common/mirrors.ts";
 import type { Source, SourceContext } from "../source.ts";
+import { Archive } from "./archive.ts";
+import { type PgbackrestSpec, readRepositories } from "./config.ts";
+import { readStanza } from "./info.ts";
+import { Program } from "./program.ts";
+import { openRepoFiles, type RepoFiles } from "./repo-files.ts";
+import { restore } from "./restore.ts";
 
-export async function openPgbackrest(
-  _spec: Extract<SourceSpec, { type: "pgbackrest" }>,
-  _context: SourceContext,
-): Promise<Source> {
-  throw new Error("The pgbackrest source is not built yet.");
+/** Eight programs at once stay under the ten unauthenticated connections that sshd allows by default. */
+const REMOTE_PACE = { batch: 2, parallel: 4 };
+
+export async function openPgbackrest(spec: PgbackrestSpec, { scratchDir }: SourceContext): Promise<Source> {
+  const repositories = await readRepositories(spec, process.env);
+  const position = spec.repo && repositories.findIndex(({ number }) => number === spec.repo) + 1;
+  if (position === 0) {
+    const hint = `Set source.repo to ${repositories.map(({ number }) => number).join(" or ")}, or leave it out.`;
+    throw new DrillError("source-unavailable", `${spec.config} describes no repo${spec.repo}.`, hint);
+  }
+  const { chosen, assumptions } = chooseMirror(
+    repositories,
+    position,
+    (repo) => `repo${repo.number} (${repo.location})`,
+  );
+  return new PgbackrestSource(new Program(chosen, spec.stanza, scratchDir), assumptions);
+}
+
+class PgbackrestSource implements Source {
+  readonly walPace: Source["walPace"];
+  private readonly files: RepoFiles;
+  private archive: Archive | null = null;
+  private leftOut: Assumption[] = [];
+
+  constructor(
+    private readonly program: Program,
+    private readonly otherRepositories: Assumption[],
+  ) {
+    this.files = openRepoFiles(program);
+    this.walPace = this.files.remote ? REMOTE_PACE : walPaceFor(this.files);
+  }
+
+  async catalogue(signal: AbortSignal): Promise<Catalogue> {
+    const { archiveId, backups, damaged, superseded, offline } = await readStanza(this.program, signal);
+    this.archive = new Archive(this.files, `archive/${this.program.stanza}/${archiveId}`);
+    this.leftOut = [
+      ...describeLeftOut("backup-superseded", superseded, "they are of the cluster before its stanza-upgrade"),
+      ...describeLeftOut("backup-offline", offline, "a backup taken with --no-online has no WAL to replay"),
+    ];
+    return { backups, damaged, wal: await this.archive.list(signal), segmentBytes: null };
+  }
+
+  writeBase(backup: Backup, destination: BaseDestination): Promise<WrittenBase> {
+    return restore(this.program, backup, destination);
+  }
+
+  async fetchWal(names: readonly string[], folder: string, signal: AbortSignal): Promise<void> {
+    if (!this.archive) throw new Error("The catalogue has not been read.");
+    await this.archive.fetch(names, folder, signal);
+  }
+
+  facts(): SourceFacts {
+    const { location } = this.program.repository;
+    return { type: "pgbackrest", location, remote: this.files.remote, retries: 0, hedges: 0 };
+  }
+
+  assumptions(): Assumption[] {
+    const text =
+      "pgBackRest restored the base backup, but its archive-get was not run: WAL was read ahead from the repository's " +
+      "files. A recovery that uses archive-get as its restore_command may be slower.";
+    return [...this.otherRepositories, ...this.leftOut, { id: "archive-get", text }];
+  }
+
+  /** Each program has ended by the time the call that started it settles. */
+  async close(): Promise<void> {}
 }

@@ -1,0 +1,109 @@
+import { DrillError } from "../../core/errors.ts";
+import { parseLsn } from "../../core/lsn.ts";
+import type { Backup, DamagedBackup } from "../../wal/catalogue.ts";
+import { readManifestHead } from "./manifest-head.ts";
+import { type Program, reasonIn } from "./program.ts";
+
+const KINDS = { full: "full", diff: "differential", incr: "incremental" } as const;
+const NO_STANZA = 1;
+const NO_INFO_FILE = 3;
+const OTHER_ERROR = 99;
+
+/** The parts that we use of `pgbackrest info --output=json`. */
+interface StanzaInfo {
+  db: { id: number; version: string; "system-id": string }[];
+  repo?: { status: { code: number; message: string } }[];
+  status: { code: number; message: string };
+  backup: {
+    label: string;
+    type: keyof typeof KINDS;
+    database: { id: number };
+    archive: { start: string | null };
+    lsn?: { start: string; stop: string };
+    timestamp: { start: number; stop: number };
+    info: { size: number; repository: { size?: number } };
+  }[];
+}
+
+export interface Stanza {
+  /** The folder of the current cluster's WAL, such as `15-1`. */
+  archiveId: string;
+  backups: Backup[];
+  damaged: DamagedBackup[];
+  /** Backups of the cluster before a `stanza-upgrade`, and those taken with `--no-online`. */
+  superseded: string[];
+  offline: string[];
+}
+
+export async function readStanza(program: Program, signal: AbortSignal): Promise<Stanza> {
+  const printed = await program.info(signal);
+  // A system identifier does not fit in a double, and an error may quote raw bytes, which JSON forbids.
+  const json = printed.replace(/"system-id":(\d+)/g, '"system-id":"$1"').replace(/\p{Cc}/gu, " ");
+  const [info]: StanzaInfo[] = JSON.parse(json);
+  const status = info?.repo?.[0]?.status ?? info?.status;
+  const current = info?.db.toSorted((a, b) => a.id - b.id).at(-1);
+  if (!info || !current || status?.code === OTHER_ERROR)
+    throw explainStatus(program, status?.code ?? NO_STANZA, status?.message ?? "");
+
+  const stanza: Stanza = {
+    archiveId: `${current.version}-${current.id}`,
+    backups: [],
+    damaged: [],
+    superseded: [],
+    offline: [],
+  };
+  for (const { label, type, database, archive, lsn, timestamp, info: sizes } of info.backup) {
+    if (database.id !== current.id || archive.start === null) {
+      stanza[database.id === current.id ? "offline" : "superseded"].push(label);
+      continue;
+    }
+    const [startedBy, endedBy] = [(timestamp.start + 1) * 1e6, (timestamp.stop + 1) * 1e6];
+    // Older versions kept the positions only in the manifest.
+    const range = lsn ?? (await readManifestHead(program, label, signal))?.lsn;
+    const startLsn = parseLsn(range?.start ?? "");
+    if (startLsn === null) {
+      stanza.damaged.push({
+        label,
+        problem: `In the backup ${label}, backup.manifest cannot be read.`,
+        takenAt: startedBy,
+      });
+      continue;
+    }
+    stanza.backups.push({
+      label,
+      kind: KINDS[type],
+      postgresMajor: Number.parseInt(current.version, 10),
+      systemId: BigInt(current["system-id"]),
+      timeline: Number.parseInt(archive.start.slice(0, 8), 16),
+      startLsn,
+      startSegment: archive.start,
+      endLsn: parseLsn(range?.stop ?? ""),
+      startedBy,
+      endedBy,
+      storedBytes: sizes.repository.size ?? null,
+      restoredBytes: sizes.size,
+    });
+  }
+  return stanza;
+}
+
+function explainStatus({ stanza, repository }: Program, code: number, message: string): DrillError {
+  const where = `the stanza ${stanza} in ${repository.location}`;
+  if (code === NO_STANZA) {
+    const hint = "Check source.stanza and source.repo, and that the repository is mounted.";
+    return new DrillError("source-unavailable", `pgBackRest finds no trace of ${where}.`, hint);
+  }
+  const reason = code === NO_INFO_FILE ? "backup.info and its copy are missing" : reasonIn(message);
+  const isGarbled = /^\[(?:Checksum|Format|JsonFormat|Crypto)Error\]/.test(message);
+  // A wrong passphrase and a damaged file decrypt to the same noise.
+  if (isGarbled && (repository.isEncrypted || /Salted__|was the repo encrypted/.test(message))) {
+    const hint = `Check repo${repository.number}-cipher-type and -cipher-pass. If they are right, the file is damaged.`;
+    return new DrillError("source-unavailable", `pgBackRest cannot decrypt ${where}: ${reason}`, hint);
+  }
+  if (isGarbled || code === NO_INFO_FILE || message.startsWith("[FileMissingError]")) {
+    const hint = "No backup of this stanza can be restored without that file. Bring it back from another copy.";
+    return new DrillError("backup-damaged", `pgBackRest cannot load ${where}: ${reason}`, hint);
+  }
+  const hint = "Check that `pgbackrest info` works for this user with the same configuration.";
+  return new DrillError("source-unavailable", `pgBackRest cannot read ${where}: ${reason}`, hint);
+}

@@ -1,0 +1,50 @@
+import { parseIni } from "./ini.ts";
+import { type Program, ProgramFailure } from "./program.ts";
+
+const FILE_LIST = "\n[target:file]";
+const MAX_HEAD_BYTES = 16 * 1024 * 1024;
+
+export interface ManifestHead {
+  lsn: { start: string; stop: string };
+  tablespaces: { oid: string; location: string }[];
+}
+
+/** What a backup's manifest says before its list of files. Null if neither it nor its copy can be read. */
+export async function readManifestHead(
+  program: Program,
+  label: string,
+  signal: AbortSignal,
+): Promise<ManifestHead | null> {
+  for (const name of ["backup.manifest", "backup.manifest.copy"]) {
+    const head = await readHead(program, `backup/${program.stanza}/${label}/${name}`, signal);
+    if (head) return head;
+  }
+  return null;
+}
+
+async function readHead(program: Program, path: string, signal: AbortSignal): Promise<ManifestHead | null> {
+  let head = Buffer.alloc(0);
+  try {
+    for await (const chunk of program.stream("repo-get", [path], signal)) {
+      head = Buffer.concat([head, chunk]);
+      const end = head.indexOf(FILE_LIST);
+      if (end >= 0) return parseHead(head.toString("utf8", 0, end));
+      if (head.length > MAX_HEAD_BYTES) break;
+    }
+  } catch (error) {
+    if (!(error instanceof ProgramFailure || error instanceof SyntaxError)) throw error;
+  }
+  return null;
+}
+
+function parseHead(text: string): ManifestHead | null {
+  const ini = parseIni(text);
+  const targets = ini.get("backup:target");
+  if (!targets?.has("pg_data")) return null;
+  const lsn = (end: string): string => JSON.parse(ini.get("backup")?.get(`backup-lsn-${end}`)?.[0] ?? '""');
+  const tablespaces = [...targets].flatMap(([name, [json = ""]]) => {
+    const oid = /^pg_tblspc\/(\d+)$/.exec(name)?.[1];
+    return oid === undefined ? [] : [{ oid, location: String(JSON.parse(json).path) }];
+  });
+  return { lsn: { start: lsn("start"), stop: lsn("stop") }, tablespaces };
+}

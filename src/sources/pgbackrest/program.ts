@@ -1,0 +1,119 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { join } from "node:path";
+import type { Readable } from "node:stream";
+import { buffer, text } from "node:stream/consumers";
+import { DrillError } from "../../core/errors.ts";
+import { redact } from "../../core/secrets.ts";
+import type { Repository } from "./config.ts";
+
+/**
+ * pgBackRest starts workers of its own. A watcher kills the whole process group once descriptor 3 closes, which the
+ * kernel does even for a runner that was killed outright.
+ */
+const TETHER = '(read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec pgbackrest "$@"';
+const NOT_FOUND = 127;
+
+/** pgBackRest failed. Left as it is, it blames this machine; callers know which statuses mean damage. */
+export class ProgramFailure extends DrillError {
+  constructor(
+    readonly status: number | null,
+    readonly reason: string,
+    command: string,
+  ) {
+    super(
+      "source-unavailable",
+      `pgbackrest ${command} failed: ${reason}`,
+      status === NOT_FOUND
+        ? "Install pgBackRest on this machine: apt install pgbackrest"
+        : "Check that `pgbackrest info` works for this user with the same configuration.",
+    );
+  }
+}
+
+/** Runs pgBackRest on one repository. It reads no configuration file, and every path that it may write is the run's. */
+export class Program {
+  private readonly env: NodeJS.ProcessEnv;
+
+  constructor(
+    readonly repository: Repository,
+    readonly stanza: string,
+    readonly scratchDir: string,
+  ) {
+    // Options go by the environment, which hides secrets from `ps`, and which each command filters for itself.
+    const options = new Map([
+      ...repository.options,
+      ...["lock", "log", "spool"].map((use) => [`${use}-path`, join(scratchDir, use)] as const),
+      ["log-level-file", "off"],
+      ["log-level-console", "off"],
+      ["log-level-stderr", "error"],
+      ["log-timestamp", "n"],
+      // Newer versions refuse root, lest it write files that others cannot read. These commands write none.
+      ["allow-root", "y"],
+    ]);
+    this.env = Object.fromEntries([
+      ...Object.entries(process.env).filter(([name]) => !name.startsWith("PGBACKREST_")),
+      ...[...options].map(([key, value]) => [variableFor(key), value]),
+    ]);
+  }
+
+  /** Its standard output. Once this ends, however it ends, the program and its workers are gone. */
+  async *stream(command: string, args: readonly string[], signal: AbortSignal): AsyncGenerator<Buffer> {
+    signal.throwIfAborted();
+    const argv = ["--no-config", `--stanza=${this.stanza}`, `--repo=${this.repository.number}`, command, ...args];
+    const child = spawn("/bin/sh", ["-c", TETHER, "sh", ...argv], {
+      cwd: this.scratchDir,
+      env: this.env,
+      detached: true,
+      stdio: ["ignore", "pipe", "pipe", "pipe"],
+    });
+    await once(child, "spawn");
+    const [, stdout, stderr, tether] = child.stdio as unknown as [null, Readable, Readable, Readable & { end(): void }];
+    const closed = once(child, "close");
+    const complaint = text(stderr);
+    const release = (): void => tether.end();
+    tether.on("error", () => {}).resume();
+    child.once("exit", release);
+    signal.addEventListener("abort", release);
+    if (signal.aborted) release();
+    try {
+      let lastChunk: Buffer = Buffer.alloc(0);
+      for await (lastChunk of stdout) yield lastChunk;
+      const [status, killedBy] = await closed;
+      signal.throwIfAborted();
+      if (status === 0) return;
+      // Newer versions complain about their options on standard output.
+      const said = `${await complaint}\n${/ERROR: \[\d+\].*/.exec(lastChunk.toString())?.[0] ?? ""}`;
+      throw new ProgramFailure(status, reasonIn(said) || `it ended with ${status ?? killedBy}`, command);
+    } finally {
+      signal.removeEventListener("abort", release);
+      release();
+      await closed;
+    }
+  }
+
+  /**
+   * The first command to run. Newer versions warn on standard output of each option that they do not know, which would
+   * spoil every file read later, so those options are dropped here.
+   */
+  async info(signal: AbortSignal): Promise<string> {
+    const printed = (await buffer(this.stream("info", ["--output=json"], signal))).toString();
+    for (const [, key = ""] of printed.matchAll(/WARN: environment contains invalid .*?'(.+)'/g)) {
+      delete this.env[variableFor(key)];
+    }
+    return printed.slice(printed.search(/^\[/m));
+  }
+}
+
+function variableFor(option: string): string {
+  return `PGBACKREST_${option.toUpperCase().replaceAll("-", "_")}`;
+}
+
+/** Leaves out hints, retries, and the lines that quote a file's bytes, which may be keys or binary. */
+export function reasonIn(complaint: string): string {
+  const lines = complaint.split("\n").map((line) => line.trim());
+  const [first = "", second = ""] = lines.filter((line) => line !== "" && !line.includes("WARN: "));
+  const detail = first.endsWith(":") ? ` ${second.replace(/( at line \d+).*/s, "$1")}` : "";
+  const reason = first.replace(/^.*?ERROR: \[\d+\]: (?:raised from [^:]*: )*/, "").replace(/( at line \d+).*/s, "$1");
+  return redact(reason + detail).slice(0, 600);
+}
