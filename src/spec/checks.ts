@@ -1,17 +1,141 @@
 import * as z from "zod";
-import { rate, text } from "./fields.ts";
+import { duration, location, path, rate, text } from "./fields.ts";
+
+const names = z.union([text.transform((name) => [name]), z.array(text).min(1)]);
+const database = text.optional().describe("The drill's database unless set");
+const timeout = duration.refine((ms) => ms >= 1 && ms < 2 ** 31, "must be between 1ms and 24d").prefault("30m");
+
+const common = {
+  name: text,
+  database,
+  severity: z.enum(["error", "warning"]).default("error").describe("A warning is reported without failing the drill"),
+  allowEmpty: z.boolean().default(false).describe("Pass even if there were no rows to examine"),
+  timeout,
+};
+const onTable = {
+  ...common,
+  table: text.describe("As in the catalog, such as booking or Sales.Order"),
+  where: text.optional().describe("SQL condition that picks the rows to examine"),
+};
+
+const unique = z.strictObject({ type: z.literal("unique"), ...onTable, columns: names });
+
+const capacity = z
+  .strictObject({
+    type: z.literal("capacity"),
+    ...onTable,
+    by: names.describe("The columns that group the rows"),
+    within: names.optional().describe("The parent's key, such as lesson.id"),
+    limit: z.union([z.number(), text]).describe("A number, or a column of the parent"),
+    sum: text.optional().describe("Add up this column rather than count rows"),
+  })
+  .transform((spec) => ({ ...spec, limit: /^\d+(\.\d+)?$/.test(`${spec.limit}`) ? Number(spec.limit) : spec.limit }))
+  .refine(({ limit, within }) => typeof limit === "number" || within, {
+    path: ["limit"],
+    message: "a column needs `within` to name the parent's key, such as lesson.id",
+  });
+
+const reference = z
+  .strictObject({
+    type: z.literal("reference"),
+    ...onTable,
+    column: names.optional(),
+    columns: names.optional().describe("The columns of a composite key"),
+    to: names.describe("table.column, a list of them, or a table for its primary key"),
+  })
+  .refine(({ column, columns }) => !column !== !columns, "give one of column and columns")
+  .transform(({ column, columns, ...spec }) => ({ ...spec, columns: columns ?? column ?? [] }));
+
+const bound = z.union([z.number(), text]);
+const sql = z.strictObject({
+  type: z.literal("sql"),
+  ...common,
+  query: text.describe("One SELECT; it passes on no rows unless there is an expect"),
+  expect: z
+    .strictObject({
+      equals: z.union([z.number(), z.string(), z.boolean()]).optional(),
+      min: bound.optional(),
+      max: bound.optional(),
+    })
+    .refine((bounds) => Object.keys(bounds).length > 0, "give equals, min or max")
+    .refine(({ min, max }) => !(Number(min) > Number(max)), "min is above max")
+    .optional(),
+});
+
+const freshness = z.strictObject({
+  type: z.literal("freshness"),
+  ...onTable,
+  column: text,
+  maxAge: duration.describe("How old the newest row may be at the recovery point"),
+  timezone: text.optional().describe("The zone of a column that stores none; the database's unless set"),
+});
+
+const media = z
+  .strictObject({
+    type: z.literal("media"),
+    ...onTable,
+    column: text.optional().describe("The column that holds the object's key"),
+    key: text
+      .regex(/\{[^{}]+\}/, "must name a column in braces, such as video/{id}.mp4")
+      .optional()
+      .describe("Template of the object's key, with columns in braces"),
+    store: location.describe("A folder or s3://bucket/prefix"),
+    size: text.optional().describe("The column that holds the size in bytes"),
+    checksum: text.optional().describe("The column that holds an MD5, SHA-1, SHA-256 or SHA-512 digest"),
+  })
+  .refine(({ column, key }) => column ?? key, "give column or key");
+
+const erased = z.strictObject({
+  type: z.literal("erased"),
+  ...onTable,
+  column: text,
+  ledger: path.describe("Who was erased: CSV, or one id a line"),
+  ledgerColumn: text.optional().describe("The ledger's heading for the ids, if it is not the column's name"),
+  reapply: names.optional().describe("SQL that repeats the erasure; $1 is one id, or all of them in any($1)"),
+});
+
+const reconcile = z.strictObject({
+  type: z.literal("reconcile"),
+  ...onTable,
+  column: text,
+  file: path.describe("The outside record, as CSV"),
+  fileColumn: text.optional().describe("The file's heading for the keys, if it is not the column's name"),
+});
+
+const command = z.strictObject({
+  type: z.literal("command"),
+  name: text,
+  database,
+  severity: common.severity,
+  timeout,
+  run: z.union([text, z.array(text).min(1)]).describe("A shell command, or a program and its arguments"),
+  image: text.optional().describe("Container image to run it in"),
+  files: z.array(path).default([]).describe("Files and folders to show, read-only, in its working folder"),
+  env: z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.union([z.string(), z.number(), z.boolean()])).default({}),
+  keepOutput: z.boolean().default(false).describe("Save what it prints beside the report"),
+});
 
 export const checkSchema = z.discriminatedUnion("type", [
-  z.looseObject({ name: text, type: z.literal("sql"), query: text }),
+  unique,
+  capacity,
+  reference,
+  sql,
+  freshness,
+  media,
+  erased,
+  reconcile,
+  command,
 ]);
 export type CheckSpec = z.output<typeof checkSchema>;
+export type SpecOf<Type extends CheckSpec["type"]> = Extract<CheckSpec, { type: Type }>;
 
 export const queueSchema = z.strictObject({
   name: text,
-  database: text.optional(),
+  database,
   table: text,
   pending: text.describe("SQL condition for an intent that a worker would send"),
   since: text.optional().describe("Column that says when the intent was made"),
   rate: rate.optional().describe("How fast the worker sends, such as 50/s"),
+  timeout,
 });
 export type QueueSpec = z.output<typeof queueSchema>;

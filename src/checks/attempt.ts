@@ -1,0 +1,91 @@
+import pg from "pg";
+import { startStopwatch } from "../core/clock.ts";
+import { codeOf, type DrillError, UsageError } from "../core/errors.ts";
+import { withScope } from "../core/scope.ts";
+import { redact } from "../core/secrets.ts";
+import { formatDuration } from "../core/units.ts";
+import type { CheckResult } from "../result/check.ts";
+import type { Run } from "../result/run.ts";
+import { CheckError, type Context, type Finding, NeedsPromotion, type Subject } from "./check.ts";
+import { listDatabases, openAnywhere } from "./databases.ts";
+import { describeError, isBarredByRecovery, machineFault } from "./faults.ts";
+import { Session, type SessionOptions } from "./session.ts";
+import { unknownName } from "./tables.ts";
+
+/** A question to put to the copy. */
+export interface Question extends Pick<CheckResult, "name" | "type" | "severity"> {
+  database: string;
+  timeout: number;
+  allowEmpty?: boolean;
+  ask(context: Context): Promise<Finding>;
+}
+
+export interface Answer {
+  result: CheckResult;
+  /** Set when this machine, not the data, kept it from being answered. */
+  fault?: DrillError;
+  needsPromotion?: boolean;
+}
+
+/** Asks in a transaction of its own and within the time limit. Only an interruption or a bug of ours throws. */
+export async function attempt(
+  run: Run,
+  subject: Subject,
+  question: Question,
+  options: Pick<SessionOptions, "snapshot" | "writable"> = {},
+): Promise<Answer> {
+  const { name, type, severity, database, timeout } = question;
+  const clock = startStopwatch();
+  const resultOf = (status: CheckResult["status"], finding: Partial<Finding>): CheckResult => {
+    const { examined = null, violations = null, value = null, message, samples = [], counts = {} } = finding;
+    const found = { examined, violations, value, samples, counts, message: message ? redact(message) : null };
+    return { name, type, database, status, severity, durationMs: clock(), ...found };
+  };
+  const controller = new AbortController();
+  const { signal } = controller;
+  const stop = (): void => controller.abort();
+  const timer = setTimeout(stop, timeout);
+  run.signal.addEventListener("abort", stop);
+  try {
+    run.signal.throwIfAborted();
+    const finding = await withScope((scope) => {
+      const begin = (): Promise<Session> =>
+        Session.open(scope, subject.server, database, { ...options, signal, timeoutMs: timeout });
+      return question.ask({ ...subject, run, scope, database, signal, begin });
+    });
+    if (finding.violations > 0) return { result: resultOf("failed", finding) };
+    if (finding.examined !== 0 || question.allowEmpty) return { result: resultOf("passed", finding) };
+    const message = `${finding.message ?? "There were no rows to examine."} Set allowEmpty: true if that is expected.`;
+    return { result: resultOf("empty", { ...finding, message }) };
+  } catch (error) {
+    run.signal.throwIfAborted();
+    const { message, ...cause } = signal.aborted
+      ? { message: `It did not finish within its timeout of ${formatDuration(timeout)}.` }
+      : await diagnose(error, database, subject, run.signal);
+    return { result: resultOf("error", { message }), ...cause };
+  } finally {
+    clearTimeout(timer);
+    run.signal.removeEventListener("abort", stop);
+  }
+}
+
+async function diagnose(
+  error: unknown,
+  database: string,
+  { server }: Subject,
+  signal: AbortSignal,
+): Promise<Omit<Answer, "result"> & { message: string }> {
+  if (error instanceof CheckError || error instanceof UsageError) {
+    return { message: error.message, needsPromotion: error instanceof NeedsPromotion };
+  }
+  const fault = machineFault(error, database);
+  if (fault) return { message: fault.message, fault };
+  if (!(error instanceof pg.DatabaseError)) throw error;
+  if (codeOf(error) === "3D000") {
+    const all = await withScope(async (scope) => listDatabases(await openAnywhere(scope, server, [], { signal })));
+    const names = all.map(({ name }) => name);
+    return { message: unknownName(`There is no database "${database}"`, database, names).message };
+  }
+  const needsPromotion = server.paused && isBarredByRecovery(error);
+  return { message: `The query failed: ${describeError(error)}.`, needsPromotion };
+}

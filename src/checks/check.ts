@@ -1,0 +1,48 @@
+import type { Scope } from "../core/scope.ts";
+import type { Micros } from "../core/time.ts";
+import type { CheckResult } from "../result/check.ts";
+import type { Run } from "../result/run.ts";
+import type { Server } from "../sandbox/server.ts";
+import type { Session } from "./session.ts";
+
+export const MAX_SAMPLES = 10;
+
+export interface Subject {
+  server: Server;
+  /** The time that the copy stands at: a time target, or else its last timestamped record. */
+  recoveredTo: Micros;
+  /** An empty, owner-only folder on the host. */
+  scratchDir: string;
+}
+
+export interface Context extends Subject {
+  run: Run;
+  /** Closed when the check ends. */
+  scope: Scope;
+  database: string;
+  /** Aborted when the run is interrupted or the check's time is up. */
+  signal: AbortSignal;
+  /** Opens the check's transaction, which is closed for it. */
+  begin(): Promise<Session>;
+}
+
+export interface Finding extends Partial<Pick<CheckResult, "value" | "samples" | "counts">> {
+  /** Null when there were rows, but counting them would have cost more than the check. */
+  examined: number | null;
+  violations: number;
+  /** One sentence, without row data. */
+  message: string | null;
+}
+
+/** One kind of declared check. Transactions, time limits, emptiness and errors are the caller's business. */
+export interface Check<Spec> {
+  /** Throws a UsageError if a file that the check needs is bad. */
+  validate?(spec: Spec): Promise<void>;
+  examine(spec: Spec, context: Context): Promise<Finding>;
+}
+
+/** The check cannot be answered as it is written. The message is fit for a report. */
+export class CheckError extends Error {}
+
+/** A paused copy cannot answer, though a promoted one may. */
+export class NeedsPromotion extends CheckError {}

@@ -1,0 +1,53 @@
+import pg from "pg";
+import { codeOf, DrillError, diskFull, isDiskFull, messageOf } from "../core/errors.ts";
+
+/** SQLSTATEs whose messages name only objects, settings and blocks. */
+const NEVER_QUOTES_ROWS = /^(0A|21|23|25|3D|40|5[3-8]|XX00[12]|22012|42501|42601|42P18)/;
+const FROM_A_FUNCTION = /^(P0|38|39)/;
+const LACKING =
+  /^(could not (access file|load library|create locale|open collator)|database locale is incompatible|ICU is not supported|could not open (dictionary|stop-word|affix) file)/;
+const LOST = /^(Connection terminated|Client has encountered a connection error|Client was closed)/;
+
+/** What went wrong, without any value that the message may quote from a row. */
+export function describeError(error: unknown): string {
+  if (!(error instanceof pg.DatabaseError)) return messageOf(error);
+  const { code = "", message, position, hint, routine } = error;
+  if (FROM_A_FUNCTION.test(code) || /^(exec_stmt_|PLy_|plperl_)/.test(routine ?? "")) {
+    return `a function raised an error, whose text is withheld because it may quote rows (SQLSTATE ${code})`;
+  }
+  // An error with a position is about the query's own text.
+  if (position) return hint ? `${message} (${hint.replace(/\.$/, "")})` : message;
+  if (NEVER_QUOTES_ROWS.test(code)) return message;
+  const opening = /^[a-z -]*/i.exec(message)?.[0].trim() ?? "";
+  return `${opening}${opening === message ? "" : " …"} (SQLSTATE ${code})`;
+}
+
+/** The error as this machine's fault, or null if it may be the backup's or the check's. */
+export function machineFault(error: unknown, database: string): DrillError | null {
+  if (error instanceof DrillError) return error;
+  const code = codeOf(error) ?? "";
+  const fromServer = error instanceof pg.DatabaseError;
+  if (fromServer ? code === "53100" : isDiskFull(error)) return diskFull(messageOf(error));
+  if (fromServer && LACKING.test(error.message) && error.routine !== "exec_stmt_raise") {
+    const detail = error.message.startsWith("database locale") ? ` ${error.detail}` : "";
+    return new DrillError(
+      "sandbox-unavailable",
+      `The sandbox lacks something that the database "${database}" needs: ${error.message}.${detail}`,
+      "Install that library or locale, or set sandbox.image to an image like production's.",
+    );
+  }
+  const lost = fromServer
+    ? /^(53[23]00|57P0[123])/.test(code)
+    : LOST.test(messageOf(error)) || /^E(PIPE|CONN)/.test(code);
+  if (!lost) return null;
+  return new DrillError(
+    "sandbox-unavailable",
+    `The copy stopped answering in the database "${database}": ${messageOf(error)}.`,
+    "See PostgreSQL's log beside the report; the sandbox may have run out of memory.",
+  );
+}
+
+/** A lock held by a transaction in flight, an unlogged table, or something else that recovery forbids. */
+export function isBarredByRecovery(error: unknown): boolean {
+  return /^(55P03|40001)/.test(codeOf(error) ?? "") || /during recovery|recovery is in progress/.test(messageOf(error));
+}

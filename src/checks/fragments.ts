@@ -1,0 +1,71 @@
+import pg from "pg";
+import { formatTime, type Micros } from "../core/time.ts";
+import { CheckError, MAX_SAMPLES } from "./check.ts";
+import type { Session } from "./session.ts";
+import type { Column, Table } from "./tables.ts";
+
+/** Built-in names are qualified here, because these run under the database's search path beside users' conditions. */
+export const COUNT = "pg_catalog.count(*)";
+
+/** An index that is out of step with its table would hide the very rows that are looked for. */
+export const FROM_THE_HEAP = ["enable_indexscan", "enable_indexonlyscan", "enable_bitmapscan"]
+  .map((setting) => `set local ${setting} = off`)
+  .join(";");
+
+const MAX_KEY_LENGTH = 200;
+
+/** What follows FROM: the table under its own name, and the user's condition, which may end in a comment. */
+export function rowsOf(table: Table, where?: string): string {
+  return `${table.sql} where (${where ?? "true"}\n)`;
+}
+
+/** `a as k0, b as k1`, so that outer queries need not care what the columns were called. */
+export function asKeys(columns: Column[]): string {
+  return columns.map(({ sql }, index) => `${sql} as k${index}`).join(", ");
+}
+
+export function keysOf(alias: string, columns: unknown[]): string {
+  return columns.map((_, index) => `${alias}.k${index}`).join(", ");
+}
+
+export function sameKeys(left: string, right: string, columns: unknown[]): string {
+  return columns.map((_, index) => `${left}.k${index} = ${right}.k${index}`).join(" and ");
+}
+
+/** Unlike IS NOT NULL, the planner does not answer this from a constraint. */
+export function noneNull(list: string): string {
+  return `pg_catalog.num_nulls(${list}) = 0`;
+}
+
+/** `id=7, part=2`, from pairs of a name and an expression. */
+export function labelOf(parts: [string, string][]): string {
+  const pieces = parts.map(([name, sql], index) => `${pg.escapeLiteral(`${index > 0 ? ", " : ""}${name}=`)}, ${sql}`);
+  return `pg_catalog.left(pg_catalog.concat(${pieces.join(", ")}), ${MAX_KEY_LENGTH})`;
+}
+
+/** How a row is shown in a report: by primary key, or else by its place in the table. A view's rows have neither. */
+export function rowLabel(table: Table): string {
+  if (table.primaryKey.length > 0) return labelOf(table.primaryKey.map((name) => [name, pg.escapeIdentifier(name)]));
+  if (table.kind === "v") return "null::pg_catalog.text";
+  const partition: [string, string][] = table.kind === "p" ? [["partition", "tableoid::pg_catalog.regclass"]] : [];
+  return labelOf([...partition, ["ctid", "ctid"]]);
+}
+
+/** The first few of a query's `label` column. */
+export async function sample(session: Session, query: string, values: unknown[] = []): Promise<string[]> {
+  const { rows } = await session.query<{ label: string | null }>(`${query} limit ${MAX_SAMPLES}`, values);
+  return rows.flatMap(({ label }) => label ?? []);
+}
+
+export function timeLiteral(time: Micros): string {
+  return `'${formatTime(time)}'::pg_catalog.timestamptz`;
+}
+
+/** Milliseconds from an aggregate of a time column until the given time. */
+export function ageAt(time: Micros, aggregate: "min" | "max", column: Column): string {
+  if (!["timestamptz", "timestamp", "date"].includes(column.type)) {
+    throw new CheckError(`The column "${column.name}" holds ${column.type}, not a date or a time.`);
+  }
+  const then = `pg_catalog.${aggregate}(${column.sql})::pg_catalog.timestamptz`;
+  return `(${time / 1000} - 1000 * pg_catalog.date_part('epoch', ${then}))`;
+}

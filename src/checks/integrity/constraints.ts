@@ -1,0 +1,93 @@
+import pg from "pg";
+import { FROM_THE_HEAP } from "../fragments.ts";
+import type { Session } from "../session.ts";
+import { type Method, type Probe, type Survey, unionOf } from "./probe.ts";
+
+/** Neither indexes nor the constraints themselves may answer for the rows. */
+const prove: Method = {
+  settings: `${FROM_THE_HEAP}; set local constraint_exclusion = off; reset search_path`,
+  batchSize: 10,
+  query: unionOf,
+};
+
+const USER_TABLE = "c.oid >= 16384 and c.relpersistence <> 't' and (c.relkind <> 'm' or c.relispopulated)";
+const SCANNED = `c.oid, greatest(c.relpages, 1) as pages,
+  concat(case when c.relkind <> 'p' then 'only ' end, c.oid::regclass) as table`;
+const collate = (oid: string): string => `' collate ' || nullif(${oid}, 0)::regcollation`;
+
+interface Scanned {
+  oid: number;
+  pages: number;
+  table: string;
+}
+
+/** Queries that re-prove each unique, foreign-key, check and not-null constraint from the rows. */
+export async function surveyConstraints(session: Session): Promise<Survey> {
+  const skipped = await session.catalog<{ name: string }>(`
+    select format('%I on %s', conname, conrelid::regclass) as name from pg_constraint k
+    where conrelid <> 0 and conparentid = 0 and (not convalidated or to_jsonb(k) @> '{"conperiod": true}')`);
+  return {
+    probes: [...(await uniques(session)), ...(await foreignKeys(session)), ...(await rowRules(session))],
+    remarks: { "unvalidated-constraints": skipped.map(({ name }) => name) },
+  };
+}
+
+async function uniques(session: Session): Promise<Probe[]> {
+  const found = await session.catalog<Scanned & { name: string; keys: string; only: string; nulls: boolean }>(`
+    select ${SCANNED}, i.indexrelid::regclass::text as name, coalesce(pg_get_expr(i.indpred, c.oid), 'true') as only,
+      to_jsonb(i) @> '{"indnullsnotdistinct": true}' as nulls,
+      (select string_agg(concat('(', pg_get_indexdef(i.indexrelid, k, false), ')', ${collate("i.indcollation[k - 1]")}), ', ')
+        from generate_series(1, i.indnkeyatts) k) as keys
+    from pg_index i join pg_class c on c.oid = i.indrelid
+    where i.indisunique and i.indisvalid and c.relkind in ('r', 'm') and ${USER_TABLE}`);
+  return found.map(({ name, keys, only, nulls, ...scanned }) => {
+    const counted = nulls ? "true" : `pg_catalog.num_nulls(${keys}) = 0`;
+    const rows = `(select from ${scanned.table} where ${only} and ${counted} group by ${keys} having pg_catalog.count(*) > 1) d`;
+    return probeFor(scanned, rows, [[`duplicated keys despite ${name}`, "true"]]);
+  });
+}
+
+async function foreignKeys(session: Session): Promise<Probe[]> {
+  type Row = Scanned & { name: string; parent: string; columns: string; matches: string; full: boolean };
+  const found = await session.catalog<Row>(`
+    select ${SCANNED}, k.conname as name, k.confmatchtype = 'f' as full, pairs.*,
+      (select concat(case when relkind <> 'p' then 'only ' end, oid::regclass) from pg_class where oid = k.confrelid) as parent
+    from pg_constraint k join pg_class c on c.oid = k.conrelid, lateral (
+      select string_agg(format('r.%I', r.attname), ', ') as columns,
+        string_agg(format('p.%I operator(%s.%s) r.%I%s', p.attname, o.oprnamespace::regnamespace, o.oprname, r.attname,
+          ${collate("p.attcollation")}), ' and ') as matches
+      from unnest(k.conkey, k.confkey, k.conpfeqop) pair(own, other, equals) join pg_operator o on o.oid = equals
+        join pg_attribute r on (r.attrelid, r.attnum) = (k.conrelid, own)
+        join pg_attribute p on (p.attrelid, p.attnum) = (k.confrelid, other)) pairs
+    where k.contype = 'f' and k.convalidated and k.conparentid = 0 and not to_jsonb(k) @> '{"conperiod": true}'
+      and ${USER_TABLE}`);
+  return found.map(({ name, parent, columns, matches, full, ...scanned }) => {
+    const bound = full ? `pg_catalog.num_nonnulls(${columns}) > 0` : `pg_catalog.num_nulls(${columns}) = 0`;
+    const rows = `${scanned.table} r where ${bound} and not exists (select from ${parent} p where ${matches})`;
+    return probeFor(scanned, rows, [[`rows that break the foreign key ${name}`, "true"]]);
+  });
+}
+
+/** All of a table's check and not-null constraints share one scan. */
+async function rowRules(session: Session): Promise<Probe[]> {
+  const found = await session.catalog<Scanned & { rules: [string, string][] }>(`
+    select ${SCANNED}, json_agg(json_build_array(what, broken)) as rules from pg_class c join (
+      select conrelid, 'rows that break the check ' || conname, format('not (%s)', pg_get_expr(conbin, conrelid))
+      from pg_constraint where contype = 'c' and convalidated and conrelid <> 0
+      union all
+      select attrelid, 'NULLs in the NOT NULL column ' || attname, format('pg_catalog.num_nulls(%I) > 0', attname)
+      from pg_attribute where attnotnull and attnum > 0 and not attisdropped and not exists (
+        select from pg_constraint where conrelid = attrelid and contype = 'n' and not convalidated and conkey[1] = attnum)
+    ) rules(relation, what, broken) on relation = c.oid
+    where c.relkind = 'r' and ${USER_TABLE} group by c.oid, c.relpages, c.relkind`);
+  return found.map(({ rules, ...scanned }) => probeFor(scanned, scanned.table, rules));
+}
+
+/** Each rule is what to call the offending rows, and the condition that picks them. */
+function probeFor({ oid, pages }: Scanned, rows: string, rules: [string, string][]): Probe {
+  const counts = rules.map(([, broken]) => `pg_catalog.count(*) filter (where ${broken})`);
+  const argument = `select pg_catalog.concat(what, ': ', offenders) as problem
+    from rows from (pg_catalog.unnest(array[${rules.map(([what]) => pg.escapeLiteral(what))}]),
+      pg_catalog.unnest((select array[${counts}] from ${rows}))) found(what, offenders) where offenders > 0`;
+  return { aspect: "constraints", oid, cost: pages, examines: rules.length, method: prove, argument };
+}

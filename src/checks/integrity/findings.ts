@@ -1,0 +1,97 @@
+import pg from "pg";
+import { DrillError } from "../../core/errors.ts";
+import { count } from "../../core/units.ts";
+import type { CheckResult } from "../../result/check.ts";
+import type { Assumption } from "../../result/report.ts";
+import type { Answer } from "../attempt.ts";
+import { MAX_SAMPLES } from "../check.ts";
+import { describeError, machineFault } from "../faults.ts";
+import type { Observation } from "./inspector.ts";
+import { ASPECTS, type Aspect, REMARKS, type RemarkId } from "./probe.ts";
+
+const NAMED = 5;
+const LISTED = 20;
+const OUT_OF_ORDER = /invariant violated|lacks matching index tuple|could not find tuple using search/;
+
+interface Tally {
+  examined: number;
+  durationMs: number;
+  /** By the name of the damaged object, what is wrong with it. */
+  damage: Map<string, string>;
+  fault?: DrillError;
+}
+
+/** What the workers have found so far, by aspect. */
+export class Findings {
+  readonly tallies = Object.fromEntries(
+    ASPECTS.map((aspect) => [aspect, { examined: 0, durationMs: 0, damage: new Map() }]),
+  ) as Record<Aspect, Tally>;
+  private readonly remarks = new Map<RemarkId, string[]>();
+
+  remark(id: RemarkId, database: string, names: string[]): void {
+    if (names.length === 0) return;
+    const listed = this.remarks.get(id) ?? [];
+    for (const name of names) listed.push(name === database ? name : `${name} in ${database}`);
+    this.remarks.set(id, listed);
+  }
+
+  observe(database: string, name: string, observation: Observation): void {
+    const { aspect, drifted } = observation.probe;
+    const where = `${name} in the database "${database}"`;
+    if (!("error" in observation)) {
+      if (observation.remark) this.remark(observation.remark, database, [name.replace("the table ", "")]);
+      else this.damage(aspect, where, observation.problem);
+    } else if (drifted && OUT_OF_ORDER.test(observation.error.message)) {
+      this.tallies[aspect].fault ??= new DrillError(
+        "sandbox-unavailable",
+        `The sandbox has another collation version than production, so ${where} looks out of order here.`,
+        "Set sandbox.image to an image with production's libc and ICU. A real recovery on this system would need REINDEX.",
+      );
+    } else this.fail(aspect, database, where, observation.error);
+  }
+
+  /** An error from the server is damage unless this machine explains it. */
+  fail(aspect: Aspect, database: string, where: string, error: unknown): void {
+    const fault = machineFault(error, database);
+    if (fault) this.tallies[aspect].fault ??= fault;
+    else if (!(error instanceof pg.DatabaseError)) throw error;
+    else this.damage(aspect, where, describeError(error));
+  }
+
+  answer(aspect: Aspect): Answer {
+    const { examined, durationMs, damage, fault } = this.tallies[aspect];
+    const found = [...damage].sort(([a], [b]) => a.localeCompare(b));
+    const sentences = found.slice(0, NAMED).map(([where, what]) => `Damage to ${where}: ${what}.`);
+    if (found.length > NAMED) sentences.push(`And ${count(found.length - NAMED, "more object")}.`);
+    const result: CheckResult = {
+      ...skipped(aspect),
+      status: found.length > 0 ? "failed" : fault ? "error" : "passed",
+      examined,
+      violations: found.length,
+      durationMs: Math.round(durationMs * 10) / 10,
+      message: sentences.join(" ") || (fault?.message ?? null),
+      samples: found.slice(0, MAX_SAMPLES).map(([where]) => where),
+    };
+    return found.length > 0 ? { result } : { result, fault };
+  }
+
+  assumptions(): Assumption[] {
+    return Object.entries(REMARKS).flatMap(([id, sentence]) => {
+      const names = this.remarks.get(id as RemarkId)?.sort() ?? [];
+      const more = names.length > LISTED ? ` and ${names.length - LISTED} more` : "";
+      return names.length > 0 ? { id, text: `${sentence}: ${names.slice(0, LISTED).join(", ")}${more}.` } : [];
+    });
+  }
+
+  private damage(aspect: Aspect, where: string, what: string): void {
+    const { damage } = this.tallies[aspect];
+    const before = damage.get(where);
+    damage.set(where, before ? `${before}; ${what}`.slice(0, 500) : what);
+  }
+}
+
+export function skipped(aspect: Aspect): CheckResult {
+  const unknown = { examined: null, violations: null, value: null, durationMs: null, message: null };
+  const identity = { name: `integrity: ${aspect}`, type: "integrity", database: null };
+  return { ...identity, status: "skipped", severity: "error", ...unknown, samples: [], counts: {} };
+}

@@ -1,0 +1,87 @@
+import pg from "pg";
+import { Scope } from "../../core/scope.ts";
+import type { Server } from "../../sandbox/server.ts";
+import { batch, Session } from "../session.ts";
+import type { Probe, RemarkId } from "./probe.ts";
+import { borrowTools } from "./tools.ts";
+
+/** What a probe found, or the error that the server raised on it. */
+export type Observation = { probe: Probe } & (
+  | { problem: string; remark?: RemarkId | null }
+  | { error: pg.DatabaseError }
+);
+
+/** One worker's connection, which moves from database to database. */
+export class Inspector {
+  private readonly scope = new Scope();
+  private current?: { database: string; session: Session; tools: string };
+
+  constructor(
+    private readonly server: Server,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  get database(): string | undefined {
+    return this.current?.database;
+  }
+
+  /** Runs `work`, then undoes its settings and releases its locks, also after an error. */
+  async within<T>(database: string, work: (session: Session, tools: string) => Promise<T>): Promise<T> {
+    const { session, tools } = this.current?.database === database ? this.current : await this.enter(database);
+    try {
+      return await work(session, tools);
+    } finally {
+      await session.client.query("rollback to ready").catch(() => this.close());
+    }
+  }
+
+  /** The probes share a method and one query. If that fails, it is halved until the one at fault is alone. */
+  async examine(database: string, probes: Probe[]): Promise<Observation[]> {
+    const [first] = probes;
+    if (!first) return [];
+    const { settings = "", query } = first.method;
+    const outcome = await this.within(database, async ({ client }, tools) => {
+      const text = query(
+        probes.map(({ argument }) => argument),
+        tools,
+      );
+      return batch(client, `set local search_path = pg_catalog, pg_temp; ${settings}; ${text}`).catch((error) => {
+        if (error instanceof pg.DatabaseError && error.severity === "ERROR") return error;
+        throw error;
+      });
+    });
+    if (Array.isArray(outcome)) return outcome.at(-1)?.rows.map((row) => ({ ...row, probe: probes[row.n] })) ?? [];
+    if (probes.length === 1) return [{ probe: first, error: outcome }];
+    const half = Math.ceil(probes.length / 2);
+    return [
+      ...(await this.examine(database, probes.slice(0, half))),
+      ...(await this.examine(database, probes.slice(half))),
+    ];
+  }
+
+  /** `the index booking_pkey of booking`: a table is named for its indexes and its TOAST data too. */
+  async nameOf(database: string, oid: number): Promise<string> {
+    const query = `
+      select concat(case c.relkind when 'i' then 'the index ' || c.oid::regclass || ' of '
+          when 't' then 'the TOAST data of ' when 'S' then 'the sequence ' else 'the table ' end,
+        coalesce((select oid from pg_class where reltoastrelid = coalesce(i.indrelid, c.oid)), i.indrelid, c.oid)::regclass)
+        as name
+      from pg_class c left join pg_index i on i.indexrelid = c.oid where c.oid = ${oid}`;
+    const found = await this.within(database, (session) => session.catalog<{ name: string }>(query)).catch(() => []);
+    return found[0]?.name ?? `the relation with OID ${oid}`;
+  }
+
+  async close(): Promise<void> {
+    this.current = undefined;
+    await this.scope.close();
+  }
+
+  private async enter(database: string): Promise<NonNullable<typeof this.current>> {
+    await this.close();
+    const session = await Session.open(this.scope, this.server, database, { signal: this.signal, writable: true });
+    const tools = await borrowTools(session);
+    await session.client.query("savepoint ready");
+    this.current = { database, session, tools };
+    return this.current;
+  }
+}

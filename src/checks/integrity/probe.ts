@@ -1,0 +1,62 @@
+/** The built-in checks, each one row of the report. */
+export const ASPECTS = ["pages", "indexes", "sequences", "constraints"] as const;
+export type Aspect = (typeof ASPECTS)[number];
+
+/** One object, or part of one, to examine. */
+export interface Probe {
+  aspect: Aspect;
+  /** The relation to name when something is wrong. */
+  oid: number;
+  /** Roughly how many pages it reads. */
+  cost: number;
+  /** How much it adds to its aspect's `examined`. */
+  examines: number;
+  method: Method;
+  /** SQL that the method builds its query from. */
+  argument: string;
+  /** An index whose order depends on a collation that this sandbox may implement differently. */
+  drifted?: boolean;
+}
+
+export interface Method {
+  /** Statements that go before the query. */
+  settings?: string;
+  /** How many probes may share one query. */
+  batchSize: number;
+  /**
+   * A query with a row for each thing found: `n` (the probe's place in the batch, from 0), `problem`, and `remark` if it
+   * is only to be reported. `tools` is the prefix of this session's functions.
+   */
+  query(batch: string[], tools: string): string;
+}
+
+/** Probes whose argument is a whole query that gives `problem` and `remark`. */
+export function unionOf(batch: string[]): string {
+  return batch.map((query, n) => `select ${n} as n, * from (${query}) q`).join(" union all ");
+}
+
+/** Probes whose argument is one row of values for the query's `p`. */
+export function valuesOf(batch: string[], columns: string): string {
+  return `(values ${batch.map((values, n) => `(${n}, ${values})`).join(", ")}) p(n, ${columns})`;
+}
+
+/** What a look at one database's catalog yields. */
+export interface Survey {
+  probes: Probe[];
+  /** By assumption id, the names of the objects that it is about. */
+  remarks: Partial<Record<RemarkId, string[]>>;
+}
+
+/** Things that are reported and fail nothing. The names of the objects follow each. */
+export const REMARKS = {
+  "unlogged-tables": "Unlogged tables come back empty from any recovery",
+  "invalid-indexes": "Invalid indexes serve no query and were not checked",
+  "unchecked-indexes": "Indexes other than B-trees had their pages read, but their structure was not checked",
+  "unchecked-tables": "Tables with their own access method had their pages read, but their rows were not checked",
+  "collation-drift":
+    "The sandbox has another version of a collation than the one recorded; a real recovery there would need REINDEX",
+  "sequences-behind": "Sequences are behind their columns, though they would not soon repeat a key",
+  "unvalidated-constraints": "Constraints that are NOT VALID or temporal were not re-proved",
+  "unchecked-databases": "Databases that are half dropped or cannot be opened by name were not checked",
+} as const;
+export type RemarkId = keyof typeof REMARKS;

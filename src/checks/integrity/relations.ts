@@ -1,0 +1,109 @@
+import type { Session } from "../session.ts";
+import { type Method, type Probe, type RemarkId, type Survey, valuesOf } from "./probe.ts";
+
+/** 128 MB of a large table is one probe, so that every core can take a share of it. */
+const RANGE_PAGES = 16_384;
+const BATCH = 200;
+const [HEAP, BTREE] = [2, 403];
+
+interface Relation {
+  oid: number;
+  kind: string;
+  method: number;
+  /** Null if its file is missing. */
+  pages: number | null;
+  forks: [string, number][] | null;
+  valid: boolean | null;
+  collations: number[] | null;
+  remark: RemarkId | null;
+  name: string | null;
+}
+
+/** Reading a page into the buffer pool verifies its header and checksum. */
+const readPages: Method = {
+  batchSize: BATCH,
+  query: (batch, tools) =>
+    `select n, 'unreadable' as problem from ${valuesOf(batch, "oid, fork, first, last")}
+      where ${tools}pg_prewarm(oid::oid, 'buffer', fork, first::int8, last::int8) < 0`,
+};
+
+const checkRows: Method = {
+  batchSize: BATCH,
+  query: (batch, tools) =>
+    `select n, format('block %s, row %s: %s', blkno, offnum, msg) as problem from ${valuesOf(batch, "oid, first, last")},
+      lateral (select * from ${tools}verify_heapam(oid::oid, true, true, 'none', first::int8, last::int8) limit 1) v`,
+};
+
+/** The walk skips pages that the tree has let go of, so those are read afterwards. */
+const checkTree: Method = {
+  // Functions in an index's expressions may rely on the database's search path.
+  settings: "reset search_path",
+  batchSize: BATCH,
+  query: (batch, tools) =>
+    `select n, 'unreadable' as problem from ${valuesOf(batch, "oid, deep")}
+      where pg_catalog.num_nulls(${tools}bt_index_check(oid::pg_catalog.oid, deep),
+        ${tools}pg_prewarm(oid::pg_catalog.oid, 'buffer', 'main', null, null)) > 0`,
+};
+
+/** Sizes come from the files, since opening every relation here would take as long as checking them. */
+function listing(shared: boolean): string {
+  return `
+    with files as materialized (
+      select c.oid, c.relkind, c.relam, c.relpersistence, pg_relation_filepath(c.oid) as path from pg_class c
+      where c.relkind in ('r', 'm', 't', 'i', 'S') and c.relpersistence <> 't' and (${shared} or not c.relisshared)),
+    sized as materialized (
+      select *, (pg_stat_file(path, true)).size as bytes, current_setting('block_size')::int as page,
+        case when relpersistence = 'u' and relkind = 'r' then 'unlogged-tables'
+          when not i.indisvalid then 'invalid-indexes'
+          when relkind = 'i' and relam <> ${BTREE} then 'unchecked-indexes'
+          when relkind in ('r', 'm') and relam <> ${HEAP} then 'unchecked-tables' end as remark
+      from files left join (select indexrelid, indisvalid, indcollation from pg_index) i on i.indexrelid = oid)
+    select oid, relkind as kind, relam as method, indisvalid as valid, indcollation::oid[] as collations, remark,
+      case when remark is not null then oid::regclass::text end as name,
+      (case when bytes >= pg_size_bytes(current_setting('segment_size')) then pg_relation_size(oid) else bytes end
+        / page)::float8 as pages,
+      (select json_agg(json_build_array(fork, size / page)) from unnest('{fsm,vm,init}'::text[]) fork,
+        pg_stat_file(path || '_' || fork, true) where size > 0 and (bytes > page or relkind <> 'i')) as forks
+    from sized order by oid`;
+}
+
+export interface RelationOptions {
+  major: number;
+  deep: boolean;
+  /** Whether to include the catalogs that all databases share. */
+  shared: boolean;
+  drifted: Set<number>;
+}
+
+/** Every page of every fork, the rows of every heap, and the order of every B-tree. */
+export async function surveyRelations(session: Session, options: RelationOptions): Promise<Survey> {
+  const relations = await session.catalog<Relation>(listing(options.shared));
+  const remarks: Survey["remarks"] = {};
+  for (const { remark, name } of relations) {
+    if (!remark || !name) continue;
+    remarks[remark] ??= [];
+    remarks[remark].push(name);
+  }
+  return { probes: relations.flatMap((relation) => probesFor(relation, options)), remarks };
+}
+
+function probesFor(relation: Relation, { major, deep, drifted }: RelationOptions): Probe[] {
+  const { oid, kind, method, valid, forks, collations } = relation;
+  const probe = (how: Method, pages: number, argument: string): Probe => {
+    return { aspect: "pages", oid, cost: pages, examines: pages, method: how, argument: `${oid}, ${argument}` };
+  };
+  const probes = (forks ?? []).map(([fork, pages]) => probe(readPages, pages, `'${fork}', 0, ${pages - 1}`));
+  // Asking for the first page of a missing file brings the server's own account of it.
+  const pages = relation.pages ?? 1;
+  if (kind === "i" && method === BTREE && valid) {
+    const dependent = collations?.some((collation) => drifted.has(collation));
+    return [...probes, { ...probe(checkTree, pages, `${deep}`), aspect: "indexes", examines: 1, drifted: dependent }];
+  }
+  for (let first = 0; first < pages; first += RANGE_PAGES) {
+    const size = Math.min(RANGE_PAGES, pages - first);
+    const range = `${first}, ${first + size - 1}`;
+    const hasRows = method === HEAP && kind !== "S" && major >= 14;
+    probes.push(hasRows ? probe(checkRows, size, range) : probe(readPages, size, `'main', ${range}`));
+  }
+  return probes;
+}

@@ -1,0 +1,68 @@
+import pg from "pg";
+import type { Session } from "../session.ts";
+import { type Method, type Probe, type Survey, unionOf } from "./probe.ts";
+
+/** A used value further ahead than this many calls is taken for one set apart on purpose, and is only reported. */
+const NEAR_CALLS = 1_000_000;
+
+interface Feed {
+  oid: number;
+  sequence: string;
+  table: string;
+  column: string;
+  step: string;
+  min: string;
+  max: string;
+  cycles: boolean;
+  isKey: boolean;
+  pages: number;
+}
+
+/** Columns that take a sequence's values unchanged: by default, as an identity, or as its owner with no default. */
+const FEEDS = `
+  with feeds as (
+    select d.refobjid as sequence, ad.adrelid as relation, ad.adnum as number
+    from pg_depend d join pg_attrdef ad on d.classid = 'pg_attrdef'::regclass and ad.oid = d.objid
+    where d.refclassid = 'pg_class'::regclass and d.refobjsubid = 0
+      and pg_get_expr(ad.adbin, 0) ~ '^\\(?nextval\\(''.*''::regclass\\)(\\)::\\w+)?$'
+    union
+    select d.objid, d.refobjid, d.refobjsubid from pg_depend d
+    where d.classid = 'pg_class'::regclass and d.refclassid = 'pg_class'::regclass and d.refobjsubid > 0
+      and d.deptype in ('a', 'i') and not exists (select from pg_attrdef where (adrelid, adnum) = (refobjid, refobjsubid)))
+  select c.oid, s.seqrelid::regclass::text as sequence, c.oid::regclass::text as table, quote_ident(a.attname) as column,
+    s.seqincrement as step, s.seqmin as min, s.seqmax as max, s.seqcycle as cycles, greatest(c.relpages, 0) as pages,
+    (select coalesce(bool_or(a.attnum = any(indkey)), true) from pg_index where indrelid = c.oid and indisunique) as "isKey"
+  from feeds join pg_sequence s on s.seqrelid = sequence join pg_class c on c.oid = relation
+    join pg_attribute a on (a.attrelid, a.attnum) = (relation, number) join pg_type t on t.oid = a.atttypid
+  where c.relkind in ('r', 'p') and c.relpersistence <> 't'
+    and coalesce(nullif(t.typbasetype, 0), t.oid) = any('{int2,int4,int8,numeric}'::regtype[])
+    and not exists (select from pg_inherits join feeds parent on parent.relation = inhparent
+      where inhrelid = c.oid and parent.sequence = s.seqrelid)
+  order by c.oid`;
+
+/** Each probe locks a table, its indexes and a sequence, and the lock table is small. */
+const compare: Method = { batchSize: 25, query: unionOf };
+
+export async function surveySequences(session: Session): Promise<Survey> {
+  const feeds = await session.catalog<Feed>(FEEDS);
+  const probes = feeds.map((feed): Probe => {
+    const cost = feed.isKey ? 1 : feed.pages;
+    return { aspect: "sequences", oid: feed.oid, cost, examines: 1, method: compare, argument: collision(feed) };
+  });
+  return { probes, remarks: {} };
+}
+
+/** The first value that the sequence has yet to hand out and that a row already holds. */
+function collision({ sequence, table, column, step, min, max, cycles, isKey }: Feed): string {
+  const [first, ahead, end] = step.startsWith("-") ? ["max", "<=", `>= ${min}`] : ["min", ">=", `<= ${max}`];
+  // A cycling sequence is meant to meet old values, which are gone by the time it reaches them.
+  const harmless = isKey ? `(used - next::numeric) / ${step} > ${cycles ? 0 : NEAR_CALLS}` : "true";
+  const sentence = `format('%s gives %s next, and %s already holds %s', ${pg.escapeLiteral(sequence)}, next,
+    ${pg.escapeLiteral(column)}, used)`;
+  return `select ${sentence} as problem, case when ${harmless} then 'sequences-behind' end as remark
+    from (select next, (select ${first}(t.${column}) from ${table} t where t.${column} ${ahead} s.next
+        and t.${column} ${end} and (t.${column}::numeric - s.next) % ${step} = 0) as used
+      from (select least(greatest(last_value::numeric + is_called::int * ${step}, -(2::numeric ^ 63)),
+        2::numeric ^ 63 - 1)::int8 as next from ${sequence}) s offset 0) u
+    where used is not null`;
+}

@@ -1,0 +1,51 @@
+import { randomBytes } from "node:crypto";
+import type { Session } from "../session.ts";
+
+const [BOOL, INT8, INT4, TEXT, REGCLASS, RECORD, VOID] = [16, 20, 23, 25, 2205, 2249, 2278];
+const LANGUAGE_C = 13;
+
+const TOOLS = [
+  { library: "pg_prewarm", symbol: "pg_prewarm", takes: [REGCLASS, TEXT, TEXT, INT8, INT8], gives: INT8 },
+  { library: "amcheck", symbol: "bt_index_check", takes: [REGCLASS, BOOL], gives: VOID },
+  {
+    library: "amcheck",
+    symbol: "verify_heapam",
+    takes: [REGCLASS, BOOL, BOOL, TEXT, INT8, INT8],
+    gives: RECORD,
+    columns: { blkno: INT8, offnum: INT4, attnum: INT4, msg: TEXT },
+  },
+];
+
+/**
+ * Makes amcheck's and pg_prewarm's functions callable in this transaction, and returns the prefix of their names.
+ * Their catalog rows are inserted directly and never committed: CREATE EXTENSION or CREATE FUNCTION would fire the
+ * backup's ENABLE ALWAYS event triggers, which nothing turns off before PostgreSQL 17.
+ */
+export async function borrowTools(session: Session): Promise<string> {
+  const prefix = `pgrehearse_${randomBytes(6).toString("hex")}_`;
+  const rows = TOOLS.map(({ library, symbol, takes, gives, columns }) => ({
+    proname: prefix + symbol,
+    probin: `$libdir/${library}`,
+    prosrc: symbol,
+    pronargs: takes.length,
+    proargtypes: takes.join(" "),
+    prorettype: gives,
+    proisstrict: false,
+    ...(columns && {
+      proretset: true,
+      prorows: 1,
+      proallargtypes: [...takes, ...Object.values(columns)],
+      proargmodes: [...takes.map(() => "i"), ...Object.keys(columns).map(() => "o")],
+      proargnames: [...takes.map(() => ""), ...Object.keys(columns)],
+    }),
+  }));
+  // Every other column, whichever this major version has, is that of a plain volatile function.
+  await session.catalog(`
+    with tools as materialized (select fields || jsonb_build_object('prolang', ${LANGUAGE_C}, 'proparallel', 'u',
+      'oid', pg_nextoid('pg_proc', 'oid', 'pg_proc_oid_index')) as fields
+      from jsonb_array_elements('${JSON.stringify(rows)}') fields)
+    insert into pg_proc select tool.* from pg_proc model, tools, jsonb_populate_record(model, fields) tool
+    where model.oid = 'pg_sleep(float8)'::regprocedure;
+    set transaction read only`);
+  return `pg_catalog.${prefix}`;
+}

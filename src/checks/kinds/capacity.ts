@@ -1,0 +1,44 @@
+import { count } from "../../core/units.ts";
+import type { SpecOf } from "../../spec/checks.ts";
+import { type Check, MAX_SAMPLES } from "../check.ts";
+import { asKeys, COUNT, keysOf, noneNull, rowLabel, rowsOf, sameKeys } from "../fragments.ts";
+import { findColumn, findKey, findTable } from "../tables.ts";
+
+export const capacity: Check<SpecOf<"capacity">> = {
+  async examine(spec, { begin }) {
+    const session = await begin();
+    const table = await findTable(session, spec.table);
+    const by = spec.by.map((name) => findColumn(table, name));
+    const parent = spec.within && (await findKey(session, spec.within, by.length));
+    const rows = rowsOf(table, spec.where);
+    const keys = keysOf("g", by);
+    const weight = spec.sum ? findColumn(table, spec.sum).sql : "1";
+    const limit = parent && typeof spec.limit === "string" ? findColumn(parent.table, spec.limit).sql : spec.limit;
+
+    const groups = `select ${keys}, ${COUNT} as n, ${spec.sum ? "pg_catalog.sum(weight)" : COUNT} as used
+      from (select ${asKeys(by)}, ${weight} as weight from ${rows}) g group by ${keys}`;
+    const overfull = parent
+      ? `select label from pgrehearse_groups g join (select ${rowLabel(parent.table)} as label,
+          ${asKeys(parent.columns)}, ${limit} as room from ${parent.table.sql}) p on ${sameKeys("g", "p", by)}
+          where used > room`
+      : `select ${keys} from pgrehearse_groups g where used > ${limit} and ${noneNull(keys)}`;
+    // Without a parent to show, the grouping columns would be row data, so the rows themselves are shown.
+    const labels = parent
+      ? "select label from pgrehearse_overfull"
+      : `select label from (select ${rowLabel(table)} as label, ${asKeys(by)} from ${rows}) r
+          join pgrehearse_overfull g on ${sameKeys("r", "g", by)} where exists (select from pgrehearse_overfull)`;
+
+    const found = await session.one(`
+      with pgrehearse_groups as materialized (${groups}), pgrehearse_overfull as materialized (${overfull})
+      select (select pg_catalog.sum(n) from pgrehearse_groups) as examined,
+        (select ${COUNT} from pgrehearse_overfull) as violations, array(${labels} limit ${MAX_SAMPLES}) as samples`);
+    const violations = Number(found.violations);
+    const what = parent ? `${count(violations, "row")} of ${parent.table.name}` : count(violations, "group");
+    return {
+      examined: Number(found.examined),
+      violations,
+      message: violations > 0 ? `${what} with more ${spec.sum ?? "rows"} in ${spec.table} than ${spec.limit}.` : null,
+      samples: found.samples.filter(Boolean),
+    };
+  },
+};

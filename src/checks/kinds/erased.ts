@@ -1,0 +1,101 @@
+import pg from "pg";
+import { UsageError } from "../../core/errors.ts";
+import { count } from "../../core/units.ts";
+import type { SpecOf } from "../../spec/checks.ts";
+import { type Check, CheckError, type Context, type Finding, MAX_SAMPLES, NeedsPromotion } from "../check.ts";
+import { COUNT, rowLabel, rowsOf } from "../fragments.ts";
+import { isInteger, readKeys } from "../outside-keys.ts";
+import { rowsHeld } from "../rows-held.ts";
+import type { Session } from "../session.ts";
+import { parts, Spill } from "../spill.ts";
+import { type Column, findColumn, findTable } from "../tables.ts";
+
+type Spec = SpecOf<"erased">;
+
+const BATCH_IDS = 100_000;
+
+export const erased: Check<Spec> = {
+  validate: (spec) => readLedger(spec, "text", () => {}),
+
+  async examine(spec, context) {
+    const session = await context.begin();
+    const table = await findTable(session, spec.table);
+    const column = findColumn(table, spec.column);
+    const present = `select ${rowLabel(table)} as label from ${rowsOf(table, spec.where)} and ${column.sql} in
+      (select pg_catalog.unnest($1::${isInteger(column) ? "pg_catalog.int8" : column.typeSql}[]))`;
+    const samples: string[] = [];
+    let [listed, violations] = [0, 0];
+    for await (const ids of erasedIds(spec, column, context)) {
+      const found = await session.one(
+        `with pgrehearse_rows as materialized (${present}) select (select ${COUNT} from pgrehearse_rows) as n,
+          array(select label from pgrehearse_rows limit ${MAX_SAMPLES - samples.length}) as samples`,
+        [ids],
+      );
+      listed += ids.length;
+      violations += Number(found.n);
+      samples.push(...found.samples.filter(Boolean));
+    }
+    if (listed === 0) return { examined: 0, violations, message: "The ledger lists nobody." };
+    const message =
+      violations > 0 ? `${count(violations, "row")} of ${spec.table} that the ledger lists as erased.` : null;
+    return { examined: await rowsHeld(session), violations, message, samples, counts: { listed } };
+  },
+};
+
+/** Repeats the erasures in the context's transaction, which must be writable, and commits them. */
+export async function reapply(spec: Spec, context: Context): Promise<Finding> {
+  if (context.server.paused) throw new NeedsPromotion("Erasures cannot be repeated on a paused copy.");
+  const session = await context.begin();
+  const column = findColumn(await findTable(session, spec.table), spec.column);
+  const statements = [];
+  for (const text of spec.reapply ?? []) statements.push({ text, takes: await parameterOf(session, text) });
+  let reapplied = 0;
+  for (const { text, takes } of statements) {
+    if (takes === "nothing") reapplied += (await session.query(text)).rowCount ?? 0;
+    else {
+      for await (const ids of erasedIds(spec, column, context)) {
+        for (const value of takes === "array" ? [ids] : ids) {
+          reapplied += (await session.query(text, [value])).rowCount ?? 0;
+        }
+      }
+    }
+  }
+  await session.client.query("commit");
+  return { examined: null, violations: 0, message: null, counts: { reapplied } };
+}
+
+/** Asks the server what `$1` is. Preparing also refuses anything that could end the transaction. */
+async function parameterOf(session: Session, statement: string): Promise<"nothing" | "one" | "array"> {
+  await session.query(`prepare pgrehearse_reapply as ${statement}`).catch((error) => {
+    if (!(error instanceof pg.DatabaseError && error.code === "42601")) throw error;
+    throw new CheckError(`Each entry of reapply must be one DELETE, UPDATE, INSERT or SELECT: ${error.message}.`);
+  });
+  const [parameter] = await session.catalog<{ typcategory: string }>(`
+    select typcategory from pg_prepared_statements join pg_type on oid = parameter_types[1]
+    where name = 'pgrehearse_reapply'; deallocate pgrehearse_reapply`);
+  return parameter ? (parameter.typcategory === "A" ? "array" : "one") : "nothing";
+}
+
+/** The ledger's ids, each once, in batches. */
+export async function* erasedIds(
+  spec: Spec,
+  column: Column,
+  { scope, scratchDir, signal }: Pick<Context, "scope" | "scratchDir" | "signal">,
+): AsyncGenerator<string[]> {
+  const ids = new Spill(scope, scratchDir);
+  await readLedger(spec, column.type, (id) => ids.add(id, ""));
+  let pending: string[] = [];
+  for (const part of parts(signal)) {
+    for (const id of (await ids.index(part)).keys()) pending.push(id);
+    if (pending.length < BATCH_IDS) continue;
+    yield pending;
+    pending = [];
+  }
+  if (pending.length > 0) yield pending;
+}
+
+async function readLedger(spec: Spec, type: string, take: (id: string) => void): Promise<void> {
+  const file = { path: spec.ledger, heading: spec.ledgerColumn, table: spec.table, column: spec.column };
+  const [line] = (await readKeys(file, type, take)).blankLines;
+  if (line) throw new UsageError(`${spec.ledger}:${line}: this row has no id, so that erasure cannot be checked`);
+}

@@ -1,0 +1,95 @@
+import pg from "pg";
+import { codeOf } from "../../core/errors.ts";
+import { count } from "../../core/units.ts";
+import type { SpecOf } from "../../spec/checks.ts";
+import { type Check, CheckError, type Finding, MAX_SAMPLES } from "../check.ts";
+import { COUNT, labelOf } from "../fragments.ts";
+import { rowsHeld } from "../rows-held.ts";
+import type { Session } from "../session.ts";
+
+type Expectation = NonNullable<SpecOf<"sql">["expect"]>;
+
+const { BOOL, INT2, INT4, INT8, FLOAT4, FLOAT8, NUMERIC } = pg.types.builtins;
+const NUMBERS: number[] = [INT2, INT4, INT8, FLOAT4, FLOAT8, NUMERIC];
+const BOUNDS = { equals: ["=", "exactly"], min: [">=", "at least"], max: ["<=", "at most"] } as const;
+const MAX_VALUE_LENGTH = 200;
+
+export const sql: Check<SpecOf<"sql">> = {
+  async examine({ query, expect }, { begin }) {
+    const session = await begin();
+    // As a subquery it can only be a SELECT, and the server does the counting.
+    const subquery = `(${query.replace(/;(?:[\s;]|--.*$)*$(?![\s\S])/m, "")}\n)`;
+    const { fields } = await session.query(`select * from ${subquery} q limit 0`).catch((error) => {
+      if (codeOf(error) !== "42601") throw error;
+      throw new CheckError(`The query must be one SELECT statement: ${error.message}.`);
+    });
+    const found = expect
+      ? await compare(session, subquery, fields, expect)
+      : await countRows(session, subquery, fields);
+    return { ...found, examined: await rowsHeld(session) };
+  },
+};
+
+async function countRows(
+  session: Session,
+  subquery: string,
+  fields: pg.FieldDef[],
+): Promise<Omit<Finding, "examined">> {
+  const keys = await keyFields(session, fields);
+  const aliases = fields.length > 0 ? `(${fields.map((_, index) => `c${index}`)})` : "";
+  const label = keys.length > 0 ? labelOf(keys.map((index) => [fields[index]?.name ?? "", `c${index}`])) : "''";
+  const found = await session.one(`
+    with pgrehearse_rows as materialized (select ${keys.map((index) => `c${index}`)} from ${subquery} q${aliases})
+    select (select ${COUNT} from pgrehearse_rows) as n,
+      array(select ${label} from pgrehearse_rows limit ${MAX_SAMPLES}) as samples`);
+  const violations = Number(found.n);
+  const advice = keys.length > 0 ? "" : "; select a primary key to see which";
+  const message = violations > 0 ? `The query returned ${count(violations, "row")}${advice}.` : null;
+  return { violations, message, samples: found.samples.filter(Boolean) };
+}
+
+/** Which of the result's columns come straight from a primary key. Any other could be personal data. */
+async function keyFields(session: Session, fields: pg.FieldDef[]): Promise<number[]> {
+  const keys = await session.catalog<{ conrelid: number; conkey: number[] }>(
+    `select conrelid, conkey from pg_constraint
+      where contype = 'p' and conrelid = any('{${fields.map(({ tableID }) => tableID)}}')`,
+  );
+  return fields.flatMap(({ tableID, columnID }, index) =>
+    keys.some(({ conrelid, conkey }) => conrelid === tableID && conkey.includes(columnID)) ? [index] : [],
+  );
+}
+
+/** The server compares, so that large integers, decimals, times and intervals are all exact. */
+async function compare(
+  session: Session,
+  subquery: string,
+  fields: pg.FieldDef[],
+  expect: Expectation,
+): Promise<Omit<Finding, "examined">> {
+  const bounds = Object.entries(expect).map(([name, bound]) => {
+    const [operator, words] = BOUNDS[name as keyof Expectation];
+    const cast = typeof bound === "number" ? "::pg_catalog.numeric" : "";
+    return { test: `v${cast} ${operator} ${pg.escapeLiteral(String(bound))}`, words: `${words} ${bound}` };
+  });
+  const [field] = fields;
+  if (!field || fields.length > 1) throw new CheckError(`With expect, return one column, not ${fields.length}.`);
+  const { rows } = await session.query<{ text: string | null; holds: boolean | null }>(
+    `with pgrehearse_rows(v) as materialized ${subquery} select v::pg_catalog.text as text,
+      ${bounds.map(({ test }) => test).join(" and ")} as holds from pgrehearse_rows limit 2`,
+  );
+  if (rows.length > 1) throw new CheckError("With expect, the query must return one row, and it returned more.");
+  const text = rows[0]?.text?.slice(0, MAX_VALUE_LENGTH) ?? null;
+  const value = text === null ? null : typed(text, field.dataTypeID);
+  // NaN sorts above every number, so it would satisfy any minimum.
+  if (rows[0]?.holds && (text !== "NaN" || expect.equals === text)) return { violations: 0, value, message: null };
+  const wanted = bounds.map(({ words }) => words).join(" and ");
+  const got = rows.length === 0 ? "no row" : (text ?? "NULL");
+  return { violations: 1, value, message: `Expected ${wanted}, but the query returned ${got}.` };
+}
+
+/** A number stays text where a double would alter it. */
+function typed(text: string, type: number): string | number | boolean {
+  if (type === BOOL) return text === "true";
+  const exact = String(Number(text)) === text.replace(/(\.\d*[1-9])0+$|\.0+$/, "$1");
+  return NUMBERS.includes(type) && exact && Number.isFinite(Number(text)) ? Number(text) : text;
+}

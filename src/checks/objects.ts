@@ -1,0 +1,67 @@
+import { createHash } from "node:crypto";
+import { realpath } from "node:fs/promises";
+import { join, posix } from "node:path";
+import { pipeline } from "node:stream/promises";
+import type { FileFacts, Storage } from "../storage/storage.ts";
+import type { Spill } from "./spill.ts";
+
+export type ObjectFacts = Partial<Pick<FileFacts, "size" | "etag">>;
+
+const ALGORITHMS: Record<number, string> = { 16: "md5", 20: "sha1", 32: "sha256", 64: "sha512" };
+
+/** A folder or bucket of media, as rows see it. */
+export class ObjectStore {
+  private hasLinks = false;
+
+  constructor(
+    private readonly storage: Storage,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** The one listing. Each object's note is for `factsIn`. */
+  async list(into: Spill, withFacts: boolean): Promise<void> {
+    const pages = withFacts ? this.storage.walk("", this.signal) : this.storage.walkNames("", this.signal);
+    for await (const page of pages as AsyncIterable<({ path: string; kind: string } & ObjectFacts)[]>) {
+      for (const { path, kind, size, etag } of page) {
+        if (kind === "file") into.add(path, withFacts ? `${size} ${etag ?? ""}` : "");
+        if (kind === "link") this.hasLinks = true;
+      }
+    }
+  }
+
+  /** The path that a key stands for, or null if it leads out of the store. */
+  pathOf(key: string): string | null {
+    if (!/(^|\/)\.{0,2}\/|(^|\/)\.\.$/.test(key)) return key;
+    const path = posix.normalize(key);
+    // In a bucket, slashes and dots are only characters.
+    if (this.storage.remote) return path.startsWith("../") ? null : key;
+    return /^(\/|\.\.(\/|$))/.test(path) ? null : path;
+  }
+
+  /** The listing does not follow links, so a path that it lacks may still lead somewhere. */
+  async followLinks(path: string): Promise<ObjectFacts | "outside" | null> {
+    if (!this.hasLinks) return null;
+    const target = await realpath(join(this.storage.location, path)).catch(() => null);
+    if (target === null) return null;
+    const inside = target.startsWith(join(await realpath(this.storage.location), "/"));
+    return inside ? this.storage.stat(path, this.signal) : "outside";
+  }
+
+  /** The digest's length tells the algorithm. The object is read unless its ETag already proves a match. */
+  async hasDigest(path: string, { etag }: ObjectFacts, written: string): Promise<boolean> {
+    const text = written.trim().replace(/^(\\x|(md5|sha-?\d+)[:=-])|"/gi, "");
+    if (etag && etag.toLowerCase() === text.toLowerCase()) return true;
+    const digest = Buffer.from(text, /^[0-9a-f]+$/i.test(text) ? "hex" : "base64");
+    const algorithm = ALGORITHMS[digest.length];
+    if (!algorithm) return false;
+    if (digest.toString("hex") === etag) return true;
+    const hash = createHash(algorithm);
+    await pipeline(this.storage.read(path, this.signal), hash);
+    return digest.equals(hash.read());
+  }
+}
+
+export function factsIn(note: string): ObjectFacts {
+  const [size, etag] = note.split(" ");
+  return { size: Number(size), etag };
+}

@@ -1,0 +1,28 @@
+import type { Outbound } from "../result/report.ts";
+import type { QueueSpec } from "../spec/checks.ts";
+import type { Context, Finding } from "./check.ts";
+import { ageAt, COUNT, rowsOf } from "./fragments.ts";
+import { findColumn, findTable } from "./tables.ts";
+
+/** Counts the intents that a worker would send again. No number of them is a violation. */
+export async function countQueue(spec: QueueSpec, { begin, recoveredTo }: Context): Promise<Finding> {
+  const session = await begin();
+  const table = await findTable(session, spec.table);
+  const age = spec.since ? ageAt(recoveredTo, "min", findColumn(table, spec.since)) : "null";
+  const found = await session.one(`select ${COUNT} as pending, ${age} as age from ${rowsOf(table, spec.pending)}`);
+  const oldest = Number.isFinite(found.age) && { oldestMs: Math.max(0, Math.round(found.age)) };
+  return { examined: null, violations: 0, message: null, counts: { pending: Number(found.pending), ...oldest } };
+}
+
+export function describeQueue(spec: QueueSpec, database: string, counts: Record<string, number>): Outbound {
+  const { pending = null, oldestMs = null } = counts;
+  return {
+    kind: "queue",
+    name: spec.name,
+    database,
+    stopped: "no worker runs in the sandbox, and it has no network",
+    pending,
+    oldestMs,
+    drainMs: spec.rate && pending !== null ? Math.round((pending / spec.rate) * 1000) : null,
+  };
+}

@@ -1,0 +1,93 @@
+import pg from "pg";
+import type { Scope } from "../core/scope.ts";
+import { connect, type Server } from "../sandbox/server.ts";
+
+/** Nothing releases a lock while replay is paused, so waiting longer would not help. */
+const PAUSED_LOCK_TIMEOUT = "100ms";
+
+/** SQL_ASCII promises nothing about its bytes, so they must not be validated as UTF-8 on their way out. */
+const SET_UP = `
+  select
+    set_config('jit', 'off', false),
+    set_config('work_mem', greatest(pg_size_bytes(current_setting('work_mem')),
+      least(pg_size_bytes(current_setting('shared_buffers')) / 8, 256 * 1024 * 1024)) / 1024 || 'kB', false),
+    case getdatabaseencoding() when 'SQL_ASCII' then set_config('client_encoding', 'SQL_ASCII', false) end`;
+const OWN_PATH = "set local search_path = pg_catalog, pg_temp";
+
+export interface SessionOptions {
+  signal: AbortSignal;
+  timeoutMs?: number;
+  writable?: boolean;
+  /** See the data exactly as the transaction that exported this snapshot does. */
+  snapshot?: string;
+}
+
+/** One connection and its one transaction, which is rolled back unless someone commits it. */
+export class Session {
+  private constructor(
+    readonly client: pg.Client,
+    /** The database's own search path. */
+    readonly schemas: string[],
+  ) {}
+
+  static async open(scope: Scope, server: Server, database: string, options: SessionOptions): Promise<Session> {
+    const { signal, timeoutMs = 0, writable, snapshot } = options;
+    signal.throwIfAborted();
+    const client = await connect(server, database);
+    const hangUp = (): void => void client.connection.stream.destroy();
+    signal.addEventListener("abort", hangUp);
+    scope.defer(async () => {
+      signal.removeEventListener("abort", hangUp);
+      await client.end();
+    });
+    signal.throwIfAborted();
+    const statements = [
+      writable ? "begin" : "begin isolation level repeatable read, read only",
+      snapshot && `set transaction snapshot ${pg.escapeLiteral(snapshot)}`,
+      `set statement_timeout = ${Math.ceil(timeoutMs)}`,
+      "set exit_on_error = off",
+      server.paused && `set lock_timeout = '${PAUSED_LOCK_TIMEOUT}'`,
+      server.major >= 14 && "set client_connection_check_interval = '1s'",
+      "select pg_catalog.current_schemas(true)::pg_catalog.text[] as schemas",
+    ].filter(Boolean);
+    const results = await batch(client, [...statements, OWN_PATH, SET_UP, "reset search_path"].join(";"));
+    return new Session(client, results[statements.length - 1]?.rows[0].schemas);
+  }
+
+  /** For SQL that holds users' text. The extended protocol refuses a second statement, such as one after a COMMIT. */
+  query<Row extends pg.QueryResultRow>(text: string, values: unknown[] = []): Promise<pg.QueryResult<Row>> {
+    return this.client.query<Row>({ text, values, ...{ queryMode: "extended" } });
+  }
+
+  /** The only row of an aggregate. */
+  async one<Row extends pg.QueryResultRow>(text: string, values: unknown[] = []): Promise<Row> {
+    return (await this.query<Row>(text, values)).rows[0] as Row;
+  }
+
+  /** Hands over rows as they arrive and keeps none. `take` is synchronous, so a slow one slows the server down. */
+  stream<Row extends unknown[]>(text: string, take: (row: Row) => void): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const query = new pg.Query({ text, ...{ rowMode: "array", queryMode: "extended" } });
+      query.on("error", reject).on("end", () => resolve());
+      query.on("row", (row) => {
+        try {
+          take(row);
+        } catch (error) {
+          reject(error);
+          this.client.connection.stream.destroy();
+        }
+      });
+      this.client.query(query);
+    });
+  }
+
+  /** For our own SQL, where nothing that the backup defines may stand in for a built-in name. */
+  async catalog<Row>(text: string): Promise<Row[]> {
+    return (await batch(this.client, `${OWN_PATH}; ${text}; reset search_path`))[1]?.rows ?? [];
+  }
+}
+
+/** Several statements in one round trip. */
+export async function batch(client: pg.Client, text: string): Promise<pg.QueryResult[]> {
+  return [await client.query(text)].flat();
+}

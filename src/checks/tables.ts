@@ -1,0 +1,110 @@
+import pg from "pg";
+import { nearest } from "../core/nearest.ts";
+import { CheckError } from "./check.ts";
+import type { Session } from "./session.ts";
+
+export interface Column {
+  name: string;
+  /** Quoted. */
+  sql: string;
+  /** The catalog's name for its type, such as int4, seen through a domain. */
+  type: string;
+  /** The same, quoted and qualified. */
+  typeSql: string;
+}
+
+export interface Table {
+  oid: number;
+  schema: string;
+  name: string;
+  /** Quoted and qualified. */
+  sql: string;
+  /** As in pg_class.relkind. */
+  kind: string;
+  columns: Column[];
+  /** Empty if it has none. */
+  primaryKey: string[];
+  /** The columns of each total unique index. */
+  uniqueKeys: string[][];
+}
+
+const TABLES = `pg_class c join pg_namespace n on n.oid = c.relnamespace
+  where c.relkind in ('r', 'p', 'v', 'm', 'f') and c.relpersistence <> 't'`;
+const KEY_COLUMNS = `array(select attname::text from unnest(i.indkey[:i.indnkeyatts - 1]) with ordinality k(number, place)
+  join pg_attribute on attrelid = c.oid and attnum = number order by place)`;
+
+/** The tables and views that meet a condition on `c` (pg_class) and `n` (pg_namespace). */
+export function describeTables(session: Session, condition: string): Promise<Table[]> {
+  return session.catalog<Table>(`
+    select c.oid, n.nspname as schema, c.relname as name, format('%I.%I', n.nspname, c.relname) as sql, c.relkind as kind,
+      (select coalesce(json_agg(json_build_object('name', a.attname, 'sql', quote_ident(a.attname), 'type', t.typname,
+          'typeSql', format('%s.%I', t.typnamespace::regnamespace, t.typname)) order by a.attnum), '[]')
+        from pg_attribute a join pg_type t
+          on t.oid = (select coalesce(nullif(typbasetype, 0), oid) from pg_type where oid = a.atttypid)
+        where a.attrelid = c.oid and a.attnum > 0 and not a.attisdropped) as columns,
+      coalesce((select ${KEY_COLUMNS} from pg_index i where i.indrelid = c.oid and i.indisprimary), '{}') as "primaryKey",
+      to_json(array(select to_json(${KEY_COLUMNS}) from pg_index i where i.indrelid = c.oid
+        and i.indisunique and i.indisvalid and i.indpred is null and i.indexprs is null)) as "uniqueKeys"
+    from ${TABLES} and ${condition}`);
+}
+
+/** Finds `name` or `schema.name`, written exactly as in the catalog. A miss is a CheckError with the nearest name. */
+export async function findTable(session: Session, written: string): Promise<Table> {
+  const table = await lookUp(session, written);
+  if (table) return table;
+  const all = await session.catalog<{ schema: string; name: string }>(
+    `select n.nspname as schema, c.relname as name from ${TABLES} and n.nspname not in ('pg_catalog', 'information_schema')`,
+  );
+  const spellings = all.flatMap(({ schema, name }) => [`${schema}.${name}`, name]);
+  throw unknownName(`There is no table "${written}"`, written, spellings);
+}
+
+async function lookUp(session: Session, written: string): Promise<Table | undefined> {
+  // Names may hold dots themselves, so any dot could be the one after the schema.
+  const endings = written.split(".").map((_, index, parts) => pg.escapeLiteral(parts.slice(index).join(".")));
+  const found = await describeTables(session, `c.relname in (${endings.join(", ")})`);
+  const qualified = found.find(({ schema, name }) => `${schema}.${name}` === written);
+  const bare = found.filter(({ name }) => name === written);
+  const visible = session.schemas.flatMap((schema) => bare.filter((table) => table.schema === schema))[0];
+  if (qualified || visible || bare.length <= 1) return qualified ?? visible ?? bare[0];
+  const schemas = bare.slice(0, 5).map(({ schema }) => `${schema}.${written}`);
+  throw new CheckError(`Several schemas have a table "${written}"; name one, such as ${schemas.join(" or ")}.`);
+}
+
+export function findColumn(table: Table, written: string): Column {
+  const column = table.columns.find(({ name }) => name === written);
+  if (column) return column;
+  const names = table.columns.map(({ name }) => name);
+  throw unknownName(`The table "${table.name}" has no column "${written}"`, written, names);
+}
+
+/** Finds what `width` columns point at: `table.column` for each, or one `table` for its primary key. */
+export async function findKey(
+  session: Session,
+  written: string[],
+  width: number,
+): Promise<{ table: Table; columns: Column[] }> {
+  const parts = [];
+  for (const part of written) parts.push(await findKeyPart(session, part));
+  const table = parts[0]?.table;
+  if (!table || parts.some((part) => part.table.oid !== table.oid)) {
+    throw new CheckError(`${written.join(", ")} are not columns of one table.`);
+  }
+  const columns = parts.flatMap(({ names }) => names.map((name) => findColumn(table, name)));
+  if (columns.length === width) return { table, columns };
+  throw new CheckError(`${written.join(", ")} gives a key of ${columns.length} columns, where ${width} must match it.`);
+}
+
+async function findKeyPart(session: Session, written: string): Promise<{ table: Table; names: string[] }> {
+  for (let dot = written.lastIndexOf("."); dot > 0; dot = written.lastIndexOf(".", dot - 1)) {
+    const table = await lookUp(session, written.slice(0, dot));
+    if (table) return { table, names: [written.slice(dot + 1)] };
+  }
+  const table = (await lookUp(session, written)) ?? (await findTable(session, written.replace(/\.[^.]*$/, "")));
+  return { table, names: table.primaryKey };
+}
+
+export function unknownName(sentence: string, written: string, names: string[]): CheckError {
+  const closest = nearest(written, names);
+  return new CheckError(closest ? `${sentence}; the nearest is "${closest}".` : `${sentence}.`);
+}

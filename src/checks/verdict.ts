@@ -1,0 +1,31 @@
+import { count } from "../core/units.ts";
+import type { Failure } from "../result/report.ts";
+import type { Answer } from "./attempt.ts";
+
+const NAMED = 3;
+
+/** Bad data outranks a fault of this machine, which says nothing about the backup. Warnings fail nothing. */
+export function failureOf(answers: Answer[]): Failure | null {
+  const unmet = answers.filter(({ result }) => result.severity === "error" && !/passed|skipped/.test(result.status));
+  const blamed = unmet.filter(({ fault }) => !fault).map(({ result }) => result);
+  const damaged = blamed.filter(({ type }) => type === "integrity");
+  if (damaged.length > 0) {
+    return {
+      code: "integrity-failed",
+      message: damaged.map(({ message }) => message).join(" "),
+      hint: "The damage is probably in production too: check it there, and drill an older backup to find a sound one.",
+    };
+  }
+  if (blamed.length > 0) {
+    const named = blamed.slice(0, NAMED).map(({ name, message }) => `"${name}": ${message}`);
+    return {
+      code: "check-failed",
+      message: `${count(blamed.length, "check")} did not pass. ${named.join(" ")}`,
+      hint: blamed.some(({ status }) => status === "failed")
+        ? "Drill an earlier target, or find the transaction with `pgrehearse bisect DRILL --check NAME`."
+        : "Correct the check in the drill file; if it is right, the data that it needs is not in the copy.",
+    };
+  }
+  const fault = unmet[0]?.fault;
+  return fault ? { code: fault.code, message: unmet[0]?.result.message ?? fault.message, hint: fault.hint } : null;
+}
