@@ -5,13 +5,16 @@ const COUNTED_BYTES = 16 * 1024 * 1024;
 
 /**
  * How many rows the tables that this transaction has read hold. Its locks name them, through views and functions too.
+ * Partitions that the planner ruled out count as well.
  * Null if it read no table, or if they hold rows but are too large to count on the side.
  */
 export async function rowsHeld(session: Session): Promise<number | null> {
   const tables = await session.catalog<{ name: string; bytes: number }>(`
+    with recursive read(oid) as (
+      select relation from pg_locks where pid = pg_backend_pid() and relation >= 16384
+      union select inhrelid from pg_inherits join read on inhparent = read.oid)
     select c.oid::regclass::text as name, pg_relation_size(c.oid)::float8 as bytes from pg_class c
-    where c.oid in (select relation from pg_locks where pid = pg_backend_pid()) and c.oid >= 16384
-      and c.relkind in ('r', 'm', 'p')`);
+    where c.oid = any(array(select oid from read)) and c.relkind in ('r', 'm', 'p')`);
   if (tables.length === 0) return null;
   const small = tables.reduce((sum, { bytes }) => sum + bytes, 0) <= COUNTED_BYTES;
   let held = 0;

@@ -52,11 +52,15 @@ export function describeTables(session: Session, condition: string): Promise<Tab
 export async function findTable(session: Session, written: string): Promise<Table> {
   const table = await lookUp(session, written);
   if (table) return table;
+  throw await noSuchTable(session, written);
+}
+
+export async function noSuchTable(session: Session, written: string): Promise<CheckError> {
   const all = await session.catalog<{ schema: string; name: string }>(
     `select n.nspname as schema, c.relname as name from ${TABLES} and n.nspname not in ('pg_catalog', 'information_schema')`,
   );
   const spellings = all.flatMap(({ schema, name }) => [`${schema}.${name}`, name]);
-  throw unknownName(`There is no table "${written}"`, written, spellings);
+  return unknownName(`There is no table "${written}"`, written, spellings);
 }
 
 async function lookUp(session: Session, written: string): Promise<Table | undefined> {

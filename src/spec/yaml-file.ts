@@ -1,14 +1,12 @@
-import { createReadStream } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { buffer } from "node:stream/consumers";
 import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
 import type * as z from "zod";
 import { messageOf, UsageError } from "../core/errors.ts";
 import { expandVariables } from "./expand.ts";
 import { explainIssues, type Problem } from "./explain.ts";
 import { origin } from "./fields.ts";
+import { readText } from "./read-text.ts";
 
-const MAX_BYTES = 1024 * 1024;
 const MAX_PROBLEMS = 10;
 
 export interface YamlFile<T> {
@@ -46,16 +44,6 @@ export async function readYamlFile<T>(
   const parsed = origin.run(dirname(resolve(path)), () => schema.safeParse(value));
   if (!parsed.success) throw locate(explainIssues(parsed.error.issues, schema, value));
   return { value: parsed.data, file: { path: resolve(path), text } };
-}
-
-async function readText(path: string): Promise<string> {
-  try {
-    const bytes = await buffer(createReadStream(path, { end: MAX_BYTES }));
-    if (bytes.length > MAX_BYTES) throw new Error("it is larger than the limit of 1 MiB");
-    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
-  } catch (error) {
-    throw new UsageError(`${path}: cannot be read: ${messageOf(error)}`);
-  }
 }
 
 /** Where the deepest part of the path that exists is written. */

@@ -1,11 +1,11 @@
 import pg from "pg";
-import { codeOf } from "../../core/errors.ts";
 import { count } from "../../core/units.ts";
 import type { SpecOf } from "../../spec/checks.ts";
 import { type Check, CheckError, type Finding, MAX_SAMPLES } from "../check.ts";
 import { COUNT, labelOf } from "../fragments.ts";
 import { rowsHeld } from "../rows-held.ts";
 import type { Session } from "../session.ts";
+import { noSuchTable } from "../tables.ts";
 
 type Expectation = NonNullable<SpecOf<"sql">["expect"]>;
 
@@ -19,16 +19,26 @@ export const sql: Check<SpecOf<"sql">> = {
     const session = await begin();
     // As a subquery it can only be a SELECT, and the server does the counting.
     const subquery = `(${query.replace(/;(?:[\s;]|--.*$)*$(?![\s\S])/m, "")}\n)`;
-    const { fields } = await session.query(`select * from ${subquery} q limit 0`).catch((error) => {
-      if (codeOf(error) !== "42601") throw error;
-      throw new CheckError(`The query must be one SELECT statement: ${error.message}.`);
-    });
+    const fields = await describe(session, subquery);
     const found = expect
       ? await compare(session, subquery, fields, expect)
       : await countRows(session, subquery, fields);
     return { ...found, examined: await rowsHeld(session) };
   },
 };
+
+async function describe(session: Session, subquery: string): Promise<pg.FieldDef[]> {
+  try {
+    return (await session.query(`select * from ${subquery} q limit 0`)).fields;
+  } catch (error) {
+    if (!(error instanceof pg.DatabaseError && error.position)) throw error;
+    if (error.code === "42601") throw new CheckError(`The query must be one SELECT statement: ${error.message}.`);
+    const table = /^relation "(.*)" does not exist$/.exec(error.message)?.[1];
+    if (!table) throw error;
+    await session.client.query("rollback");
+    throw await noSuchTable(session, table);
+  }
+}
 
 async function countRows(
   session: Session,
