@@ -24,10 +24,14 @@ export async function readReportText(stream: Readable): Promise<string> {
   let bytes = 0;
   for await (const chunk of stream) {
     bytes += chunk.length;
-    if (bytes > MAX_REPORT_BYTES) throw new Error("it is larger than the limit of 32 MiB");
+    if (bytes > MAX_REPORT_BYTES) throw tooLarge();
     chunks.push(chunk);
   }
   return new TextDecoder().decode(Buffer.concat(chunks));
+}
+
+export function tooLarge(): Error {
+  return new Error("the report is larger than the limit of 32 MiB");
 }
 
 /** `where` names the text in errors. */

@@ -44,9 +44,9 @@ export function renderJunit(report: Report): string {
     element("properties", {}, element("property", { name: "runId", value: report.runId })),
     cases.map((one) => caseElement(one, name)),
   );
-  // The HTML renderer is loaded anyway and escapes all that XML needs; an XML library would add 80 ms to each run.
+  // The HTML renderer is loaded anyway and escapes all but "]]>"; an XML library would add 80 ms to each run.
   const xml = render(h("testsuites", { name: "pgrehearse", ...totals }, suite));
-  return `<?xml version="1.0" encoding="UTF-8"?>\n${xml.replace(NOT_XML, "\ufffd")}\n`;
+  return `<?xml version="1.0" encoding="UTF-8"?>\n${xml.replace(NOT_XML, "\ufffd").replaceAll("]]>", "]]&gt;")}\n`;
 }
 
 function runCase({ kind, failure, verdict, rto }: Report): TestCase {

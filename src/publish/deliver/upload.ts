@@ -1,5 +1,5 @@
 import { createReadStream } from "node:fs";
-import { mkdtemp, readdir, rm, stat } from "node:fs/promises";
+import { mkdtemp, readdir, readFile, rm, stat } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { PutObjectCommand } from "@aws-sdk/client-s3";
@@ -8,6 +8,9 @@ import { inParallel } from "../../sources/common/parallel.ts";
 import { type Bucket, openBucket } from "../../storage/s3/bucket.ts";
 import { copyShareable, type Sealed } from "../evidence/share.ts";
 import { FILES } from "../files.ts";
+
+/** The SDK cannot send a stream again to follow a bucket to its region, so only a long log is streamed. */
+const MAX_BUFFERED_BYTES = 16 * 1024 * 1024;
 
 /** Copies a run's evidence to an s3:// URL. Readers look for report.json, which goes last, so they never see half a run. */
 export function upload(sealed: Sealed, url: string, signal: AbortSignal): Promise<void> {
@@ -25,14 +28,11 @@ export function upload(sealed: Sealed, url: string, signal: AbortSignal): Promis
 
 async function put(bucket: Bucket, folder: string, name: string, signal: AbortSignal): Promise<void> {
   const path = join(folder, name);
-  const object = {
-    Bucket: bucket.name,
-    Key: bucket.keyOf(name),
-    ContentLength: (await stat(path)).size,
-    ContentType: name === FILES.html ? "text/html; charset=utf-8" : undefined,
-  };
+  const { size } = await stat(path);
+  const ContentType = name === FILES.html ? "text/html; charset=utf-8" : undefined;
+  const object = { Bucket: bucket.name, Key: bucket.keyOf(name), ContentLength: size, ContentType };
   await bucket.resilience.send(bucket.urlOf(name), signal, async (abortSignal) => {
-    const Body = createReadStream(path);
-    await bucket.client.send(new PutObjectCommand({ ...object, Body }), { abortSignal }).finally(() => Body.destroy());
+    const Body = size <= MAX_BUFFERED_BYTES ? await readFile(path) : createReadStream(path);
+    await bucket.client.send(new PutObjectCommand({ ...object, Body }), { abortSignal });
   });
 }

@@ -1,12 +1,12 @@
-import { readFileSync, statSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { lstatSync, readdirSync, readFileSync } from "node:fs";
+import { basename, dirname } from "node:path";
 import { setImmediate as yieldToOthers } from "node:timers/promises";
-import { messageOf, UsageError } from "../../core/errors.ts";
+import { codeOf, messageOf, UsageError } from "../../core/errors.ts";
 import { type PastRun, summarise } from "../../report/history/runs.ts";
 import { inParallel } from "../../sources/common/parallel.ts";
-import { AbsentFile, type Entry, type Storage, within } from "../../storage/storage.ts";
+import { type Storage, within } from "../../storage/storage.ts";
 import { FILES } from "../files.ts";
-import { MAX_REPORT_BYTES, parseReport, readReportText } from "../read-report.ts";
+import { MAX_REPORT_BYTES, parseReport, readReportText, tooLarge } from "../read-report.ts";
 
 /** A report, and where its files are. */
 export interface StoredRun {
@@ -18,53 +18,83 @@ export interface StoredRun {
 
 export interface Loaded {
   runs: StoredRun[];
-  /** A sentence for each report that could not be understood. */
+  /** A sentence for each report that could not be read or understood. */
   unreadable: string[];
 }
 
+interface Reader {
+  take(path: string, text: string): void;
+  complain(path: string, error: unknown): void;
+}
+
 const REMOTE_LANES = 48;
-const HIDDEN = /(^|\/)\./;
+const FOLDERS_BETWEEN_YIELDS = 500;
+/** Half-written runs begin with a dot, and the root of a volume has a folder that only root may read. */
+const PASSED_OVER = /(^|\/)\.|^lost\+found$/;
 
 /** Every report below the given places, however they are laid out. One that is in two of them counts once. */
 export async function loadHistory(storages: Storage[], signal: AbortSignal): Promise<Loaded> {
-  const loaded: Loaded = { runs: [], unreadable: [] };
-  const seen = new Set<string>();
+  const runs = new Map<string, StoredRun>();
+  const unreadable: string[] = [];
   for (const storage of storages) {
-    await inParallel(reportPaths(storage, signal), storage.remote ? REMOTE_LANES : 1, signal, async (file, lane) => {
-      const path = file === FILES.report ? "" : dirname(file);
-      const folder = within(storage.location.replace(/\/+$/, ""), path);
-      try {
-        const text = await readText(storage, file, lane);
-        if (text === null) return;
-        const run = summarise(parseReport(text, `${folder}/${FILES.report}`), folder);
-        const identity = JSON.stringify({ ...run, folder: "" });
-        if (!seen.has(identity)) loaded.runs.push({ run, storage, path });
-        seen.add(identity);
-      } catch (error) {
-        // A store that fails is not a damaged report: passing over it would quietly leave runs out.
-        if (storage.remote && !(error instanceof UsageError)) throw error;
-        loaded.unreadable.push(error instanceof UsageError ? error.message : `${folder}: ${messageOf(error)}`);
+    const folderOf = (path: string): string => within(storage.location.replace(/(?<=.)\/+$/, ""), path);
+    const reader: Reader = {
+      take(path, text) {
+        const run = summarise(parseReport(text, `${folderOf(path)}/${FILES.report}`), folderOf(path));
+        const identity = [run.runId, run.drill, run.startedAt, run.target, run.verdict, run.measuredMs].join("\0");
+        if (!runs.has(identity)) runs.set(identity, { run, storage, path });
+      },
+      complain(path, error) {
+        unreadable.push(error instanceof UsageError ? error.message : `${folderOf(path)}: ${messageOf(error)}`);
+      },
+    };
+    await (storage.remote ? readBucket(storage, reader, signal) : readDisk(storage.location, reader, signal));
+  }
+  return { runs: [...runs.values()], unreadable };
+}
+
+/** Synchronous, and without listing a run's own folder: through `Storage`, thousands of runs take twice as long. */
+async function readDisk(root: string, reader: Reader, signal: AbortSignal): Promise<void> {
+  const folders = [""];
+  const decoder = new TextDecoder();
+  for (const [n, path] of folders.entries()) {
+    if (n % FOLDERS_BETWEEN_YIELDS === 0) await yieldToOthers(undefined, { signal });
+    try {
+      const file = within(root, path, FILES.report);
+      const report = lstatSync(file, { throwIfNoEntry: false });
+      if (report?.isFile()) {
+        if (report.size > MAX_REPORT_BYTES) throw tooLarge();
+        reader.take(path, decoder.decode(readFileSync(file)));
+        continue;
       }
-    });
+      const entries = readdirSync(within(root, path), { withFileTypes: true });
+      const names = entries.map(({ name }) => name);
+      if (names.includes(FILES.manifest) && !names.includes(FILES.index))
+        throw new Error(`it has lost its ${FILES.report}`);
+      for (const entry of entries) {
+        if (entry.isDirectory() && !PASSED_OVER.test(entry.name)) folders.push(within(path, entry.name));
+      }
+    } catch (error) {
+      // Retention may have removed it since it was listed.
+      if (codeOf(error) !== "ENOENT") reader.complain(path, error);
+    }
   }
-  return loaded;
 }
 
-async function* reportPaths(storage: Storage, signal: AbortSignal): AsyncGenerator<string> {
-  const isReport = ({ path, kind }: Entry): boolean =>
-    kind === "file" && basename(path) === FILES.report && !HIDDEN.test(path);
-  for await (const page of storage.walkNames("", signal)) {
-    yield* page.filter(isReport).map(({ path }) => path);
-    await yieldToOthers();
+/** A store that fails is an error, not a damaged report: passing over it would quietly leave runs out. */
+async function readBucket(storage: Storage, reader: Reader, signal: AbortSignal): Promise<void> {
+  async function* reportFiles(): AsyncGenerator<string> {
+    for await (const page of storage.walkNames("", signal)) {
+      yield* page.map(({ path }) => path).filter((path) => basename(path) === FILES.report && !PASSED_OVER.test(path));
+    }
   }
-}
-
-/** Null if retention has removed it since it was listed. On disk, a stream for each file would treble the time. */
-async function readText(storage: Storage, file: string, signal: AbortSignal): Promise<string | null> {
-  const path = join(storage.location, file);
-  const size = storage.remote ? null : statSync(path, { throwIfNoEntry: false })?.size;
-  if (typeof size === "number" && size <= MAX_REPORT_BYTES) return new TextDecoder().decode(readFileSync(path));
-  return readReportText(storage.read(file, signal)).catch((error) =>
-    error instanceof AbsentFile ? null : Promise.reject(error),
-  );
+  await inParallel(reportFiles(), REMOTE_LANES, signal, async (file, lane) => {
+    const path = file === FILES.report ? "" : dirname(file);
+    const text = await readReportText(storage.read(file, lane));
+    try {
+      reader.take(path, text);
+    } catch (error) {
+      reader.complain(path, error);
+    }
+  });
 }
