@@ -1,4 +1,4 @@
-import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { shellJoin } from "../core/shell.ts";
 import { runDrill } from "../drill/run.ts";
 import type { Job, Recorded } from "../publish/record.ts";
@@ -33,7 +33,7 @@ export async function rehearse(drill: Drill, flags: RehearsalFlags, showing: Sho
       await publish(reports);
       // A copy left up for inspection must not keep tonight's scheduled run waiting.
       endTurn();
-      if (!interruption.aborted) await once(interruption, "abort");
+      while (!interruption.aborted) await sleep(60_000, undefined, { signal: interruption }).catch(() => {});
     };
     return runDrill(run, drill, { backup: flags.backup, attendant, hold: flags.keep ? hold : undefined });
   };
