@@ -43,7 +43,7 @@ export class ObjectStore {
     if (!this.hasLinks) return null;
     const target = await realpath(join(this.storage.location, path)).catch(() => null);
     if (target === null) return null;
-    const inside = target.startsWith(join(await realpath(this.storage.location), "/"));
+    const inside = `${target}/`.startsWith(join(await realpath(this.storage.location), "/"));
     return inside ? this.storage.stat(path, this.signal) : "outside";
   }
 

@@ -32,14 +32,14 @@ export async function readKeys(
   const names = heading ? [heading] : [...new Set([column, `${table.split(".").at(-1)}_${column}`])];
   const blankLines: number[] = [];
   let started = false;
-  for await (const { line, cells } of readCsv(path, { key: { names } }, { bareList: !heading })) {
+  for await (const { line, cells, bare } of readCsv(path, { key: { names } }, { bareList: !heading })) {
     // Spreadsheets mark a cell as text with a leading apostrophe or with ="…".
     const written = cells.key.replace(/^'(?=\d+$)|^="(.*)"$/, "$1");
     const key = written && spell(written, type);
     if (key === "") blankLines.push(line);
     else if (key !== null) take(key, line);
     // Words above the first key of a bare list are its title or heading.
-    else if (started || !/\p{L}{2}/u.test(written) || /^\S*[\d@]\S*$/.test(written)) {
+    else if (started || !bare || !/\p{L}{2}/u.test(written) || /^\S*[\d@]\S*$/.test(written)) {
       throw new UsageError(`${path}:${line}: ${complaint(written, type)}`);
     }
     started ||= Boolean(key);

@@ -14,7 +14,7 @@ const DIALECT: Options = {
   record_delimiter: ["\r\n", "\n", "\r"],
   relax_column_count: true,
   relax_quotes: true,
-  ltrim: true,
+  trim: true,
   max_record_size: 1024 * 1024,
 };
 
@@ -28,6 +28,8 @@ export interface CsvRow<Key extends string> {
   line: number;
   /** Trimmed, and "" where the cell is blank or an optional column is absent. */
   cells: Record<Key, string>;
+  /** It comes from a bare list, whose first lines may be a title or a heading. */
+  bare: boolean;
 }
 
 interface Layout {
@@ -64,7 +66,7 @@ export async function* readCsv<Key extends string>(
       }
       const cells = {} as Record<Key, string>;
       for (const [index, key] of keys.entries()) cells[key] = record[positions[index] ?? -1]?.trim() ?? "";
-      yield { line, cells };
+      yield { line, cells, bare: header.length === 0 };
     }
   } catch (error) {
     throw error instanceof UsageError ? error : new UsageError(`${path}: cannot be read: ${messageOf(error)}`);

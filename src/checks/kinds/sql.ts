@@ -13,12 +13,14 @@ const { BOOL, INT2, INT4, INT8, FLOAT4, FLOAT8, NUMERIC } = pg.types.builtins;
 const NUMBERS: number[] = [INT2, INT4, INT8, FLOAT4, FLOAT8, NUMERIC];
 const BOUNDS = { equals: ["=", "exactly"], min: [">=", "at least"], max: ["<=", "at most"] } as const;
 const MAX_VALUE_LENGTH = 200;
+/** A final semicolon and the comments after it; quotes and comments are matched only to step over them. */
+const ENDING = /'[^']*'|"[^"]*"|--[^\n]*|;(?:[\s;]|--[^\n]*(?:\n|$)|\/\*[^*]*\*\/)*$/g;
 
 export const sql: Check<SpecOf<"sql">> = {
   async examine({ query, expect }, { begin }) {
     const session = await begin();
     // As a subquery it can only be a SELECT, and the server does the counting.
-    const subquery = `(${query.replace(/;(?:[\s;]|--.*$)*$(?![\s\S])/m, "")}\n)`;
+    const subquery = `(${query.replace(ENDING, (token) => (token.startsWith(";") ? "" : token))}\n)`;
     const fields = await describe(session, subquery);
     const found = expect
       ? await compare(session, subquery, fields, expect)
