@@ -1,4 +1,4 @@
-import type { PhaseName } from "../core/phases.ts";
+import { HUMAN_PHASES, type PhaseName } from "../core/phases.ts";
 import { formatDuration } from "../core/units.ts";
 import { escapeTerminal } from "../report/escape.ts";
 import { formatTransfer, joined } from "../report/words.ts";
@@ -8,8 +8,6 @@ import { describeProgress, type PhaseProgress } from "./progress-line.ts";
 
 /** In a log, a long phase says this often that it is still going. */
 const PLAIN_EVERY_MS = 10_000;
-/** `--attended` has its own prompts for these, which a redrawn line would overwrite. */
-const HUMAN_PHASES: readonly PhaseName[] = ["detect", "decide", "cutover"];
 
 /** Shows a run on standard error until the returned function is called. `name` tells concurrent runs apart. */
 export function showProgress(run: Run, name?: string): () => void {
@@ -20,6 +18,7 @@ export function showProgress(run: Run, name?: string): () => void {
   let stopped = false;
 
   run.listen((event) => {
+    // `--attended` has its own prompts for the human phases.
     if (stopped || ("phase" in event && HUMAN_PHASES.includes(event.phase))) return;
     const line = track(active, event);
     // On a terminal the summary that follows says it all again; only warnings must outlast the live lines.

@@ -12,7 +12,7 @@ export function tabletopAssumptions(drill: Drill, beliefs: Beliefs, rto: Report[
     ...Object.fromEntries(
       PHASES.map((name) => {
         const ms = tabletop.phases[name];
-        return [`duration-${name}`, ms !== undefined && `The ${name} phase takes no more than ${formatDuration(ms)}.`];
+        return [`phase-${name}`, ms !== undefined && `The ${name} phase takes no more than ${formatDuration(ms)}.`];
       }),
     ),
     unestimated:

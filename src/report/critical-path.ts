@@ -1,8 +1,6 @@
-import type { PhaseName } from "../core/phases.ts";
+import { HUMAN_PHASES, type PhaseName } from "../core/phases.ts";
 import type { Phase, Report } from "../result/report.ts";
 import { type Block, type PathPart, type Span, totalOf } from "./document.ts";
-
-const HUMAN_PHASES: readonly PhaseName[] = ["detect", "decide", "cutover"];
 
 /** What a phase adds to the total when it stands alone. On paper, fetching takes at least size ÷ throughput. */
 export function countedMs(report: Report, phase: Phase): number | null {

@@ -25,8 +25,8 @@ export interface Section {
   title: string;
   /** A section without blocks is left out. */
   blocks: Block[];
-  /** For the files only: too long for a terminal. */
-  appendix?: boolean;
+  /** What a terminal shows instead, when the blocks are for the files only. */
+  inTerminal?: Block[];
 }
 
 export interface RichCell {

@@ -31,7 +31,7 @@ function DocumentView({ kind, title, subtitle, status, figures, sections }: Docu
           <div>
             <dt>{label}</dt>
             <dd>
-              <b>{value}</b> {basis}
+              <b>{value}</b> {basis && <span class="basis">{basis}</span>}
             </dd>
             {notes.map((note) => (
               <dd>

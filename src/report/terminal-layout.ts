@@ -1,5 +1,4 @@
 import { styleText } from "node:util";
-import Table from "cli-table3";
 import type { Tone } from "./document.ts";
 import { escapeTerminal } from "./escape.ts";
 
@@ -10,9 +9,7 @@ export interface Screen {
 }
 
 const STYLES = { good: "green", bad: "red", warn: "yellow", muted: "dim", strong: "bold" } as const;
-const RULES =
-  "top top-mid top-left top-right bottom bottom-mid bottom-left bottom-right left left-mid mid mid-mid right right-mid";
-const NO_RULES = Object.fromEntries(RULES.split(" ").map((name) => [name, ""]));
+const TWO_COLUMNS = /[\u1100-\u115f\u2e80-\ua4cf\uac00-\ud7a3\uf900-\ufaff\uff01-\uff60\u{10000}-\u{3ffff}]/gu;
 
 export function paint(screen: Screen, style: Tone | "strong" | undefined, text: string): string {
   return screen.color && style && text ? styleText(STYLES[style], text, { validateStream: false }) : text;
@@ -20,25 +17,18 @@ export function paint(screen: Screen, style: Tone | "strong" | undefined, text: 
 
 /** Makes text safe and breaks it between words. A long word, such as a path, stays whole so that it can be copied. */
 export function wrap(text: string, width: number): string[] {
+  const safe = escapeTerminal(text);
+  if (widthOf(safe) <= width) return [safe];
   const lines: string[] = [];
-  for (const word of escapeTerminal(text).split(" ")) {
+  for (const word of safe.split(" ")) {
     const last = lines.at(-1);
-    if (last !== undefined && last.length + word.length < width) lines[lines.length - 1] = `${last} ${word}`;
+    if (last !== undefined && widthOf(last + word) < width) lines[lines.length - 1] = `${last} ${word}`;
     else lines.push(word);
   }
   return lines;
 }
 
-/** Lines up cells that are already safe, and gives each row's text. */
-export function align(rows: string[][], rightAligned: readonly boolean[] = []): string[] {
-  const grid = new Table({
-    chars: { ...NO_RULES, middle: "  " },
-    style: { "padding-left": 0, "padding-right": 0, head: [], border: [] },
-    colAligns: rightAligned.map((right) => (right ? "right" : "left")),
-  });
-  grid.push(...rows);
-  return grid
-    .toString()
-    .split("\n")
-    .map((line) => line.trimEnd());
+/** The columns that plain text takes: two for East Asian letters and emoji, none for accents. */
+export function widthOf(text: string): number {
+  return text.replace(/\p{M}/gu, "").replace(TWO_COLUMNS, "..").length;
 }

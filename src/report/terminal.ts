@@ -1,11 +1,13 @@
 import type { Report } from "../result/report.ts";
 import { describeReport } from "./describe.ts";
-import { type Block, type Cell, type Column, type Document, rich, type TimelineBlock } from "./document.ts";
+import { type Block, type Cell, type Column, type Document, rich, type TimelineBlock, type Tone } from "./document.ts";
 import { escapeTerminal } from "./escape.ts";
-import { align, paint, type Screen, wrap } from "./terminal-layout.ts";
+import { paint, type Screen, widthOf, wrap } from "./terminal-layout.ts";
 import { drawBar, spellPath } from "./text-bar.ts";
 
 const INDENT = "  ";
+const GAP = "  ";
+const NARROWEST_COLUMN = 20;
 
 export function renderTerminal(report: Report, screen: Screen): string {
   return toTerminal(describeReport(report), screen);
@@ -24,7 +26,8 @@ export function toTerminal({ kind, title, status, figures, sections }: Document,
     inner,
   );
   const body = sections
-    .filter(({ blocks, appendix }) => blocks.length > 0 && !appendix)
+    .map(({ title, blocks, inTerminal }) => ({ title, blocks: inTerminal ?? blocks }))
+    .filter(({ blocks }) => blocks.length > 0)
     .map(({ title, blocks }) => [
       paint(screen, "strong", escapeTerminal(title)),
       ...indented(blocks.flatMap((block) => write(block, inner))),
@@ -62,7 +65,7 @@ function write(block: Block, screen: Screen): string[] {
 function lines(cell: Cell, screen: Screen): string[] {
   const { text, tone, notes = [] } = rich(cell);
   const main = wrap(text, screen.width).map((line) => paint(screen, tone, line));
-  return [...main, ...notes.flatMap((note) => lines({ text: note, tone: "muted" }, screen))];
+  return [...main, ...notes.flatMap((note) => lines(muted(note), screen))];
 }
 
 /** Cells one under another, with `prefix` before the first line and blanks before the rest. */
@@ -80,27 +83,26 @@ function labelled(entries: [string, Cell[]][], screen: Screen): string[] {
 
 /** The widest column gives way to a narrow screen, and notes go under their row, where they have room. */
 function grid(columns: Column[], rows: Cell[][], screen: Screen): string[] {
-  const all = [columns.map(({ title }): Cell => ({ text: title, tone: "muted" })), ...rows].map((row) => row.map(rich));
-  const widths = columns.map((_, n) => all.reduce((most, row) => Math.max(most, row[n]?.text.length ?? 0), 0));
-  const widest = widths.indexOf(Math.max(...widths));
-  const others = widths.reduce((sum, width, n) => (n === widest ? sum : sum + width + 2), 0);
-  const room = (n: number): Screen => ({
-    ...screen,
-    width: n === widest ? Math.max(20, screen.width - others) : Number.POSITIVE_INFINITY,
+  const all = [columns.map(({ title }) => muted(title)), ...rows].map((row) => row.map(rich));
+  const widths = columns.map((_, n) => all.reduce((most, row) => Math.max(most, widthOf(row[n]?.text ?? "")), 0));
+  const longest = Math.max(...widths);
+  const spare = widths.reduce((left, width) => left - width - GAP.length, screen.width + GAP.length);
+  widths[widths.indexOf(longest)] = Math.min(longest, Math.max(NARROWEST_COLUMN, longest + spare));
+  const fit = (text: string, tone: Tone | undefined, n: number): string => {
+    const padding = " ".repeat(Math.max(0, (widths[n] ?? 0) - widthOf(text)));
+    return columns[n]?.numeric ? padding + paint(screen, tone, text) : paint(screen, tone, text) + padding;
+  };
+  return all.flatMap((row) => {
+    const wrapped = row.map(({ text }, n) => wrap(text, widths[n] ?? 0));
+    const height = Math.max(...wrapped.map(({ length }) => length));
+    const line = (at: number): string => row.map(({ tone }, n) => fit(wrapped[n]?.[at] ?? "", tone, n)).join(GAP);
+    const notes = row.flatMap(({ notes = [] }) => notes.map(muted));
+    return [...Array.from({ length: height }, (_, at) => line(at).trimEnd()), ...hang("    ", notes, screen)];
   });
-  const cells = all.map((row) => row.map(({ text, tone }, n) => lines({ text, tone }, room(n))));
-  const aligned = align(
-    cells.map((row) => row.map((cell) => cell.join("\n"))),
-    columns.map(({ numeric }) => Boolean(numeric)),
-  );
-  return all.flatMap((row, n) => [
-    ...aligned.splice(0, Math.max(...(cells[n] ?? []).map(({ length }) => length))),
-    ...hang(
-      "    ",
-      row.flatMap(({ notes = [] }) => notes.map((text): Cell => ({ text, tone: "muted" }))),
-      screen,
-    ),
-  ]);
+}
+
+function muted(text: string): Cell {
+  return { text, tone: "muted" };
 }
 
 function timeline({ rows, endMs }: TimelineBlock, screen: Screen): string[] {
@@ -108,7 +110,7 @@ function timeline({ rows, endMs }: TimelineBlock, screen: Screen): string[] {
   return rows.flatMap((row) => {
     const head = `${row.name.padEnd(9)}  ${row.basis}  ${row.duration.padStart(timeWidth)}  `;
     const bar = drawBar(row, endMs, Math.max(10, Math.min(40, screen.width - head.length)));
-    const notes = row.notes.map((text): Cell => ({ text, tone: "muted" }));
+    const notes = row.notes.map(muted);
     return [
       paint(screen, row.basis === "untested" ? "muted" : undefined, (head + bar).trimEnd()),
       ...hang(" ".repeat(11), notes, screen),

@@ -21,14 +21,14 @@ test("a real run gives each believed phase a ratio, and names the one that blew 
   expect(ratios(comparison)).toMatchObject({ detect: null, fetch: 4 / 6, replay: 5, verify: null });
   expect(comparison.overrun).toEqual({ phase: "replay", byMs: 4 * MINUTE, blewBudget: true });
   expect(outcomes(comparison)).toMatchObject({
-    "duration-replay": "refuted",
+    "phase-replay": "refuted",
     throughput: "refuted",
     unestimated: "refuted",
-    "duration-fetch": "confirmed",
+    "phase-fetch": "confirmed",
     size: "confirmed",
     "wal-complete": "confirmed",
     "data-valid": "confirmed",
-    "duration-detect": "untested",
+    "phase-detect": "untested",
     "people-ready": "untested",
     machine: "untested",
   });
@@ -47,7 +47,7 @@ test("a failed run refutes what its failure shows and confirms nothing that it d
   expect(ratios(comparison).replay).toBeNull();
   expect(outcomes(comparison)).toMatchObject({
     "wal-complete": "refuted",
-    "duration-replay": "untested",
+    "phase-replay": "untested",
     "data-valid": "untested",
   });
 });
@@ -56,7 +56,7 @@ test("a small backup read from memory confirms neither the believed time nor the
   const paper = await onPaper(lab, { phases: { replay: "1h" }, size: "3 TB", throughput: "10 MB/s" });
   const real = sampleReport({ recovery: { ...sampleReport().recovery, pageCache: "warm" } });
   expect(outcomes(compareReports(paper, real))).toMatchObject({
-    "duration-replay": "untested",
+    "phase-replay": "untested",
     throughput: "untested",
   });
 });

@@ -17,11 +17,14 @@ const SHORTEST_READ_MS = 1000;
 /** A run on a much smaller backup says nothing about how long the believed one would take. */
 const COMPARABLE_SIZE = 0.5;
 
+/** Sizes are given in round figures, and a catalogue's leaves out the WAL inside a backup. */
+const SIZE_MARGIN = 1.1;
+
 /** By the ids that a tabletop gives its assumptions. */
 const JUDGES: Record<string, Judge> = {
   size(paper, real) {
     const [believed, read] = [phaseOf(paper, "fetch")?.bytes, real.recovery?.baseBytes];
-    return believed && read ? [read <= believed, `${formatBytes(read)} read`] : null;
+    return believed && read ? [read <= believed * SIZE_MARGIN, `${formatBytes(read)} read`] : null;
   },
   throughput(paper, real) {
     const [size, fetch] = [phaseOf(paper, "fetch")?.bytes, phaseOf(real, "fetch")];
@@ -55,7 +58,7 @@ const JUDGES: Record<string, Judge> = {
     confirmedBy(
       !real.failure &&
         real.checks.some(({ type }) => type !== "integrity") &&
-        real.checks.every(({ status }) => status === "passed"),
+        real.checks.every(({ status, type }) => status === "passed" || type === "integrity"),
       "every check passed",
     ),
 };
@@ -78,7 +81,7 @@ export function judgeAssumptions(a: Report, b: Report): JudgedAssumption[] {
 }
 
 function judge(id: string, paper: Report, real: Report): Judgement {
-  if (id.startsWith("duration-")) return judgeDuration(id.slice("duration-".length), paper, real);
+  if (id.startsWith("phase-")) return judgeDuration(id.slice("phase-".length), paper, real);
   return (Object.hasOwn(JUDGES, id) && JUDGES[id]?.(paper, real)) || null;
 }
 

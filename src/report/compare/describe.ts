@@ -36,7 +36,7 @@ export function describeComparison(comparison: Comparison, a: Report, b: Report)
       }),
     ),
     sections: [
-      { title: "Critical path", blocks: pathChart(sides), appendix: true },
+      { title: "Critical path", blocks: pathChart(sides), inTerminal: [] },
       {
         title: "Phases",
         blocks: table(
@@ -52,7 +52,7 @@ export function describeComparison(comparison: Comparison, a: Report, b: Report)
           ["", ...names],
           ABOUT.map(([label, read]) => [label, read(a) || "", read(b) || ""]).filter(([, x, y]) => x || y),
         ),
-        appendix: true,
+        inTerminal: [],
       },
     ],
   };

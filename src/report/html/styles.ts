@@ -35,6 +35,7 @@ const LAYOUT = `
 .figures > div { padding: .8rem 1rem; border: 1px solid var(--line); border-radius: 6px }
 .figures dt, .figures dd { font-size: .85rem; color: var(--muted) }
 .figures.of-4 { grid-template-columns: 1fr 1fr }
+.basis { display: inline-block }
 .figures b { margin-right: .2rem; font-size: 1.65rem; font-weight: 650; color: var(--ink) }
 .facts > div { display: grid; grid-template-columns: 10rem 1fr; gap: 0 1rem; padding: .35rem 0; border-top: 1px solid var(--line) }
 table { width: 100%; border-collapse: collapse }

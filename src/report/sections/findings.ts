@@ -23,7 +23,7 @@ export function checksSection({ checks, kind }: Report): Section {
     formatOptionalDuration(check.durationMs),
   ]);
   if (rows.length === 0 && kind !== "tabletop")
-    return { title: "Checks", blocks: [paragraph("No check ran.")], appendix: true };
+    return { title: "Checks", blocks: [paragraph("No check ran.")], inTerminal: [] };
   return { title: "Checks", blocks: table(["Result", "Check", "Type", ">Examined", ">Violations", ">Time"], rows) };
 }
 
@@ -54,7 +54,7 @@ export function outboundSection({ outbound, kind, failure }: Report): Section {
   ]);
   const title = "Outbound inventory";
   if (rows.length === 0 && !failure && (kind === "drill" || kind === "restore")) {
-    return { title, blocks: [paragraph("Nothing was found in the copy that would reach outside it.")], appendix: true };
+    return { title, blocks: [paragraph("Nothing was found in the copy that would reach outside it.")], inTerminal: [] };
   }
   return { title, blocks: table(["Kind", "Name", "How it was stopped"], rows) };
 }
@@ -68,7 +68,13 @@ function backlogOf({ pending, oldestMs, drainMs }: Outbound): string[] {
 }
 
 export function assumptionsSection({ assumptions, kind }: Report): Section {
+  const title = "Untested assumptions";
   const blocks = list(assumptions.map(({ text }) => text));
+  if (kind === "tabletop") return { title, blocks };
   // They are the whole point of a tabletop; after a drill they would push the verdict off the screen.
-  return { title: "Untested assumptions", blocks, appendix: kind !== "tabletop" };
+  return {
+    title,
+    blocks,
+    inTerminal: assumptions.length > 0 ? [paragraph(`The report lists ${assumptions.length}.`)] : [],
+  };
 }

@@ -54,10 +54,10 @@ export function recordSection(report: Report): Section {
     [
       "Isolation",
       isolation &&
-        `network interfaces: ${joined(isolation.interfaces) || "none"}; connection to the host: ${isolation.hostConnection}; uid ${isolation.uid}`,
+        `network interfaces: ${joined(isolation.interfaces) || "none"}; uid ${isolation.uid}; probe of ${isolation.hostConnection}`,
     ],
   ]);
-  return { title: "Record of the run", blocks, appendix: true };
+  return { title: "Record of the run", blocks, inTerminal: [] };
 }
 
 /** For a reader who has never seen the tool. */
@@ -85,5 +85,5 @@ export function termsSection({ kind }: Report): Section {
       "This page is drawn from report.json. Run pgrehearse verify on their folder to check that nothing was altered.",
     ],
   ]);
-  return { title: "How to read this report", blocks, appendix: true };
+  return { title: "How to read this report", blocks, inTerminal: [] };
 }

@@ -23,15 +23,14 @@ export function timelineSection(report: Report): Section {
   const endMs = Math.max(0, ...[...spans.values()].map(({ toMs }) => toMs));
   const blocks: Block[] = [{ type: "timeline", endMs, rows }];
   if (!onPaper && spans.size > 1) {
-    const key = "Bars share the machine's clock; a pale stretch ran alongside a phase that finished later.";
-    blocks.push(paragraph(`${key} Steps inside a phase may overlap too.`, "muted"));
+    blocks.push(paragraph("Phases and their steps overlap. A pale stretch is off the critical path.", "muted"));
   }
   return { title: "Timeline", blocks };
 }
 
 export function pathSection(report: Report): Section {
   const title = report.rto.objective ? "Critical path against the objective" : "Critical path";
-  return { title, blocks: pathChart([["Recovery time", report]]), appendix: true };
+  return { title, blocks: pathChart([["Recovery time", report]]), inTerminal: [] };
 }
 
 function endToEnd(report: Report): Map<PhaseName, Span> {

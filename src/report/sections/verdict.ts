@@ -36,10 +36,12 @@ function paperStatus(report: Report): Document["status"] {
 }
 
 function recovered({ recovery, target, checks }: Report): string {
-  const passed = checks.filter(({ status }) => status === "passed").length;
+  const ran = checks.filter(({ status }) => status !== "skipped");
+  const passed = ran.filter(({ status }) => status === "passed").length;
   const restored = `${recovery ? `Backup ${recovery.backup}` : "The backup"} was restored to ${target.requested}`;
-  if (checks.length === 0) return `${restored}. No check examined its data.`;
-  return `${restored}, and ${passed} of ${count(checks.length, "check")} passed.`;
+  if (ran.length === 0) return `${restored}. No check examined its data.`;
+  const warned = passed < ran.length ? `; ${ran.length - passed} gave a warning` : "";
+  return `${restored}, and ${count(passed, "check")} passed${warned}.`;
 }
 
 function misses({ rto, rpo, kind }: Report): string[] {
