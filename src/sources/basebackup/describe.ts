@@ -4,12 +4,12 @@ import type { Backup } from "../../wal/catalogue.ts";
 import { startChecksum } from "../common/checksum.ts";
 import { backupDamaged, Malformed } from "../common/damage.ts";
 import { type BackupLabel, parseLabel, parseWallTime } from "../common/label.ts";
-import { type ManifestFile, scanManifest } from "../common/manifest.ts";
+import { type ManifestFile, peekManifest, scanManifest } from "../common/manifest.ts";
 import { readSmallFile } from "../common/stored-file.ts";
 import { blameFile } from "../common/unpack-tar.ts";
 import type { Candidate } from "./discover.ts";
 import { certainlyAfter, endOf, offsetByAnchor, offsetByName } from "./label-time.ts";
-import { peek, peekManifest } from "./peek.ts";
+import { peek } from "./peek.ts";
 import type { WalFolder } from "./wal-folder.ts";
 
 export interface Repository {
@@ -48,7 +48,7 @@ export async function describe(
     offsetByName(startTime) ??
     offsetByAnchor(startTime, label.fromStandby ? null : peeked.controlTime);
   const history = wal && (await readHistory(wal, label, signal));
-  const backup: Backup = {
+  const backup: Backup & { bundlesWal: boolean } = {
     label: candidate.label,
     kind: parent ? "incremental" : "full",
     postgresMajor: peeked.postgresMajor,
@@ -61,6 +61,7 @@ export async function describe(
     endedBy: history?.stopTime ? endOf(startTime, history.stopTime, offset) : null,
     storedBytes: await sizeOfTars(storage, candidate, signal),
     restoredBytes: null,
+    bundlesWal: await bundlesWal(storage, candidate, startSegment, signal),
   };
   return { candidate, backup, parent };
 }
@@ -129,4 +130,15 @@ async function sizeOfTars(storage: Storage, { format, tars }: Candidate, signal:
   if (format === "plain") return null;
   const facts = await Promise.all(tars.map((tar) => storage.stat(tar.path, signal)));
   return facts.reduce((sum, file) => sum + (file?.size ?? 0), 0);
+}
+
+/** WAL that `-X fetch` put at the end of base.tar goes unseen: finding it would take a read of the whole tar. */
+async function bundlesWal(
+  storage: Storage,
+  { format, path, tars }: Candidate,
+  segment: string,
+  signal: AbortSignal,
+): Promise<boolean> {
+  if (format !== "plain") return tars.some((tar) => tar.into === "pg_wal");
+  return (await storage.stat(within(path, "pg_wal", segment), signal)) !== null;
 }

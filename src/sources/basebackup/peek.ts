@@ -1,7 +1,6 @@
 import { AbsentFile, type Storage, within } from "../../storage/storage.ts";
 import { backupDamaged, Malformed } from "../common/damage.ts";
 import { decompress } from "../common/decompress.ts";
-import { type ManifestFile, parseManifestFile } from "../common/manifest.ts";
 import { readSmallFile } from "../common/stored-file.ts";
 import { collect, TarReader } from "../common/tar.ts";
 import { blameFile } from "../common/unpack-tar.ts";
@@ -28,18 +27,6 @@ export async function peek(storage: Storage, candidate: Candidate, signal: Abort
   const base = tars.find((tar) => tar.into === "");
   if (!base) throw backupDamaged(`In the backup ${label}, base.tar is missing.`);
   return blameFile(label, base.path, () => peekTar(storage.read(base.path, signal), format === "single"));
-}
-
-/** The manifest's entry for backup_label, which the server lists before the other files of the data directory. */
-export async function peekManifest(manifest: AsyncIterable<Buffer>): Promise<ManifestFile | null> {
-  const entry = new RegExp(`^.*(?:"backup_label"|"${Buffer.from("backup_label").toString("hex")}").*\n`, "m");
-  let text = "";
-  for await (const chunk of manifest) {
-    text = text.slice(-1024) + chunk.toString("latin1");
-    const line = entry.exec(text)?.[0];
-    if (line) return parseManifestFile(line);
-  }
-  return null;
 }
 
 async function peekPlain(storage: Storage, candidate: Candidate, signal: AbortSignal): Promise<Peek> {

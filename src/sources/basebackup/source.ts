@@ -5,12 +5,13 @@ import { openStorage } from "../../storage/open.ts";
 import type { Storage } from "../../storage/storage.ts";
 import type { BaseDestination, WrittenBase } from "../../wal/base.ts";
 import type { Backup, Catalogue } from "../../wal/catalogue.ts";
+import { combine } from "../common/combine.ts";
 import { walPaceFor } from "../common/fetch-wal.ts";
 import { describeLeftOut } from "../common/left-out.ts";
 import { chooseMirror } from "../common/mirrors.ts";
+import type { TreeDestination } from "../common/tree-writer.ts";
 import type { Source } from "../source.ts";
 import { type Chain, linkChains } from "./chain.ts";
-import { combine } from "./combine.ts";
 import { discover, isTarName, singleTar } from "./discover.ts";
 import { survey } from "./survey.ts";
 import { WalFolder } from "./wal-folder.ts";
@@ -64,8 +65,7 @@ class BasebackupSource implements Source {
 
   async writeBase(backup: Backup, destination: BaseDestination): Promise<WrittenBase> {
     const chain = this.chains.find((known) => known.backup.label === backup.label);
-    const [first, second] = chain?.members ?? [];
-    if (!chain || !first) throw new Error(`The backup ${backup.label} is not in the catalogue.`);
+    if (!chain) throw new Error(`The backup ${backup.label} is not in the catalogue.`);
     const total = chain.backup.storedBytes;
     let storedBytes = 0;
     const onRead = (bytes: number): void => {
@@ -74,9 +74,15 @@ class BasebackupSource implements Source {
       destination.onProgress(storedBytes, total && Math.max(total, storedBytes));
     };
     const reading = { storage: this.backups, signal: destination.signal, onRead };
-    const written = await (second
-      ? combine(reading, chain, destination)
-      : writeOne(reading, first.candidate, destination));
+    const members = chain.members.map(
+      ({ candidate }) =>
+        (to: TreeDestination) =>
+          writeOne(reading, candidate, to),
+    );
+    const [only] = members;
+    const written = await (only && members.length === 1
+      ? only(destination)
+      : combine(backup.label, members, destination));
     return { ...written, storedBytes };
   }
 

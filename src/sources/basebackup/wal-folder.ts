@@ -1,11 +1,16 @@
+import { type Dirent, opendirSync } from "node:fs";
+import { setImmediate as yieldToOthers } from "node:timers/promises";
 import { DrillError } from "../../core/errors.ts";
 import { AbsentFile, type Storage } from "../../storage/storage.ts";
 import { ANY_SUFFIX, SUFFIXES } from "../common/compression.ts";
 import { fetchStoredWal, type StoredWal } from "../common/fetch-wal.ts";
+import { readLocally } from "../common/read-locally.ts";
 
 /** pg_receivewal writes `NAME.gz.partial`; an archive_command that compresses writes `NAME.partial.gz`. */
 const STORED_WAL = new RegExp(`^([0-9A-F]{24}|[0-9A-F]{8}\\.history)(\\.partial)?${ANY_SUFFIX}?(\\.partial)?$`);
 const BACKUP_HISTORY = new RegExp(`^([0-9A-F]{24})\\.[0-9A-F]{8}\\.backup${ANY_SUFFIX}?$`);
+
+const PAGE_ENTRIES = 1000;
 
 /** A flat archive, as `archive_command` or pg_receivewal fills it. */
 export class WalFolder {
@@ -19,13 +24,14 @@ export class WalFolder {
   private constructor(readonly storage: Storage) {}
 
   static async list(storage: Storage, signal: AbortSignal): Promise<WalFolder> {
-    const entries = await storage.list("", signal);
-    if (entries === null && !storage.remote) {
+    const folder = new WalFolder(storage);
+    try {
+      for await (const names of listFiles(storage, signal)) for (const name of names) folder.add(name);
+    } catch (error) {
+      if (!(error instanceof AbsentFile)) throw error;
       const hint = "Check source.wal, and that the archive is mounted.";
       throw new DrillError("source-unavailable", `The WAL archive ${storage.location} does not exist.`, hint);
     }
-    const folder = new WalFolder(storage);
-    for (const { path, kind } of entries ?? []) if (kind !== "folder") folder.add(path);
     return folder;
   }
 
@@ -78,4 +84,27 @@ export class WalFolder {
 
 function storedAs(name: string, path: string): StoredWal {
   return { name, path, unfinished: path.endsWith(".partial") };
+}
+
+/** A page at a time. On disk, `list` would hold the whole folder, and `walkNames` would trip over lost+found. */
+async function* listFiles(storage: Storage, signal: AbortSignal): AsyncGenerator<string[]> {
+  if (storage.remote) {
+    for await (const page of storage.walkNames("", signal)) yield page.map(({ path }) => path);
+    return;
+  }
+  const directory = readLocally(storage.location, () => opendirSync(storage.location, { bufferSize: PAGE_ENTRIES }));
+  try {
+    let page: string[] = [];
+    const next = (): Dirent | null => directory.readSync();
+    for (let found = readLocally(storage.location, next); found; found = readLocally(storage.location, next)) {
+      if (found.isDirectory() || page.push(found.name) < PAGE_ENTRIES) continue;
+      yield page;
+      page = [];
+      await yieldToOthers();
+      signal.throwIfAborted();
+    }
+    yield page;
+  } finally {
+    directory.closeSync();
+  }
 }

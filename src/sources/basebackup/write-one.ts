@@ -1,16 +1,13 @@
-import { createReadStream, existsSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DrillError } from "../../core/errors.ts";
-import { DiskStorage } from "../../storage/disk.ts";
-import { within } from "../../storage/storage.ts";
-import type { WrittenBase } from "../../wal/base.ts";
 import { copyTree } from "../common/copy-tree.ts";
 import { removedMidRun } from "../common/damage.ts";
 import { inParallel } from "../common/parallel.ts";
-import { type TreeDestination, writeTree } from "../common/tree-writer.ts";
+import { type TreeDestination, type WrittenTree, writeTree } from "../common/tree-writer.ts";
 import { type Reading, readExpectedFiles, unpackTar } from "../common/unpack-tar.ts";
-import { verifyFile, verifyNothingMissing } from "../common/verifier.ts";
+import { verifyWritten } from "../common/verify-written.ts";
 import { manifestOf } from "./describe.ts";
 import type { Candidate } from "./discover.ts";
 import { stillExists } from "./survey.ts";
@@ -18,8 +15,6 @@ import { stillExists } from "./survey.ts";
 const PARALLEL_TARS = 4;
 /** Long enough for a running `rm -r` to remove another file. */
 const REMOVAL_PAUSE_MS = 200;
-
-export type WrittenTree = Omit<WrittenBase, "storedBytes">;
 
 /** Writes and verifies the output of one pg_basebackup. */
 export async function writeOne(
@@ -49,41 +44,8 @@ async function unpack(reading: Reading, candidate: Candidate, destination: TreeD
         ),
   );
   if (expected || !existsSync(join(destination.dataDir, "backup_manifest"))) return written;
-  const restored = { ...uncounted, storage: new DiskStorage(destination.dataDir) };
-  const tablespaces = written.tablespaces.map(
-    ({ oid }) => [`pg_tblspc/${oid}`, destination.tablespaceDir(oid)] as const,
-  );
-  return {
-    ...written,
-    verifiedBy: await verifyAfterwards(restored, label, [["", destination.dataDir], ...tablespaces]),
-  };
-}
-
-/** `pg_basebackup -D -` puts the manifest at the end of the tar, so such a backup takes a second pass. */
-async function verifyAfterwards(
-  reading: Reading,
-  label: string,
-  roots: (readonly [inside: string, folder: string])[],
-): Promise<string> {
-  const expected = await readExpectedFiles(reading, label, "backup_manifest");
-  for (const [inside, folder] of roots) {
-    for await (const page of new DiskStorage(folder).walkNames("", reading.signal)) {
-      for (const { path } of page.filter(({ kind }) => kind === "file")) {
-        const verifier = verifyFile(label, expected, within(inside, path));
-        if (!verifier) continue;
-        for await (const chunk of createReadStream(join(folder, path), {
-          highWaterMark: 256 * 1024,
-          signal: reading.signal,
-        })) {
-          verifier.write(chunk);
-          reading.onRead(0);
-        }
-        verifier.close();
-      }
-    }
-  }
-  verifyNothingMissing(label, expected);
-  return expected.describe();
+  // `pg_basebackup -D -` puts the manifest at the end of the tar, so such a backup takes a second pass.
+  return { ...written, verifiedBy: await verifyWritten(reading, label, destination, written) };
 }
 
 async function isBeingRemoved({ storage, signal }: Reading, candidate: Candidate): Promise<boolean> {

@@ -1,10 +1,11 @@
 import { closeSync, type Dirent, opendirSync, openSync, readSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate as yieldToOthers } from "node:timers/promises";
-import { codeOf, DrillError, messageOf } from "../../core/errors.ts";
+import { DrillError } from "../../core/errors.ts";
 import { AbsentFile, within } from "../../storage/storage.ts";
 import { backupDamaged } from "./damage.ts";
 import { inParallel } from "./parallel.ts";
+import { readLocally } from "./read-locally.ts";
 import type { TreeWriter } from "./tree-writer.ts";
 import type { Reading } from "./unpack-tar.ts";
 
@@ -50,11 +51,11 @@ class LocalCopy {
   /** Source paths are bytes, since a name need not be UTF-8. */
   async folder(from: Buffer, into: string): Promise<void> {
     this.writer.folder(into);
-    const directory = attempt(from, () => opendirSync(from, { encoding: "latin1", bufferSize: 512 }));
+    const directory = readLocally(from, () => opendirSync(from, { encoding: "latin1", bufferSize: 512 }));
     try {
-      for (let found = attempt(from, () => directory.readSync()); found; ) {
+      for (let found = readLocally(from, () => directory.readSync()); found; ) {
         await this.entry(found, from, into);
-        found = attempt(from, () => directory.readSync());
+        found = readLocally(from, () => directory.readSync());
       }
     } finally {
       directory.closeSync();
@@ -71,11 +72,11 @@ class LocalCopy {
   }
 
   private async file(from: Buffer, path: string): Promise<void> {
-    const file = attempt(from, () => openSync(from, "r"));
+    const file = readLocally(from, () => openSync(from, "r"));
     try {
       const sink = this.writer.file(path);
       for (let length = -1; length !== 0; ) {
-        length = attempt(from, () => readSync(file, this.buffer));
+        length = readLocally(from, () => readSync(file, this.buffer));
         if (length > 0) sink.write(this.buffer.subarray(0, length));
         this.reading.onRead(length);
         if (performance.now() > this.turnEndsAt) await this.takeTurns();
@@ -88,7 +89,7 @@ class LocalCopy {
 
   /** pg_basebackup makes links only for `--waldir` and for tablespaces. Any other is not part of the backup. */
   private async link(from: Buffer, path: string): Promise<void> {
-    if (!/^(?:pg_wal|pg_tblspc\/\d+)$/.test(path)) return;
+    if (this.reading.followLinks === false || !/^(?:pg_wal|pg_tblspc\/\d+)$/.test(path)) return;
     const { label, expected } = this.writer;
     const target = resolveLink(from);
     if (path === "pg_wal") return target === null ? undefined : this.folder(from, path);
@@ -113,19 +114,9 @@ class LocalCopy {
 
 function resolveLink(link: Buffer): string | null {
   try {
-    return attempt(link, () => realpathSync.native(link));
+    return readLocally(link, () => realpathSync.native(link));
   } catch (error) {
     if (error instanceof AbsentFile) return null;
     throw error;
-  }
-}
-
-function attempt<T>(path: Buffer, read: () => T): T {
-  try {
-    return read();
-  } catch (cause) {
-    if (codeOf(cause) === "ENOENT") throw new AbsentFile(path.toString());
-    const hint = "Check that it is mounted and that this user may read it.";
-    throw new DrillError("source-unavailable", `${path} could not be read: ${messageOf(cause)}`, hint, { cause });
   }
 }

@@ -37,7 +37,12 @@ export async function scanManifest(
     held = Buffer.concat([held, chunk]);
     const end = held.subarray(0, -1).lastIndexOf(NEWLINE) + 1;
     hash.update(held.subarray(0, end));
-    for (const line of held.toString("utf8", 0, end).split("\n")) readLine(line, summary, onLine);
+    // Line by line, since a whole chunk as one string would outlive the young generation.
+    for (let start = 0; start < end; ) {
+      const next = held.indexOf(NEWLINE, start) + 1;
+      readLine(held.toString("utf8", start, next), summary, onLine);
+      start = next;
+    }
     held = held.subarray(end);
     if (held.length > MAX_LINE_BYTES) throw new Malformed("it is not a manifest");
   }
@@ -66,7 +71,7 @@ export function parseManifestFile(line: string): ManifestFile {
     const fields = JSON.parse(line.slice(line.indexOf("{"), line.lastIndexOf("}") + 1));
     const named = String(fields["Checksum-Algorithm"] ?? "NONE").toUpperCase();
     const algorithm = CHECKSUM_ALGORITHMS.find((known) => known === named) ?? null;
-    if (algorithm === null && named !== "NONE") throw new Error("unknown algorithm");
+    if (algorithm ? !/^[0-9a-f]{8,}$/i.test(fields.Checksum) : named !== "NONE") throw new Error("no valid checksum");
     return {
       path: String(fields.Path ?? Buffer.from(fields["Encoded-Path"], "hex")),
       size: Number(fields.Size),
@@ -77,4 +82,16 @@ export function parseManifestFile(line: string): ManifestFile {
   } catch {
     throw new Malformed("one of its entries is invalid");
   }
+}
+
+/** The manifest's entry for backup_label, which the server lists before the other files of the data directory. */
+export async function peekManifest(manifest: AsyncIterable<Buffer>): Promise<ManifestFile | null> {
+  const entry = new RegExp(`^.*(?:"backup_label"|"${Buffer.from("backup_label").toString("hex")}").*\n`, "m");
+  let text = "";
+  for await (const chunk of manifest) {
+    text = text.slice(-1024) + chunk.toString("latin1");
+    const line = entry.exec(text)?.[0];
+    if (line) return parseManifestFile(line);
+  }
+  return null;
 }

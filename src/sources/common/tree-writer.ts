@@ -12,6 +12,7 @@ const ESSENTIAL_FILES = ["backup_label", "PG_VERSION", "global/pg_control"];
 const EMPTY_FOLDERS = `pg_commit_ts pg_dynshmem pg_logical/mappings pg_logical/snapshots pg_notify pg_replslot pg_serial
   pg_snapshots pg_stat pg_stat_tmp pg_subtrans pg_tblspc pg_twophase pg_wal/archive_status`.split(/\s+/);
 
+export type WrittenTree = Omit<WrittenBase, "storedBytes">;
 export type TreeDestination = Pick<BaseDestination, "dataDir" | "tablespaceDir">;
 
 /**
@@ -62,7 +63,7 @@ export class TreeWriter {
     this.destination.tablespaceDir(oid);
   }
 
-  finish(): Omit<WrittenBase, "storedBytes"> {
+  finish(): WrittenTree {
     if (this.expected) verifyNothingMissing(this.label, this.expected);
     const absent = ESSENTIAL_FILES.find((path) => !existsSync(this.locate(path)));
     if (absent) throw backupDamaged(`In the backup ${this.label}, ${absent} is missing.`);
@@ -92,6 +93,7 @@ export class TreeWriter {
   }
 
   private confine(path: string): string {
+    if (!/(?:^|\/)(?:[./]|$)|\0/.test(path)) return path;
     if (/^\/|\0|(?:^|\/)\.\.(?:\/|$)/.test(path)) {
       throw backupDamaged(`The backup ${this.label} holds ${JSON.stringify(path)}, which is outside a data directory.`);
     }
@@ -131,7 +133,7 @@ export async function writeTree(
   destination: TreeDestination,
   expected: ExpectedFiles | null,
   fill: (writer: TreeWriter) => Promise<void>,
-): Promise<Omit<WrittenBase, "storedBytes">> {
+): Promise<WrittenTree> {
   const writer = new TreeWriter(label, destination, expected);
   try {
     await fill(writer);

@@ -10,6 +10,8 @@ export interface Reading {
   storage: Storage;
   signal: AbortSignal;
   onRead(storedBytes: number): void;
+  /** False makes `copyTree` skip even the links to tablespaces and pg_wal. */
+  followLinks?: boolean;
 }
 
 /** Unpacks a tar in any compression below `into`: "" for the data directory, `pg_wal` or `pg_tblspc/OID`. */

@@ -25,8 +25,8 @@ export function verifyFile(label: string, expected: ExpectedFiles, path: string)
   };
 }
 
-export function verifyNothingMissing(label: string, expected: ExpectedFiles): void {
-  const { count, first } = expected.remaining();
+export function verifyNothingMissing(label: string, expected: ExpectedFiles, mayLack?: RegExp): void {
+  const { count, first } = expected.remaining(mayLack);
   if (count === 0) return;
   const others = count > 1 ? `, with ${count - 1} more that backup_manifest lists` : "";
   throw backupDamaged(`In the backup ${label}, ${first} is missing${others}.`);

@@ -7,6 +7,8 @@ const MAX_HEAD_BYTES = 16 * 1024 * 1024;
 export interface ManifestHead {
   lsn: { start: string; stop: string };
   tablespaces: { oid: string; location: string }[];
+  /** Taken with `archive-copy`. */
+  bundlesWal: boolean;
 }
 
 /** What a backup's manifest says before its list of files. Null if neither it nor its copy can be read. */
@@ -46,5 +48,6 @@ function parseHead(text: string): ManifestHead | null {
     const oid = /^pg_tblspc\/(\d+)$/.exec(name)?.[1];
     return oid === undefined ? [] : [{ oid, location: String(JSON.parse(json).path) }];
   });
-  return { lsn: { start: lsn("start"), stop: lsn("stop") }, tablespaces };
+  const bundlesWal = ini.get("backup:option")?.get("option-archive-copy")?.[0] === "true";
+  return { lsn: { start: lsn("start"), stop: lsn("stop") }, tablespaces, bundlesWal };
 }

@@ -9,6 +9,7 @@ import type { Source, SourceContext } from "../source.ts";
 import { Archive } from "./archive.ts";
 import { type PgbackrestSpec, readRepositories } from "./config.ts";
 import { readStanza } from "./info.ts";
+import { readManifestHead } from "./manifest-head.ts";
 import { Program } from "./program.ts";
 import { openRepoFiles, type RepoFiles } from "./repo-files.ts";
 import { restore } from "./restore.ts";
@@ -52,7 +53,13 @@ class PgbackrestSource implements Source {
       ...describeLeftOut("backup-superseded", superseded, "they are of the cluster before its stanza-upgrade"),
       ...describeLeftOut("backup-offline", offline, "a backup taken with --no-online has no WAL to replay"),
     ];
-    return { backups, damaged, wal: await this.archive.list(signal), segmentBytes: null };
+    const wal = await this.archive.list(signal);
+    for (const backup of (backups as (Backup & { bundlesWal?: boolean })[]).filter(
+      ({ startSegment }) => !wal.has(startSegment),
+    )) {
+      backup.bundlesWal = (await readManifestHead(this.program, backup.label, signal))?.bundlesWal === true;
+    }
+    return { backups, damaged, wal, segmentBytes: null };
   }
 
   writeBase(backup: Backup, destination: BaseDestination): Promise<WrittenBase> {

@@ -3,24 +3,26 @@ import { cp, readdir, readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { codeOf, DrillError, diskFull, isDiskFull } from "../../core/errors.ts";
 import type { BaseDestination } from "../../wal/base.ts";
-import { backupDamaged } from "../common/damage.ts";
-import { sizeOfTree } from "../common/tree-size.ts";
-import type { Reading } from "../common/unpack-tar.ts";
-import type { Chain } from "./chain.ts";
-import { type WrittenTree, writeOne } from "./write-one.ts";
+import { backupDamaged } from "./damage.ts";
+import { sizeOfTree } from "./tree-size.ts";
+import type { TreeDestination, WrittenTree } from "./tree-writer.ts";
 
 const OUTPUT = "combined";
 const FIRST_MAJOR_WITH_LINK = 18;
 
-/** Restores an incremental chain: each member is copied and verified, and pg_combinebackup sees only the copies. */
-export async function combine(reading: Reading, chain: Chain, destination: BaseDestination): Promise<WrittenTree> {
+/** Restores an incremental chain, given oldest first. Each member is copied and verified; pg_combinebackup sees only the copies. */
+export async function combine(
+  label: string,
+  members: readonly ((destination: TreeDestination) => Promise<WrittenTree>)[],
+  destination: BaseDestination,
+): Promise<WrittenTree> {
   const workshop = join(destination.scratchDir, "chain");
   const parts: WrittenTree[] = [];
-  for (const [index, { candidate }] of chain.members.entries()) {
+  for (const [index, write] of members.entries()) {
     const dataDir = makeFolder(workshop, String(index));
     // Tablespaces in place need no links, which could not cross into the sandbox.
     const tablespaceDir = (oid: string): string => makeFolder(dataDir, "pg_tblspc", oid);
-    parts.push(await writeOne(reading, candidate, { dataDir, tablespaceDir }));
+    parts.push(await write({ dataDir, tablespaceDir }));
   }
   const major = Number.parseInt(await readFile(join(workshop, "0/PG_VERSION"), "utf8"), 10);
   const flags = ["--no-sync", "--no-manifest", ...(major >= FIRST_MAJOR_WITH_LINK ? ["--link"] : [])];
@@ -32,11 +34,11 @@ export async function combine(reading: Reading, chain: Chain, destination: BaseD
     OUTPUT,
     ...inputs,
   ]);
-  reading.signal.throwIfAborted();
-  if (exitCode !== 0) throw explainFailure(chain.backup.label, exitCode, output.trim());
+  destination.signal.throwIfAborted();
+  if (exitCode !== 0) throw explainFailure(label, exitCode, output.trim());
 
   const combined = join(workshop, OUTPUT);
-  const restoredBytes = await sizeOfTree(combined, reading.signal);
+  const restoredBytes = await sizeOfTree(combined, destination.signal);
   const tablespaces = parts.at(-1)?.tablespaces ?? [];
   for (const { oid } of tablespaces) {
     await moveContents(join(combined, "pg_tblspc", oid), destination.tablespaceDir(oid));
@@ -64,7 +66,8 @@ function makeFolder(...parts: string[]): string {
   return path;
 }
 
-async function moveContents(from: string, to: string): Promise<void> {
+/** Removes `from` too. */
+export async function moveContents(from: string, to: string): Promise<void> {
   for (const name of await readdir(from)) {
     try {
       await rename(join(from, name), join(to, name));
