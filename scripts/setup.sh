@@ -55,6 +55,9 @@ if [ "$1" = test ]; then
   command -v promtool >/dev/null || need prometheus promtool
   need systemd systemd-analyze
   need tmux tmux
+  need cron crontab
+  need libxml2-utils xmllint
+  need openssl openssl
   need git git
   install_missing
 fi

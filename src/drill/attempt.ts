@@ -29,6 +29,7 @@ export interface Attempt {
   phases?: Phase[];
   /** restore: where the data directory is. */
   directory?: string;
+  cutover?: string[];
 }
 
 export interface Context {
@@ -51,6 +52,7 @@ export function reportOf(attempt: Attempt, phases: Phase[], { run, session, kind
     sandbox: session.provision?.facts ?? null,
     target: { requested: target.requested, resolved, seed: plan?.seed ?? null },
     recovery,
+    ...(attempt.cutover && { cutover: attempt.cutover }),
     phases,
     rto: measuredRto(phases, attempt.wall ?? { writableMs: null, measuredMs: null }, drill.objectives.rto),
     rpo: measuredRpo(run.startedAt, newestRecord, drill.objectives.rpo),

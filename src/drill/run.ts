@@ -13,6 +13,8 @@ import { Timeline } from "./timeline.ts";
 
 export interface DrillOptions extends RecoverOptions, SessionOptions {
   kind?: "drill" | "restore";
+  /** Called when the recovery has failed or been interrupted, while its sandbox still exists. */
+  rescue?(session: Session, attempt: Attempt): Promise<void>;
   /** Times the people's phases, before and after the machine's. */
   attendant?: { before(run: Run): Promise<void>; after(run: Run): Promise<void> };
   /** Gets the finished reports while the copy is still up; the copy goes when it resolves. */
@@ -61,6 +63,7 @@ async function restoreOnce(
       if (error instanceof UsageError) throw error;
       const failure = failureOf(run, session.guard.signal.aborted ? session.guard.signal.reason : error);
       for (const attempt of attempts.filter(({ phases }) => !phases)) settle(Object.assign(attempt, { failure }));
+      if (attempts[0]) await options.rescue?.(session, attempts[0]);
     }
     const context = { run, session, kind: options.kind ?? "drill", newestRecord: await findNewestRecord(session) };
     const reports = new Map(

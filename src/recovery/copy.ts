@@ -120,6 +120,12 @@ export class Copy {
     if (signal === "INT" && status !== 0) throw await this.explain(running, status, undefined);
   }
 
+  /** Stops it at once, also after the recovery has been aborted, so that its files can be rescued. */
+  async abandon(): Promise<void> {
+    await this.running?.process.stop("QUIT");
+    this.running = undefined;
+  }
+
   /** Stops it and frees its disk space. */
   async discard(): Promise<void> {
     await this.stop("QUIT");

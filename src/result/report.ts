@@ -105,6 +105,7 @@ export const reportSchema = z.object({
   checks: z.array(checkResultSchema),
   outbound: z.array(outboundSchema),
   assumptions: z.array(assumptionSchema),
+  cutover: z.array(z.string()).optional().describe("restore: what is left for the operator to do, in order"),
   ...incidentKeys,
 });
 

@@ -5,6 +5,7 @@ import which from "which";
 
 export const OLDEST_MAJOR = 13;
 export const NEWEST_MAJOR = 18;
+export const MAJORS: number[] = Array.from({ length: NEWEST_MAJOR - OLDEST_MAJOR + 1 }, (_, at) => OLDEST_MAJOR + at);
 
 /** Where packages for Debian and Red Hat, and a build from source, put one major version's programs. */
 export function usualBinDirs(major: number): string[] {

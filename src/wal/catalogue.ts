@@ -14,6 +14,8 @@ export interface Backup {
   startSegment: string;
   /** Where the copy becomes consistent. */
   endLsn: Lsn | null;
+  /** It carries the WAL between the two, so the archive need not. */
+  bundlesWal?: boolean;
   /** Times by which it had certainly started and certainly ended: whole seconds are rounded up. */
   startedBy: Micros;
   endedBy: Micros | null;

@@ -25,8 +25,9 @@ export interface Window {
 /** Judged from the listing and each stretch's last records; damage inside a segment shows only in a drill. */
 export async function reachOf(repository: Repository, backup: Backup, pinned?: number): Promise<Reach> {
   const route = await routeFrom(repository, backup, pinned);
-  // The backup may carry its own WAL, so the archive is needed only after the segment in which it ends.
   const end = repository.geometry.segmentAt((backup.endLsn ?? backup.startLsn + 1n) - 1n);
+  const firstOwnAbsent = route.firstAbsent(repository.geometry.segmentAt(backup.startLsn));
+  if (firstOwnAbsent <= end && !backup.bundlesWal) return { backup, route, firstAbsent: firstOwnAbsent, window: null };
   const firstAbsent = route.firstAbsent(end + 1);
   const from = backup.endedBy ?? backup.startedBy;
   const to = await repository.newestTime(route, backup, firstAbsent - 1);

@@ -1,6 +1,7 @@
 import { readdir, readFile } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 
+const MAIN_FILE = "postgresql.conf";
 const LINE = /^\s*([\w.$]+)\s*=?\s*('(?:[^'\\]|\\.|'')*'|[^\s#']*)/;
 /** PostgreSQL's own limit. */
 const MAX_INCLUDE_DEPTH = 10;
@@ -14,7 +15,7 @@ export interface Configuration {
 }
 
 /** Reads only inside the data directory: a path that leads out means production's disk, not this machine's. */
-export async function readConfiguration(dataDir: string): Promise<Configuration> {
+export async function readConfiguration(dataDir: string, files: readonly string[] = [MAIN_FILE, "postgresql.auto.conf"]): Promise<Configuration> {
   const configuration: Configuration = { settings: new Map(), absent: [] };
   const inside = (path: string): boolean => !relative(dataDir, path).startsWith("..");
   const visited = new Set<string>();
@@ -43,8 +44,7 @@ export async function readConfiguration(dataDir: string): Promise<Configuration>
       await include(join(path, name), name, depth);
   }
 
-  await include(join(dataDir, "postgresql.conf"), "postgresql.conf", 0);
-  await include(join(dataDir, "postgresql.auto.conf"), null, 0);
+  for (const file of files) await include(join(dataDir, file), file === MAIN_FILE ? file : null, 0);
   return configuration;
 }
 

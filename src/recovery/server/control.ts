@@ -6,6 +6,8 @@ import { backupDamaged } from "./data-directory.ts";
 export interface Control {
   systemId: bigint;
   parameters: Parameters;
+  /** The segment in which its latest checkpoint begins. */
+  redoSegment: string;
 }
 
 /** The layout of pg_control changes with each version, so that version's own program reads it. */
@@ -20,6 +22,7 @@ export async function readControl(jail: Jail, dataDir: string): Promise<Control>
   const setting = (name: string): string => field(`${name} setting`);
   return {
     systemId: BigInt(field("Database system identifier")),
+    redoSegment: field("Latest checkpoint's REDO WAL file"),
     parameters: {
       max_connections: Number(setting("max_connections")),
       max_worker_processes: Number(setting("max_worker_processes")),

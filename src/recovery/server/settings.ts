@@ -93,6 +93,8 @@ export function settingsFor(profile: Profile, mode: Mode, primary: Parameters): 
     wal_retrieve_retry_interval: 1,
     // Records decoded ahead would wait unreplayed while we hold back the next segment.
     ...(major >= 15 && paused && { recovery_prefetch: "off" }),
+    // A real restore must still archive all that it writes on its new timeline.
+    wal_keep_size: "1TB",
     wal_recycle: false,
     wal_init_zero: false,
     allow_in_place_tablespaces: true,

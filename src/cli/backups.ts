@@ -1,0 +1,48 @@
+import { formatBytes } from "../core/units.ts";
+import { type Listing, listRepository } from "../drill/listing.ts";
+import { jsonText } from "../publish/files.ts";
+import { type Block, paragraph, table } from "../report/document.ts";
+import { blocksToTerminal } from "../report/terminal.ts";
+import { formatInstant, formatNumber } from "../report/words.ts";
+import { loadDrill } from "../spec/load.ts";
+import { interruption } from "./interruption.ts";
+import { screenOf } from "./screen.ts";
+
+export async function printBackups(path: string, { json }: { json?: boolean }): Promise<void> {
+  const listing = await listRepository(await loadDrill(path), interruption);
+  process.stdout.write(json ? jsonText(listing) : `${blocksToTerminal(blocksOf(listing), screenOf(process.stdout))}\n`);
+  if (listing.backups.length === 0) process.exitCode = 1;
+}
+
+function blocksOf({ backups, damaged, timelines, holes, windows }: Listing): Block[] {
+  const time = (iso: string | null): string => (iso ? formatInstant(iso) : "");
+  return [
+    ...(backups.length === 0 ? [paragraph("The repository holds no finished backup.", "bad")] : []),
+    ...table(
+      ["Backup", "Kind", ">Timeline", ">Size", "Ended by", "Reaches"],
+      backups.map(({ label, kind, timeline, storedBytes, endedBy, recoverableTo, problem }) => [
+        label,
+        kind,
+        String(timeline),
+        storedBytes === null ? "" : formatBytes(storedBytes),
+        time(endedBy),
+        { text: time(recoverableTo) || (problem ? "nothing" : "its own end"), tone: problem ? "warn" : undefined, notes: problem ? [problem] : [] },
+      ]),
+    ),
+    ...table(["Damaged backup", "Problem"], damaged.map(({ label, problem }) => [label, { text: problem, tone: "bad" }])),
+    ...table(
+      [">Timeline", "Forked from", "First segment", "Last segment", ">Segments"],
+      timelines.map(({ timeline, parent, forkedAt, firstSegment, lastSegment, segments }) => [
+        String(timeline),
+        parent === null ? "" : `${parent} at ${forkedAt}`,
+        firstSegment ?? "",
+        lastSegment ?? "",
+        formatNumber(segments),
+      ]),
+    ),
+    ...table(["Hole from", "To", ">Files"], holes.map(({ first, last, files }) => [{ text: first, tone: "bad" }, last, formatNumber(files)])),
+    // Exact, so that either end can be given back as a target.
+    ...table(["Recoverable from", "To", ">Timeline"], windows.map(({ from, to, timeline }) => [from, to, String(timeline)])),
+    paragraph("This is judged from the listing. Only a drill finds damage inside a file.", "muted"),
+  ];
+}

@@ -1,0 +1,19 @@
+import { tmpdir } from "node:os";
+import { DrillError } from "../core/errors.ts";
+import { escapeTerminal } from "../report/escape.ts";
+import { sweepContainers } from "../sandbox/engine.ts";
+import { sweepWorkspaces } from "../sandbox/workspace.ts";
+import { loadDrill } from "../spec/load.ts";
+
+export async function clean(paths: readonly string[]): Promise<void> {
+  const drills = await Promise.all(paths.map((path) => loadDrill(path)));
+  const parents = new Set([tmpdir(), ...drills.flatMap(({ sandbox }) => sandbox.workDir ?? [])]);
+  const containers = await sweepContainers().catch((error: unknown) => {
+    // Where no engine answers, no run has left a container.
+    if (error instanceof DrillError) return [];
+    throw error;
+  });
+  const folders = await Promise.all([...parents].map((parent) => sweepWorkspaces(parent)));
+  const removed = [...containers.map((id) => `container ${id}`), ...folders.flat()];
+  process.stdout.write(removed.map((what) => `Removed ${escapeTerminal(what)}\n`).join("") || "Nothing was left behind.\n");
+}
