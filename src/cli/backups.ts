@@ -26,10 +26,17 @@ function blocksOf({ backups, damaged, timelines, holes, windows }: Listing): Blo
         String(timeline),
         storedBytes === null ? "" : formatBytes(storedBytes),
         time(endedBy),
-        { text: time(recoverableTo) || (problem ? "nothing" : "its own end"), tone: problem ? "warn" : undefined, notes: problem ? [problem] : [] },
+        {
+          text: time(recoverableTo) || (problem ? "nothing" : "its own end"),
+          tone: problem ? "warn" : undefined,
+          notes: problem ? [problem] : [],
+        },
       ]),
     ),
-    ...table(["Damaged backup", "Problem"], damaged.map(({ label, problem }) => [label, { text: problem, tone: "bad" }])),
+    ...table(
+      ["Damaged backup", "Problem"],
+      damaged.map(({ label, problem }) => [label, { text: problem, tone: "bad" }]),
+    ),
     ...table(
       [">Timeline", "Forked from", "First segment", "Last segment", ">Segments"],
       timelines.map(({ timeline, parent, forkedAt, firstSegment, lastSegment, segments }) => [
@@ -40,9 +47,15 @@ function blocksOf({ backups, damaged, timelines, holes, windows }: Listing): Blo
         formatNumber(segments),
       ]),
     ),
-    ...table(["Hole from", "To", ">Files"], holes.map(({ first, last, files }) => [{ text: first, tone: "bad" }, last, formatNumber(files)])),
+    ...table(
+      ["Hole from", "To", ">Files"],
+      holes.map(({ first, last, files }) => [{ text: first, tone: "bad" }, last, formatNumber(files)]),
+    ),
     // Exact, so that either end can be given back as a target.
-    ...table(["Recoverable from", "To", ">Timeline"], windows.map(({ from, to, timeline }) => [from, to, String(timeline)])),
+    ...table(
+      ["Recoverable from", "To", ">Timeline"],
+      windows.map(({ from, to, timeline }) => [from, to, String(timeline)]),
+    ),
     paragraph("This is judged from the listing. Only a drill finds damage inside a file.", "muted"),
   ];
 }

@@ -15,5 +15,7 @@ export async function clean(paths: readonly string[]): Promise<void> {
   });
   const folders = await Promise.all([...parents].map((parent) => sweepWorkspaces(parent)));
   const removed = [...containers.map((id) => `container ${id}`), ...folders.flat()];
-  process.stdout.write(removed.map((what) => `Removed ${escapeTerminal(what)}\n`).join("") || "Nothing was left behind.\n");
+  process.stdout.write(
+    removed.map((what) => `Removed ${escapeTerminal(what)}\n`).join("") || "Nothing was left behind.\n",
+  );
 }

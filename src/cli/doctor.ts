@@ -11,7 +11,9 @@ export async function printDiagnosis({ json }: { json?: boolean }): Promise<void
     subject,
     { text: detail, notes: fix ? [`Fix: ${fix}`] : [] },
   ]);
-  const verdict = diagnosis.canDrill ? paragraph("This machine can run drills.", "good") : paragraph("This machine cannot run a drill yet.", "bad");
+  const verdict = diagnosis.canDrill
+    ? paragraph("This machine can run drills.", "good")
+    : paragraph("This machine cannot run a drill yet.", "bad");
   const blocks = [...table(["Works", "What", "Detail"], rows), verdict];
   process.stdout.write(json ? jsonText(diagnosis) : `${blocksToTerminal(blocks, screenOf(process.stdout))}\n`);
   if (!diagnosis.canDrill) process.exitCode = 4;

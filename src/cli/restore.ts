@@ -24,7 +24,9 @@ export async function restoreAndPrint(path: string, flags: RestoreFlags): Promis
   if (!directory || flags.json) return;
   const { failure, cutover = [] } = recorded.report;
   const lines = [
-    failure ? `What was recovered stays in ${directory}, marked as not to be used.` : `The data directory is ${directory}.`,
+    failure
+      ? `What was recovered stays in ${directory}, marked as not to be used.`
+      : `The data directory is ${directory}.`,
     ...(cutover.length > 0 ? [failure ? "If you use it all the same:" : "To cut over:"] : []),
     ...cutover.map((step, at) => `${String(at + 1).padStart(3)}. ${step}`),
   ];

@@ -4,7 +4,7 @@ const hidden = new Map<string, string>();
 const SECRET_PATTERNS: [RegExp, string][] = [
   [/(:\/\/[^\s/:@]*:)[^\s/]+@/g, "$1***@"],
   [
-    /(\b[\w-]{0,40}(?:password|passphrase|secret|token|cipher-pass)[\w-]{0,40}\s*=\s*)('(?:\\.|[^'\\])*'|[^\s"']+)/gi,
+    /(\b[\w-]{0,40}(?:password|passphrase|secret|token|cipher-pass)[\w-]{0,40}\s*=\s*)('(?:\\.|[^'\\])*'|"[^"]*"|[^\s"']+)/gi,
     "$1***",
   ],
 ];

@@ -21,7 +21,10 @@ export function formatTime(time: Micros): string {
 /** Reads a time that carries an offset or a zone name. Anything that could mean two instants is refused. */
 export function parseTime(text: string): Micros {
   const match = WRITTEN_TIME.exec(text.trim());
-  if (!match) throw new UsageError(`"${text}" is not a time; write the year first and add a zone, ${EXAMPLES}`);
+  if (!match)
+    throw new UsageError(
+      `"${text}" is not a time; write the year first, then the time of day and a time zone, ${EXAMPLES}`,
+    );
   const [, year, month = "", day = "", hour = "", rest, zoneText = ""] = match;
   const local = `${year}-${month.padStart(2, "0")}-${day.padStart(2, "0")}T${hour.padStart(2, "0")}${rest}`;
   const zone = zoneOf(zoneText, text);

@@ -96,9 +96,9 @@ function skippedChecks({ drill }: Session): Report["checks"] {
   return drill.checks.map((check) => ({
     name: check.name,
     type: check.type,
-    database: null,
+    database: check.database ?? drill.database,
     status: "skipped",
-    severity: "severity" in check && check.severity === "warning" ? "warning" : "error",
+    severity: check.severity,
     examined: null,
     violations: null,
     value: null,

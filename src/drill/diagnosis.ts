@@ -37,7 +37,9 @@ export async function diagnoseMachine(): Promise<Diagnosis> {
   const [scratch, engine, ...namespaces] = await Promise.all([
     attempt("Scratch space", tryScratch),
     attempt("Container sandbox", tryEngine),
-    ...MAJORS.filter((_, at) => binDirs[at]).map((major) => attempt(`Namespace sandbox, PostgreSQL ${major}`, () => tryNamespace(major))),
+    ...MAJORS.filter((_, at) => binDirs[at]).map((major) =>
+      attempt(`Namespace sandbox, PostgreSQL ${major}`, () => tryNamespace(major)),
+    ),
   ]);
   const missing: Finding = {
     subject: `Namespace sandbox, PostgreSQL ${absent.join(", ")}`,
@@ -48,7 +50,12 @@ export async function diagnoseMachine(): Promise<Diagnosis> {
   const programs = await Promise.all(
     PROGRAMS.map(async ([program, aptPackage, neededFor]): Promise<Finding> => {
       const ok = (await which(program, { nothrow: true })) !== null;
-      return { subject: program, ok, detail: `${ok ? "Reads" : "Not installed; needed only for"} ${neededFor}.`, fix: ok ? null : `apt-get install ${aptPackage}` };
+      return {
+        subject: program,
+        ok,
+        detail: `${ok ? "Reads" : "Not installed; needed only for"} ${neededFor}.`,
+        fix: ok ? null : `apt-get install ${aptPackage}`,
+      };
     }),
   );
   return {
@@ -75,13 +82,21 @@ function tryScratch(): Promise<string> {
 
 async function tryEngine(): Promise<string> {
   const { info, container } = await connectEngine();
-  const images = (await container.dockerode.listImages()).flatMap(({ RepoTags }) => RepoTags ?? []).filter((tag) => /postg/.test(tag));
+  const images = (await container.dockerode.listImages())
+    .flatMap(({ RepoTags }) => RepoTags ?? [])
+    .filter((tag) => /postg/.test(tag));
   return `Engine ${info.containerRuntime.serverVersion} answers. ${images.length > 0 ? `Images: ${images.join(", ")}.` : "The first drill will pull its image."}`;
 }
 
 function tryNamespace(major: number): Promise<string> {
   return withScope(async (scope) => {
-    const sandbox = await openSandbox({ type: "namespace", major, workspace: await createWorkspace(scope), transfer: "auto", outside: [] });
+    const sandbox = await openSandbox({
+      type: "namespace",
+      major,
+      workspace: await createWorkspace(scope),
+      transfer: "auto",
+      outside: [],
+    });
     scope.defer(() => sandbox.close());
     await proveIsolation(sandbox);
     return `${sandbox.description.postgresVersion} runs, provably isolated.`;

@@ -50,18 +50,27 @@ export function listRepository(drill: Drill, signal: AbortSignal): Promise<Listi
     const reaches: Reach[] = [];
     const backups: ListedBackup[] = [];
     for (const backup of repository.backups.toReversed()) {
-      const reach = await session.guard.watch("reading the WAL", reachOf(repository, backup, drill.timeline).catch(keepWalFault));
+      const reach = await session.guard.watch(
+        "reading the WAL",
+        reachOf(repository, backup, drill.timeline).catch(keepWalFault),
+      );
       if (!(reach instanceof DrillError)) reaches.push(reach);
       backups.push(listBackup(backup, reach));
     }
-    const timelines = await Promise.all(repository.index.timelines.toReversed().map((timeline) => listTimeline(repository, timeline)));
+    const timelines = await Promise.all(
+      repository.index.timelines.toReversed().map((timeline) => listTimeline(repository, timeline)),
+    );
     return {
       source: { type: drill.source.type, location: redact(source.facts().location) },
       backups,
       damaged: repository.catalogue.damaged.map(({ label, problem }) => ({ label, problem: redact(problem) })),
       timelines,
       holes: findHoles(repository, reaches),
-      windows: mergeWindows(reaches).map((window) => ({ ...window, from: formatTime(window.from), to: formatTime(window.to) })),
+      windows: mergeWindows(reaches).map((window) => ({
+        ...window,
+        from: formatTime(window.from),
+        to: formatTime(window.to),
+      })),
     };
   });
 }
@@ -74,7 +83,8 @@ function keepWalFault(error: unknown): DrillError {
 function listBackup(backup: Backup, reach: Reach | DrillError): ListedBackup {
   const { label, kind, postgresMajor, timeline, storedBytes, startLsn, endLsn, endedBy } = backup;
   const broken = reach instanceof DrillError;
-  const hole = !broken && reach.firstAbsent < reach.route.last ? `${reach.route.nameAt(reach.firstAbsent)} is missing` : null;
+  const hole =
+    !broken && reach.firstAbsent < reach.route.last ? `${reach.route.nameAt(reach.firstAbsent)} is missing` : null;
   return {
     ...{ label, kind, postgresMajor, timeline, storedBytes },
     startLsn: formatLsn(startLsn),
@@ -88,7 +98,8 @@ function listBackup(backup: Backup, reach: Reach | DrillError): ListedBackup {
 async function listTimeline(repository: Repository, timeline: number): Promise<ListedTimeline> {
   const lineage = await repository.lineage(timeline).catch((error: unknown) => void keepWalFault(error));
   const spans = repository.index.spansOf(timeline);
-  const name = (segment: number | undefined): string | null => (segment === undefined ? null : repository.geometry.name(timeline, segment));
+  const name = (segment: number | undefined): string | null =>
+    segment === undefined ? null : repository.geometry.name(timeline, segment);
   return {
     timeline,
     parent: lineage?.at(-2)?.timeline ?? null,
@@ -106,7 +117,10 @@ function findHoles({ index, geometry, backups }: Repository, reaches: readonly R
     .filter((timeline) => timeline > oldest && !index.names.has(historyName(timeline)))
     .map((timeline) => ({ timeline, first: historyName(timeline), last: historyName(timeline), files: 1 }));
   const lines = [
-    ...index.timelines.map((timeline) => ({ spans: index.spansOf(timeline), nameAt: (segment: number) => geometry.name(timeline, segment) })),
+    ...index.timelines.map((timeline) => ({
+      spans: index.spansOf(timeline),
+      nameAt: (segment: number) => geometry.name(timeline, segment),
+    })),
     ...new Map(reaches.map(({ route }) => [route.timeline, route])).values(),
   ];
   const gaps = lines.flatMap((line) =>
@@ -116,5 +130,7 @@ function findHoles({ index, geometry, backups }: Repository, reaches: readonly R
       return { timeline: timelineOf(first), first, last: line.nameAt(span.first - 1), files: span.first - from };
     }),
   );
-  return [...histories, ...new Map(gaps.map((gap) => [gap.first, gap])).values()].sort((a, b) => (a.first < b.first ? -1 : 1));
+  return [...histories, ...new Map(gaps.map((gap) => [gap.first, gap])).values()].sort((a, b) =>
+    a.first < b.first ? -1 : 1,
+  );
 }

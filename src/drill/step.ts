@@ -60,7 +60,7 @@ export async function stepThrough(
   }
 }
 
-/** A paused copy answers most checks for nothing. What it cannot answer, or answers badly, is put to a promoted fork. */
+/** A paused copy answers most checks for nothing. What it cannot answer is put to a promoted fork. */
 async function examinePaused(
   run: Run,
   session: Session,
@@ -70,10 +70,10 @@ async function examinePaused(
   paused: Arrival | null,
 ): Promise<void> {
   const { drill } = session;
-  const writes = drill.checks.some((check) => (check.type as string) === "command" || "reapply" in check);
+  const writes = drill.checks.some((check) => check.type === "command" || "reapply" in check);
   if (paused && !writes && drill.integrity !== "deep") {
     await examine(run, session, { ...drill, integrity: "off" }, attempt, paused);
-    if (attempt.verification?.checks.every(({ status }) => status !== "error")) return;
+    if (!attempt.verification?.needsPromotion) return;
   }
   const fork = await restoration.copy.fork();
   await examine(run, session, drill, attempt, await fork.promoteAt(restoration.destination(nth)));

@@ -21,7 +21,7 @@ export function parseTarget(written: string): Target {
   if (word === "latest" || word === "immediate" || word === "worst") return { requested, kind: word };
   if (word === "random") return { requested, kind: "random", seed: null };
   if (word.endsWith(" ago")) return { requested, kind: "ago", ms: parseDuration(requested.slice(0, -4)) };
-  if (/^\d/.test(word) && /\d:\d/.test(word)) return { requested, kind: "time", time: parseTime(requested) };
+  if (/^\d+[-/.:]\d/.test(word)) return { requested, kind: "time", time: parseTime(requested) };
 
   const colon = word.indexOf(":");
   const value = requested.slice(colon + 1).trim();

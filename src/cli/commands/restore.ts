@@ -17,7 +17,10 @@ export function defineRestore(program: Command): void {
     .option("--owner <user>", "as root, who is to own the files (default: postgres)")
     .option("--out <dir>", "a new or empty folder for the report (default: only the history)")
     .option("--json", "print the report as JSON")
-    .addHelpText("after", '\nExample:\n  pgrehearse restore drill.yaml --target "2027-01-02 14:09+03" --to /srv/postgres/recovered')
+    .addHelpText(
+      "after",
+      '\nExample:\n  pgrehearse restore drill.yaml --target "2027-01-02 14:09+03" --to /srv/postgres/recovered',
+    )
     .action(async (path: string, flags: RestoreFlags) => {
       await (await import("../restore.ts")).restoreAndPrint(path, flags);
     });

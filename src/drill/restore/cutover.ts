@@ -17,19 +17,34 @@ export interface Handover {
 /** What the operator must still do, in order; steps that this cluster does not need are left out. */
 export function cutoverSteps({ destination, restoration, outbound, placed, lift }: Handover): string[] {
   const { absent, settings } = restoration.configuration;
-  const named = (...kinds: string[]): string => outbound.filter(({ kind }) => kinds.includes(kind)).map(({ name }) => name).join(", ");
-  const backlog = outbound.filter(({ pending }) => pending).map(({ name, pending }) => `${name}: ${count(pending ?? 0, "intent")}`);
-  const unused = [...destination.tablespaces].filter(([, folder]) => ![...placed.values()].includes(folder)).map(([old]) => old);
-  const [subscriptions, jobs, foreign] = [named("subscription"), named("scheduled-job", "background-worker"), named("foreign-server", "event-trigger")];
+  const named = (...kinds: string[]): string =>
+    outbound
+      .filter(({ kind }) => kinds.includes(kind))
+      .map(({ name }) => name)
+      .join(", ");
+  const backlog = outbound
+    .filter(({ pending }) => pending)
+    .map(({ name, pending }) => `${name}: ${count(pending ?? 0, "intent")}`);
+  const unused = [...destination.tablespaces]
+    .filter(([, folder]) => ![...placed.values()].includes(folder))
+    .map(([old]) => old);
+  const [subscriptions, jobs, foreign] = [
+    named("subscription"),
+    named("scheduled-job", "background-worker"),
+    named("foreign-server", "event-trigger"),
+  ];
   const pinned = ["data_directory", "hba_file", "ident_file"].filter((name) => settings.get(name));
   return [
     "Stop the old primary, or cut it off from clients and from the archive, so that only one server writes.",
     absent.length > 0 && `Supply the configuration that the backup lacks: ${absent.join(", ")}.`,
-    pinned.length > 0 && `Correct ${pinned.join(", ")} in the configuration before the first start: it names production's paths.`,
+    pinned.length > 0 &&
+      `Correct ${pinned.join(", ")} in the configuration before the first start: it names production's paths.`,
     unused.length > 0 && `No tablespace matched --tablespace ${unused.join(", ")}.`,
-    placed.size > 0 && `Check where the tablespaces are: ${[...placed].map(([oid, folder]) => `${oid} in ${folder}`).join(", ")}.`,
+    placed.size > 0 &&
+      `Check where the tablespaces are: ${[...placed].map(([oid, folder]) => `${oid} in ${folder}`).join(", ")}.`,
     `Start the server and look at the data; archiving and background workers are off: ${shellJoin(["pg_ctl", "-D", destination.dataDir, "start"])}`,
-    settings.get("synchronous_standby_names") && "Commits will wait for the standbys in synchronous_standby_names; clear it until they are rebuilt.",
+    settings.get("synchronous_standby_names") &&
+      "Commits will wait for the standbys in synchronous_standby_names; clear it until they are rebuilt.",
     subscriptions
       ? `Disable the subscriptions ${subscriptions} and copy their tables afresh. Simply enabled, they resume at the publisher's position and silently skip the rows in between. Set slot_name = NONE before dropping one whose slot is still in use.`
       : "The copy has no subscriptions to resynchronise.",

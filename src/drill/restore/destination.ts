@@ -33,10 +33,14 @@ export async function claimDestination(drill: Drill, outDir: string, options: Re
   const tablespaces = new Map<string, string>();
   for (const [old, folder] of options.tablespaces) tablespaces.set(old, await realLocation(folder));
   const folders = [dataDir, ...tablespaces.values()];
-  const repository = Object.values(drill.source).flat().filter((value) => typeof value === "string" && value.startsWith("/"));
+  const repository = Object.values(drill.source)
+    .flat()
+    .filter((value) => typeof value === "string" && value.startsWith("/"));
   const others = await Promise.all([outDir, ...repository].map((path) => realLocation(String(path))));
   for (const [at, folder] of folders.entries()) {
-    const clash = [...folders.slice(at + 1), ...others].find((other) => contains(other, folder) || contains(folder, other));
+    const clash = [...folders.slice(at + 1), ...others].find(
+      (other) => contains(other, folder) || contains(folder, other),
+    );
     await requireEmpty(folder);
     if (clash) throw new UsageError(`${folder}: overlaps ${clash}; restore to a folder of its own`);
   }
@@ -84,7 +88,8 @@ async function requireEmpty(folder: string): Promise<void> {
     if (codeOf(error) === "ENOENT") return [];
     throw new UsageError(`${folder}: cannot be restored into: ${messageOf(error)}`);
   });
-  if (names.length > 0) throw new UsageError(`${folder}: is not empty; give a new or empty folder, so that nothing is overwritten`);
+  if (names.length > 0)
+    throw new UsageError(`${folder}: is not empty; give a new or empty folder, so that nothing is overwritten`);
 }
 
 /** PostgreSQL will not run as root, so root restores for `postgres` unless told otherwise. */
@@ -93,7 +98,9 @@ async function findOwner(name: string | undefined): Promise<string | null> {
     if (name !== undefined) throw new UsageError("--owner: only root can give the files to another user");
     return null;
   }
-  const [uid, gid] = await Promise.all(["-u", "-g"].map((flag) => execa("id", [flag, "--", name ?? "postgres"], { reject: false })));
+  const [uid, gid] = await Promise.all(
+    ["-u", "-g"].map((flag) => execa("id", [flag, "--", name ?? "postgres"], { reject: false })),
+  );
   if (uid && gid && !uid.failed) return `${uid.stdout}:${gid.stdout}`;
   if (name !== undefined) throw new UsageError(`--owner: there is no user "${name}"`);
   return "0:0";

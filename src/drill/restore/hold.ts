@@ -9,7 +9,11 @@ import { mayStartWorkers } from "../../recovery/server/libraries.ts";
  * Gives the data directory the backup's own postgresql.auto.conf back, followed by the few lines that keep it from
  * acting before the cut-over. Returns the SQL that lifts them.
  */
-export async function holdOutbound(dataDir: string, { site, configuration }: Restoration, unfinished: boolean): Promise<string[]> {
+export async function holdOutbound(
+  dataDir: string,
+  { site, configuration }: Restoration,
+  unfinished: boolean,
+): Promise<string[]> {
   const [shelved, autoConf] = [join(dataDir, SHELVED_AUTO_CONF), join(dataDir, "postgresql.auto.conf")];
   const original = await readFile(shelved).catch(() => Buffer.alloc(0));
   await writeFile(autoConf, original);
@@ -30,7 +34,9 @@ export async function holdOutbound(dataDir: string, { site, configuration }: Res
   const { settings: altered } = await readConfiguration(dataDir, ["postgresql.auto.conf"]);
   const lift = Object.keys(held).map((name) => {
     const own = name === "restore_command" ? undefined : altered.get(name);
-    return own === undefined ? `ALTER SYSTEM RESET ${name};` : `ALTER SYSTEM SET ${name} = '${own.replace(/[^\w ]/g, "")}';`;
+    return own === undefined
+      ? `ALTER SYSTEM RESET ${name};`
+      : `ALTER SYSTEM SET ${name} = '${own.replace(/[^\w ]/g, "")}';`;
   });
   const notice = ["Held by pgrehearse until the cut-over. To lift, run this and restart:", ...lift];
   await writeFile(autoConf, `\n${notice.map((line) => `# ${line}\n`).join("")}${formatSettings(held)}`, { flag: "a" });

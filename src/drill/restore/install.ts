@@ -15,13 +15,17 @@ export async function moveOut({ site, copy }: Restoration, { dataDir }: Destinat
   const taken = join(site.workspace.root, "taken");
   await site.sandbox.take(copy.place.name, taken);
   // These name paths inside the sandbox, or describe the backup rather than this directory.
-  for (const name of ["postmaster.opts", "postmaster.pid", "backup_manifest"]) await rm(join(taken, name), { force: true });
+  for (const name of ["postmaster.opts", "postmaster.pid", "backup_manifest"])
+    await rm(join(taken, name), { force: true });
   for (const name of await readdir(taken)) await rename(join(taken, name), join(dataDir, name));
   await chmod(dataDir, 0o700);
 }
 
 /** Production cannot keep tablespaces inside pg_tblspc, so each moves to its folder and is linked. Returns the folders by oid. */
-export async function placeTablespaces({ dataDir, tablespaces: wanted }: Destination, known: readonly Tablespace[]): Promise<Map<string, string>> {
+export async function placeTablespaces(
+  { dataDir, tablespaces: wanted }: Destination,
+  known: readonly Tablespace[],
+): Promise<Map<string, string>> {
   const placed = new Map<string, string>();
   for (const entry of await readdir(join(dataDir, "pg_tblspc"), { withFileTypes: true })) {
     const link = join(dataDir, "pg_tblspc", entry.name);

@@ -43,7 +43,11 @@ export async function runRestore(run: Run, drill: Drill, options: RestoreOptions
     await tidyWal(destination.dataDir, restoration.site.survey, arrival.stop.end, redoSegment);
     const placed = await placeTablespaces(destination, tablespaces);
     await makeDurable(destination);
-    const outbound = [...outboundInSettings(restoration), ...(attempt.inventory?.outbound ?? []), ...(attempt.verification?.queues ?? [])];
+    const outbound = [
+      ...outboundInSettings(restoration),
+      ...(attempt.inventory?.outbound ?? []),
+      ...(attempt.verification?.queues ?? []),
+    ];
     attempt.cutover = cutoverSteps({ destination, restoration, outbound, placed, lift });
     state = "finished";
   }
@@ -53,7 +57,11 @@ export async function runRestore(run: Run, drill: Drill, options: RestoreOptions
     state = "in-workspace";
     attempt.directory = destination.dataDir;
     await (restoration && keepUnfinished(restoration))?.catch((error: unknown) => {
-      run.emit({ type: "note", level: "warn", text: `What was recovered stays under ${workspace.root}: ${messageOf(error)}` });
+      run.emit({
+        type: "note",
+        level: "warn",
+        text: `What was recovered stays under ${workspace.root}: ${messageOf(error)}`,
+      });
     });
   }
 
@@ -66,10 +74,14 @@ export async function runRestore(run: Run, drill: Drill, options: RestoreOptions
     await makeDurable(destination);
   }
 
-  const checks = drill.checks.filter(({ type }) => (type as string) !== "command");
+  const checks = drill.checks.filter(({ type }) => type !== "command");
   let reports: Report[] = [];
   try {
-    reports = await runDrill(run, { ...drill, checks }, { kind: "restore", backup: options.backup, workspace, mapped, finish, rescue });
+    reports = await runDrill(
+      run,
+      { ...drill, checks },
+      { kind: "restore", backup: options.backup, workspace, mapped, finish, rescue },
+    );
     return reports;
   } finally {
     const failure = reports[0]?.failure;
@@ -82,7 +94,12 @@ export async function runRestore(run: Run, drill: Drill, options: RestoreOptions
 
 async function listTablespaces({ arrival, restoration }: Recovered): Promise<Tablespace[]> {
   const sql = "select oid::text, spcname::text as name from pg_catalog.pg_tablespace";
-  const { rows } = await withClient(arrival.server, arrival.database, (client) => client.query<{ oid: string; name: string }>(sql));
+  const { rows } = await withClient(arrival.server, arrival.database, (client) =>
+    client.query<{ oid: string; name: string }>(sql),
+  );
   const located = [...restoration.base.tablespaces, ...restoration.site.survey.needs.tablespaces];
-  return rows.map(({ oid, name }) => ({ oid, aliases: [oid, name, located.find((each) => each.oid === oid)?.location ?? oid] }));
+  return rows.map(({ oid, name }) => ({
+    oid,
+    aliases: [oid, name, located.find((each) => each.oid === oid)?.location ?? oid],
+  }));
 }

@@ -8,7 +8,12 @@ import { historyName, timelineOf } from "../../wal/names.ts";
  * Leaves pg_wal as if the server had been promoted with archiving on. Otherwise its history file and first segments
  * would never be archived, and no later recovery could follow the new timeline.
  */
-export async function tidyWal(dataDir: string, { route, needs }: Survey, forkedAt: Lsn, redoSegment: string): Promise<void> {
+export async function tidyWal(
+  dataDir: string,
+  { route, needs }: Survey,
+  forkedAt: Lsn,
+  redoSegment: string,
+): Promise<void> {
   const wal = join(dataDir, "pg_wal");
   const timeline = timelineOf(redoSegment);
   const queue = (name: string): Promise<void> => writeFile(join(wal, "archive_status", `${name}.ready`), "");

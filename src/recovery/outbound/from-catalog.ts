@@ -42,7 +42,7 @@ export interface Inventory {
 /** What the databases themselves hold that could act, in every one that takes connections. */
 export async function outboundInCatalog({ server, database }: Arrival): Promise<Inventory> {
   const overview =
-    "select array(select datname::text from pg_catalog.pg_database where datallowconn and datconnlimit <> -2 order by 1) as names, (select count(*)::int from pg_catalog.pg_prepared_xacts) as prepared";
+    "select array(select datname::text from pg_catalog.pg_database where datallowconn and datname <> 'template0' and datconnlimit <> -2 order by 1) as names, (select count(*)::int from pg_catalog.pg_prepared_xacts) as prepared";
   const { names, prepared } = await withClient(
     server,
     database,

@@ -15,7 +15,10 @@ export interface Configuration {
 }
 
 /** Reads only inside the data directory: a path that leads out means production's disk, not this machine's. */
-export async function readConfiguration(dataDir: string, files: readonly string[] = [MAIN_FILE, "postgresql.auto.conf"]): Promise<Configuration> {
+export async function readConfiguration(
+  dataDir: string,
+  files: readonly string[] = [MAIN_FILE, "postgresql.auto.conf"],
+): Promise<Configuration> {
   const configuration: Configuration = { settings: new Map(), absent: [] };
   const inside = (path: string): boolean => !relative(dataDir, path).startsWith("..");
   const visited = new Set<string>();

@@ -1,0 +1,116 @@
+import { copyFile, readdir, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { describe, expect } from "vitest";
+import { onAnyVersion } from "../../support/any-version.ts";
+import { startFromBackup } from "../../support/failover.ts";
+import { expectFailure, expectPassed } from "../../support/lab.ts";
+import { waitFor } from "../../support/programs.ts";
+import { sharedLab } from "../../support/shared-lab.ts";
+
+const test = onAnyVersion();
+
+describe("after a recovery to step 2 that abandoned steps 3 to 5", () => {
+  const shared = sharedLab(async (lab) => {
+    lab.defaults.integrity = "off";
+    const first = await lab.club();
+    const second = await startFromBackup(lab, "monday", "second", { until: first.steps[2].after });
+    await second.sql("insert into step values (20)");
+    await second.step();
+    await second.step();
+    await second.stop();
+    const own = (await readdir(lab.wal)).filter((name) => /^00000002\w{16}$/.test(name)).sort();
+    return { old: first.steps, now: second.steps, own };
+  });
+
+  test("latest follows the new timeline, unless the drill names the old one", async () => {
+    const outcome = await shared.lab.run();
+    expectPassed(outcome, 22);
+    expect(outcome.report.recovery.timeline).toBe(2);
+    expect(outcome.report.assumptions.map(({ id }) => id)).toContain("abandoned-timeline");
+    expectPassed(await shared.lab.run({ timeline: 1 }), 5);
+  });
+
+  test("a time is recovered on the timeline that was production then", async () => {
+    expectPassed(await shared.lab.run({ target: shared.old[4].after }), 4);
+    expectPassed(await shared.lab.run({ target: shared.now[21].after }), 21);
+  });
+
+  test("targets on both timelines get a restore each", async () => {
+    const outcome = await shared.lab.call([
+      "run",
+      await shared.lab.drill({ targets: ["latest", shared.old[4].after] }),
+      "--json",
+    ]);
+    expect(JSON.parse(outcome.stdout).map(({ checks }) => checks[0].value)).toEqual([22, 4]);
+  });
+
+  test("a history file that is missing or damaged fails rather than leading along the old timeline", async () => {
+    const history = join(shared.lab.wal, "00000002.history");
+    await writeFile(history, "");
+    expectFailure(await shared.lab.run(), "wal-corrupt", "00000002.history");
+    await rm(history);
+    expectFailure(await shared.lab.run(), "wal-gap", "00000002.history");
+  });
+
+  test("the parent's segment is no substitute for the new timeline's first", async () => {
+    const { lab, own } = shared;
+    await rm(join(lab.wal, own[0]));
+    expectFailure(await lab.run(), "wal-gap", own[0]);
+    await copyFile(join(lab.wal, `00000001${own[0].slice(8)}`), join(lab.wal, own[0]));
+    expectFailure(await lab.run(), "wal-corrupt", own[0]);
+  });
+});
+
+test("a stray timeline that forked before the backup is not followed, and timelines above 9 are", async ({ lab }) => {
+  lab.defaults.integrity = "off";
+  const live = await lab.cluster();
+  await live.backup("monday");
+  await live.step();
+  await live.step();
+  const stray = await startFromBackup(lab, "monday", "stray", { until: live.steps[1].after });
+  await stray.sql("insert into step values (100)");
+  await stray.step();
+  await stray.stop();
+  await live.backup("tuesday");
+  await live.step();
+  await live.step();
+  await live.stop();
+  expectPassed(await lab.run(), 4);
+
+  for (let n = 3; n < 26; n++)
+    await copyFile(
+      join(lab.wal, "00000002.history"),
+      join(lab.wal, `${n.toString(16).toUpperCase().padStart(8, "0")}.history`),
+    );
+  const successor = await startFromBackup(lab, "tuesday", "successor", { until: live.steps[3].after });
+  await successor.sql("insert into step values (30)");
+  await successor.step();
+  await successor.stop();
+  const outcome = await lab.run();
+  expectPassed(outcome, 31);
+  expect(outcome.report.recovery.timeline).toBe(26);
+});
+
+test("a backup taken from a standby serves any later target", async ({ lab }) => {
+  lab.defaults.integrity = "off";
+  const live = await lab.cluster();
+  await live.backup("seed", [], { settle: false });
+  const standby = await startFromBackup(lab, "seed", "standby", {
+    conf: `primary_conninfo = 'host=${lab.root} port=${live.port} user=postgres'`,
+  });
+  await live.step();
+  await live.sql("checkpoint");
+  await waitFor(async () => (await standby.sql("select count(*) from step")) === "1", "the standby");
+  await standby.backup("monday");
+  await rm(join(lab.backups, "seed"), { recursive: true });
+  await live.step();
+  await live.step();
+  await Promise.all([standby.stop(), live.stop()]);
+  const outcome = await lab.run();
+  expectPassed(outcome, 3);
+  expect(outcome.report.outbound.map(({ name }) => name)).toContain("primary_conninfo");
+  expectPassed(await lab.run({ target: live.steps[2].after }), 2);
+  expectPassed(await lab.run({ target: "immediate" }), 1);
+  await rm(join(lab.backups, "monday/backup_manifest"));
+  expectPassed(await lab.run({ target: "immediate" }), 1);
+});
