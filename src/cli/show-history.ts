@@ -69,7 +69,7 @@ async function showTrends({ runs, unreadable }: Loaded, { out, json }: HistoryFl
 
 function describe(histories: DrillHistory[]): Block[][] {
   if (histories.length === 0)
-    return [[paragraph("No drill has been recorded yet; `pgrehearse run` records each one.")]];
+    return [[paragraph("No drill's report was found. Give a drill file or a folder of reports to look elsewhere.")]];
   if (histories.length > MAX_IN_DETAIL) {
     const advice = `${count(histories.length, "drill")}; add --drill NAME for the phases and forecast of one.`;
     return [overviewBlocks(histories), [paragraph(advice, "muted")]];

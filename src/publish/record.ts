@@ -1,6 +1,6 @@
 import type { KeyObject } from "node:crypto";
 import { join } from "node:path";
-import { messageOf, UsageError } from "../core/errors.ts";
+import { DrillError, isDiskFull, messageOf, UsageError } from "../core/errors.ts";
 import type { Report } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
 import { newRunId, startRun } from "../result/start-run.ts";
@@ -96,7 +96,9 @@ async function publishReports(
   const key = drill.signingKey
     ? await readSigningKey(drill.signingKey).catch((error) => warn("the evidence is not signed", error))
     : null;
-  const parcels = await writeEvidence(drill, reports, place, key);
+  const parcels = await writeEvidence(drill, reports, place, key).catch((error) => {
+    throw isDiskFull(error) ? unwritten(reports, place) : error;
+  });
 
   const drillDir = join(drill.history.dir ?? defaultHistoryDir(), folderName(drill.name));
   const kept = await Promise.all(
@@ -135,4 +137,10 @@ async function writeEvidence(drill: Drill, reports: Report[], place: Place, key:
   );
   if (!folders.includes(place.outDir)) await sealIndex(place.outDir, recorded, key);
   return parcels;
+}
+
+function unwritten(reports: Report[], { outDir }: Place): DrillError {
+  const verdicts = reports.map(({ verdict }) => verdict).join(", ");
+  const message = `The run ended as ${verdicts}, but the disk of ${outDir} has no room for its report.`;
+  return new DrillError("disk-full", message, "Free some space there, or give --out a folder on another disk.");
 }

@@ -87,7 +87,8 @@ describe("the image", () => {
 
     const passed = await run({});
     expect(passed.exitCode, passed.all).toBe(0);
-    expect(JSON.parse(passed.stdout)).toMatchObject({ sandbox: { type: "namespace" }, checks: [{ status: "passed" }] });
+    const { sandbox, checks } = JSON.parse(passed.stdout);
+    expect([sandbox.type, checks[0].value]).toEqual(["namespace", 5]);
     for (const stricter of [{ seccomp: [] }, { proc: [] }]) {
       const refused = await run(stricter);
       expect(refused.exitCode, refused.all).toBe(4);

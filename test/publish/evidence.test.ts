@@ -113,6 +113,7 @@ metrics: { pushgateway: "http://gateway:9091" }
     "headers: &all { X-Key: hunter2 }\nenv: *all",
     "# url: https://hooks.example/T0/hunter2\nname: club",
     "run: psql postgres://app:hunter2@db/${NAME}",
+    "run: |\n  curl -H 'Authorization: Bearer hunter2' -u me:hunter2 --token hunter2",
     "run: PGPASSWORD=hunter2 psql",
     "pushgateway: http://user:hunter2@gateway:9091",
   ])("loses the secret in %j and is still YAML", (text) => {

@@ -7,6 +7,9 @@ const VARIABLE = /\$\{\w+\}/g;
 const ONLY_VARIABLES = /^(?:(?:Bearer|Basic) )?(?:\$\{\w+\})+$/;
 /** A webhook's secret is in its path or query, and people leave old ones in comments and commands. */
 const URL_TAIL = /(https?:\/\/[^\s/?"']+[/?])[^\s"']+/gi;
+/** `redact` finds a secret after an equals sign; commands also take them in headers and as separate words. */
+const IN_COMMAND =
+  /((?:-H|--header) +["'][\w-]+: *(?:\w+ )?|--(?:password|passphrase|token) +["']?| (?:-u|--user) +["']?[^\s:]+:)[^\s"']+/gi;
 
 /** The drill file as written, with `${VAR}` unexpanded and with secrets that were written out taken away. */
 export function redactDrillText(text: string): string {
@@ -20,7 +23,7 @@ export function redactDrillText(text: string): string {
 }
 
 function redactLine(line: string): string {
-  const scrub = (text: string): string => redact(text).replace(URL_TAIL, "$1***");
+  const scrub = (text: string): string => redact(text).replace(URL_TAIL, "$1***").replace(IN_COMMAND, "$1***");
   const withoutVariables = line.replace(VARIABLE, "***");
   return scrub(withoutVariables) === withoutVariables ? line : scrub(line);
 }

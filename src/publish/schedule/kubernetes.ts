@@ -8,7 +8,7 @@ import { neededVariables, type Schedule, type ScheduledJob } from "./job.ts";
 
 /** The user that the Dockerfile makes. */
 const UID = 10_001;
-const PATH_KEYS = /^(backups|wal|path|config|store|ledger|runbook|signingKey)$/;
+const PATH_KEYS = /^(backups|wal|path|config|includePath|store|ledger|files?|runbook|signingKey)$/;
 
 /** A CronJob for each drill, beside a ConfigMap that holds its file. */
 export function kubernetesSchedule(jobs: ScheduledJob[], image: string): Schedule {
@@ -86,7 +86,7 @@ function podOf({ id }: ScheduledJob, image: string, drillVolume: object): object
     ],
     volumes: [
       { name: "drill", ...drillVolume },
-      { name: "secrets", secret: { secretName: id, optional: true } },
+      { name: "secrets", secret: { secretName: `${id}-files`, optional: true } },
       { name: "scratch", emptyDir: {} },
     ],
   };
