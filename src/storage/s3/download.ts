@@ -20,7 +20,7 @@ export class Downloader {
   constructor(private readonly bucket: Bucket) {}
 
   async *chunks(path: string, signal: AbortSignal): AsyncGenerator<Buffer> {
-    const ahead: Promise<Buffer>[] = [];
+    const ahead: Promise<Buffer[]>[] = [];
     const object = new RemoteObject(this.bucket, path);
     try {
       let part = await object.readPart(0, signal);
@@ -32,7 +32,7 @@ export class Downloader {
           ahead.push(coming);
           this.spareParts--;
         }
-        if (part.length > 0) yield part;
+        for (let chunk = part.shift(); chunk; chunk = part.shift()) yield chunk;
         signal.throwIfAborted();
         const next = ahead[0];
         if (!next) return;
@@ -58,30 +58,31 @@ class RemoteObject {
     return this.pin?.size ?? 0;
   }
 
-  /** A retry or a hedge asks only for what is still lacking; racing copies write the same bytes to the same places. */
-  async readPart(start: number, signal: AbortSignal): Promise<Buffer> {
+  /** A retry or a hedge asks only for what is still lacking; of racing copies, whichever is ahead adds to the part. */
+  async readPart(start: number, signal: AbortSignal): Promise<Buffer[]> {
     const url = this.bucket.urlOf(this.path);
-    let part: Buffer | undefined;
-    let filled = 0;
+    const part: Buffer[] = [];
+    let reached = start;
+    const isWhole = (): boolean => this.pin !== undefined && reached === Math.min(start + PART_BYTES, this.size);
     try {
       return await this.bucket.resilience.read(url, signal, async (abortSignal, onBytes) => {
-        if (filled === part?.length) return part;
-        let at = filled;
-        const body = await this.request(start + at, start + PART_BYTES, abortSignal);
-        part ??= Buffer.allocUnsafe(Math.min(PART_BYTES, this.size - start));
-        for await (const chunk of body) {
-          at += chunk.copy(part, at);
-          if (at <= filled) continue;
-          onBytes(at - filled);
-          filled = at;
+        if (isWhole()) return part;
+        let at = reached;
+        for await (const chunk of await this.request(at, start + PART_BYTES, abortSignal)) {
+          at += chunk.length;
+          if (at > start + PART_BYTES) throw new WrongAnswer("the store sent more than was asked for");
+          if (at <= reached) continue;
+          part.push(chunk.subarray(reached - at));
+          onBytes(at - reached);
+          reached = at;
         }
-        if (filled < part.length) throw new Error("the answer was cut short");
+        if (!isWhole()) throw new Error("the answer was cut short");
         return part;
       });
     } catch (error) {
       const refusal = refusalOf(error);
       // An empty object has no first byte to ask for.
-      if (refusal === "InvalidRange" && !this.pin) return Buffer.alloc(0);
+      if (refusal === "InvalidRange" && !this.pin) return [];
       throw refusal === "NoSuchKey" && !this.pin ? new AbsentFile(url) : error;
     }
   }
