@@ -1,9 +1,36 @@
 import type { SourceSpec } from "../../spec/source.ts";
+import { inParallel } from "../common/parallel.ts";
 import type { Source, SourceContext } from "../source.ts";
+import { fetchBackup } from "./fetch-backup.ts";
+import { listBackups } from "./list-backups.ts";
+import { Shell } from "./shell.ts";
+import { CommandArchive } from "./wal.ts";
 
+const TRUSTED =
+  "The drill file's own commands read the repository, outside the sandbox. Nothing proves that they only read, " +
+  "or tells how far away the repository is and how often they retried.";
+
+/** Any backup tool, through four commands of the user's. */
 export async function openCommand(
-  _spec: Extract<SourceSpec, { type: "command" }>,
-  _context: SourceContext,
+  spec: Extract<SourceSpec, { type: "command" }>,
+  { drillDir, scratchDir }: SourceContext,
 ): Promise<Source> {
-  throw new Error("The command source is not built yet.");
+  const shell = new Shell(spec, drillDir);
+  const archive = new CommandArchive(shell, spec.absentExitCode, scratchDir);
+  return {
+    walPace: { batch: 1, parallel: spec.parallel ?? 4 },
+    async catalogue(signal) {
+      // Backups are found first, so that the WAL listed afterwards covers every one of them.
+      const backups = await listBackups(shell, signal);
+      const wal = await archive.list(backups.at(-1)?.startSegment, signal);
+      return { backups, damaged: [], wal, segmentBytes: null };
+    },
+    writeBase: (backup, destination) => fetchBackup(shell, backup, destination),
+    fetchWal: (names, folder, signal) =>
+      inParallel(names, 1, signal, (name, laneSignal) => archive.fetch(name, folder, laneSignal)),
+    facts: () => ({ type: "command", location: "the drill file's commands", remote: false, retries: 0, hedges: 0 }),
+    assumptions: () => [{ id: "source-commands", text: TRUSTED }],
+    // Each command ends with the call that started it.
+    close: async () => {},
+  };
 }

@@ -1,0 +1,29 @@
+# WAL-G, through the command source. It needs wal-g and jq. See docs/command-source.md.
+# Checked against WAL-G's source and a stand-in for it; it has not been run against the real program.
+#   WALG_S3_PREFIX=s3://backups/club pgrehearse run drills/wal-g.yaml
+name: club-wal-g
+source:
+  type: command
+  listBackups: |
+    wal-g backup-list --detail --json | jq '.[] | {
+      label: .backup_name, kind: (if .backup_name | contains("_D_") then "incremental" else "full" end),
+      startSegment: .wal_file_name, startLsn: .start_lsn, endLsn: .finish_lsn,
+      startedAt: .start_time, endedAt: .finish_time, postgresMajor: (.pg_version / 10000 | floor) }'
+  # Keep --restore-spec: without it WAL-G writes each tablespace to its path in production.
+  fetchBackup: |
+    jq -n '{ base_prefix: env.PGREHEARSE_DATA_DIR, tablespaces: [] }' >"$PGREHEARSE_SCRATCH_DIR/spec.json"
+    wal-g backup-fetch "$PGREHEARSE_DATA_DIR" "$PGREHEARSE_BACKUP" --restore-spec "$PGREHEARSE_SCRATCH_DIR/spec.json"
+  listWal: wal-g st ls wal_005/
+  # A concurrency of 1 turns off WAL-G's own prefetching; pgrehearse already fetches ahead.
+  fetchWal: WALG_DOWNLOAD_CONCURRENCY=1 wal-g wal-fetch "$PGREHEARSE_WAL_NAME" "$PGREHEARSE_WAL_PATH"
+  absentExitCode: 74
+  parallel: 8
+target: latest
+database: club
+objectives: { rto: 15m }
+checks:
+  - name: one seat each
+    type: unique
+    table: booking
+    columns: [lesson_id, student_id]
+    where: status = 'confirmed'

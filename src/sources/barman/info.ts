@@ -1,0 +1,84 @@
+import { parseLsn } from "../../core/lsn.ts";
+import { type Micros, parseTime } from "../../core/time.ts";
+import type { Backup } from "../../wal/catalogue.ts";
+import { Malformed } from "../common/damage.ts";
+
+/** A tuple in Python's notation: ('name', 16385, '/location'). */
+const PYTHON_TEXT = String.raw`u?(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")`;
+const TABLESPACE = new RegExp(String.raw`\(${PYTHON_TEXT}, (\d+)L?, (${PYTHON_TEXT})\)`, "g");
+const STATUSES = ["DONE", "WAITING_FOR_WALS", "EMPTY", "STARTED", "SYNCING", "FAILED"];
+
+/** What a backup.info says of a backup whose copy is complete. */
+export interface BackupInfo {
+  backup: Backup;
+  /** Until Barman has seen this segment it calls the backup WAITING_FOR_WALS. */
+  awaitedSegment: string | null;
+  segmentBytes: number | null;
+  parentId: string | null;
+  tablespaces: { oid: string; location: string }[];
+  /** pg_basebackup took it, so its backup_manifest is its own. */
+  isStreamed: boolean;
+  /** What it is, if we cannot read that. */
+  unsupported: string | null;
+}
+
+/** Returns only the status of a backup that failed or is under way. Throws `Malformed`. */
+export function parseInfo(id: string, text: string): BackupInfo | string {
+  const pairs = [...text.matchAll(/^(\w+) *= *(.*?)\s*$/gm)].filter(([, , value]) => value !== "None" && value !== "");
+  const fields = new Map(pairs.map(([, name = "", value = ""]) => [name, value]));
+  const required = <T>(name: string, read: (value: string) => T | null | undefined): T => {
+    const value = read(fields.get(name) ?? "");
+    if (value === null || value === undefined) throw new Malformed(`it has no valid ${name}`);
+    return value;
+  };
+  const status = required("status", (value) => STATUSES.find((known) => known === value));
+  if (status !== "DONE" && status !== "WAITING_FOR_WALS") return status;
+
+  const startSegment = required("begin_wal", segmentOf);
+  const parentId = fields.get("parent_backup_id") ?? null;
+  const isStreamed = fields.get("mode") === "postgres";
+  const size = Number(fields.get("size")) || null;
+  return {
+    backup: {
+      label: id,
+      kind: parentId === null ? "full" : "incremental",
+      // `version` is written last, so a file cut short lacks it.
+      postgresMajor: required("version", (value) => Math.floor(Number(value) / 10000) || null),
+      systemId: /^\d+$/.test(fields.get("systemid") ?? "") ? required("systemid", BigInt) : null,
+      timeline: Number.parseInt(startSegment.slice(0, 8), 16),
+      startLsn: required("begin_xlog", parseLsn),
+      startSegment,
+      endLsn: required("end_xlog", parseLsn),
+      startedBy: required("begin_time", timeOf),
+      endedBy: required("end_time", timeOf),
+      storedBytes: size,
+      restoredBytes: Number(fields.get("cluster_size")) || null,
+    },
+    awaitedSegment: status === "DONE" ? null : required("end_wal", segmentOf),
+    segmentBytes: Number(fields.get("xlog_segment_size")) || null,
+    parentId,
+    tablespaces: [...(fields.get("tablespaces") ?? "").matchAll(TABLESPACE)].map(([, oid = "", location = ""]) => ({
+      oid,
+      location: location.replace(/^u?.|.$/g, "").replace(/\\(['"\\])/g, "$1"),
+    })),
+    isStreamed,
+    unsupported: unsupportedKind(fields),
+  };
+}
+
+function unsupportedKind(fields: Map<string, string>): string | null {
+  if (fields.has("snapshots_info")) return "a set of disk snapshots";
+  return fields.has("encryption") ? `encrypted with ${fields.get("encryption")}` : null;
+}
+
+function segmentOf(value: string): string | null {
+  return /^[0-9A-F]{24}$/.test(value) ? value : null;
+}
+
+function timeOf(value: string): Micros | null {
+  try {
+    return parseTime(value);
+  } catch {
+    return null;
+  }
+}

@@ -1,0 +1,67 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { DrillError } from "../../core/errors.ts";
+import { DiskStorage } from "../../storage/disk.ts";
+import { copyTree } from "../common/copy-tree.ts";
+import { removedMidRun } from "../common/damage.ts";
+import { isOwnManifest, requireListedStart } from "../common/identity.ts";
+import { inParallel } from "../common/parallel.ts";
+import { isShrinking } from "../common/shrinking.ts";
+import { type TreeDestination, type WrittenTree, writeTree } from "../common/tree-writer.ts";
+import { type Reading, readExpectedFiles, unpackTar } from "../common/unpack-tar.ts";
+import { verifyWritten } from "../common/verify-written.ts";
+import { findLayout, type Layout } from "./layout.ts";
+import type { StoredBackup } from "./survey.ts";
+
+const PARALLEL_PIECES = 4;
+/** What pg_basebackup lists in its manifest and Barman leaves out of an upload. */
+const NOT_UPLOADED = /^(?:pg_log\/|log\/|recovery\.conf$)/;
+
+/** Writes one backup without those it builds on, and verifies it if it has a manifest. */
+export async function writeOne(
+  reading: Reading,
+  stored: StoredBackup,
+  destination: TreeDestination,
+): Promise<WrittenTree> {
+  try {
+    return await unpack(reading, stored, destination);
+  } catch (error) {
+    reading.signal.throwIfAborted();
+    const isDamage = error instanceof DrillError && error.code === "backup-damaged";
+    throw isDamage && (await isBeingRemoved(reading, stored)) ? removedMidRun(stored.backup.label) : error;
+  }
+}
+
+async function unpack(reading: Reading, stored: StoredBackup, destination: TreeDestination): Promise<WrittenTree> {
+  const { label } = stored.backup;
+  const layout = await findLayout(reading.storage, stored, reading.signal);
+  const uncounted = { ...reading, onRead: () => reading.onRead(0) };
+  const manifest = await usableManifest(reading, stored, layout);
+  const expected = manifest === null ? null : await readExpectedFiles(uncounted, label, manifest);
+  const copy = layout.format === "plain" ? copyTree : unpackTar;
+  const written = await writeTree(label, destination, expected, async (writer) => {
+    for (const { oid, location } of stored.tablespaces) writer.tablespace(oid, location);
+    await inParallel(layout.pieces, PARALLEL_PIECES, reading.signal, ({ path, into }, signal) =>
+      // The links in pg_tblspc are absolute, so they go stale when the repository is mounted somewhere else.
+      copy({ ...reading, signal, followLinks: false }, path, into, writer),
+    );
+  });
+  await requireListedStart(new DiskStorage(destination.dataDir), stored.backup, reading.signal);
+  const carriesManifest = layout.format === "cloud" && existsSync(join(destination.dataDir, "backup_manifest"));
+  if (!stored.isStreamed || !carriesManifest) return written;
+  return { ...written, verifiedBy: await verifyWritten(reading, label, destination, written, NOT_UPLOADED) };
+}
+
+/** `barman generate-manifest` gives an rsync backup one, but leaves the tablespaces out of it. */
+async function usableManifest(reading: Reading, stored: StoredBackup, { manifest }: Layout): Promise<string | null> {
+  if (manifest === null || stored.isStreamed) return manifest;
+  if (stored.tablespaces.length > 0) return null;
+  return (await isOwnManifest(reading.storage, `base/${stored.backup.label}/data`, reading.signal)) ? manifest : null;
+}
+
+/** Barman deletes a backup's files first and its backup.info last. */
+async function isBeingRemoved({ storage, signal }: Reading, { backup, infoPath }: StoredBackup): Promise<boolean> {
+  return (
+    (await isShrinking(storage, `base/${backup.label}`, signal)) || (await storage.stat(infoPath, signal)) === null
+  );
+}

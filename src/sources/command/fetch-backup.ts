@@ -1,0 +1,113 @@
+import { chmodSync, lstatSync, unlinkSync } from "node:fs";
+import { mkdir, readdir, realpath, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { DiskStorage } from "../../storage/disk.ts";
+import type { BaseDestination, WrittenBase } from "../../wal/base.ts";
+import type { Backup } from "../../wal/catalogue.ts";
+import { moveContents } from "../common/combine.ts";
+import { isOwnManifest, requireListedStart } from "../common/identity.ts";
+import { sizeOfTree } from "../common/tree-size.ts";
+import { writeTree } from "../common/tree-writer.ts";
+import { verifyWritten } from "../common/verify-written.ts";
+import { commandFault, type Shell } from "./shell.ts";
+
+const SHORTEST_WATCH_MS = 500;
+
+/** Lets fetchBackup write a data directory, then makes it safe to start and proves it as far as it can be. */
+export async function fetchBackup(shell: Shell, backup: Backup, destination: BaseDestination): Promise<WrittenBase> {
+  const { label } = backup;
+  const { dataDir, signal } = destination;
+  const scratchDir = join(destination.scratchDir, "fetch");
+  await mkdir(scratchDir, { mode: 0o700 });
+  const variables = { PGREHEARSE_BACKUP: label, PGREHEARSE_DATA_DIR: dataDir, PGREHEARSE_SCRATCH_DIR: scratchDir };
+  let seenBytes = 0;
+  const showLife = (): void => destination.onProgress(seenBytes, null);
+  const stopWatching = watchSize([dataDir, scratchDir], (bytes) => {
+    seenBytes = bytes;
+    showLife();
+  });
+  await shell.demand("fetchBackup", { signal, variables, onRemark: showLife }, label).finally(stopWatching);
+  if ((await readdir(dataDir)).length === 0)
+    throw commandFault("fetchBackup", `exited with 0 for ${label} but wrote nothing into $PGREHEARSE_DATA_DIR.`);
+
+  const tablespaces = await findTablespaces(dataDir, await realpath(scratchDir));
+  for (const [oid, folder] of tablespaces) await moveContents(folder, destination.tablespaceDir(oid));
+  let restoredBytes = 0;
+  for (const folder of [dataDir, ...tablespaces.map(([oid]) => destination.tablespaceDir(oid))])
+    restoredBytes += await adopt(folder, signal, showLife);
+  await rm(scratchDir, { recursive: true, force: true });
+  const written = await writeTree(label, destination, null, async (writer) => {
+    for (const [oid] of tablespaces) writer.tablespace(oid, null);
+  });
+  const restored = new DiskStorage(dataDir);
+  await requireListedStart(restored, backup, signal);
+  const verifiedBy = (await isOwnManifest(restored, "", signal))
+    ? await verifyWritten({ signal, onRead: showLife }, label, destination, written)
+    : null;
+  return { ...written, restoredBytes, verifiedBy, storedBytes: null };
+}
+
+/** A command tells nothing of its progress, and a run that hears nothing takes it for stalled. */
+function watchSize(folders: string[], onChange: (bytes: number) => void): () => void {
+  const stop = new AbortController();
+  const { signal } = stop;
+  const measure = async (): Promise<number> => {
+    let bytes = 0;
+    for (const folder of folders) bytes += await sizeOfTree(folder, signal);
+    return bytes;
+  };
+  const watch = async (): Promise<void> => {
+    for (let [known, pauseMs] = [0, SHORTEST_WATCH_MS]; ; ) {
+      await sleep(pauseMs, undefined, { signal });
+      const startedAt = performance.now();
+      const bytes = await measure().catch(() => known);
+      if (bytes !== known && !signal.aborted) onChange(bytes);
+      [known, pauseMs] = [bytes, Math.max(SHORTEST_WATCH_MS, 20 * (performance.now() - startedAt))];
+    }
+  };
+  watch().catch(() => {});
+  return () => stop.abort();
+}
+
+async function findTablespaces(dataDir: string, scratchDir: string): Promise<[oid: string, folder: string][]> {
+  const [home, found] = [await realpath(dataDir), [] as [string, string][]];
+  const names = await readdir(join(dataDir, "pg_tblspc")).catch(() => []);
+  for (const oid of names.filter((name) => /^\d+$/.test(name))) {
+    const folder = await realpath(join(home, "pg_tblspc", oid)).catch(() => "a folder that does not exist");
+    if (folder !== join(home, "pg_tblspc", oid) && !folder.startsWith(`${scratchDir}/`)) {
+      const problem = `left pg_tblspc/${oid} as a link to ${folder}, which could be production's own tablespace.`;
+      throw commandFault("fetchBackup", `${problem} Make it a folder, or a link into $PGREHEARSE_SCRATCH_DIR.`);
+    }
+    found.push([oid, folder]);
+  }
+  return found;
+}
+
+/** Removes links, makes everything writable and returns the size. A file shared with the repository is refused. */
+async function adopt(folder: string, signal: AbortSignal, onPage: () => void): Promise<number> {
+  let bytes = 0;
+  const open = async (current: string): Promise<void> => {
+    chmodSync(current, 0o700);
+    for (const name of await readdir(current)) {
+      const path = join(current, name);
+      const stats = lstatSync(path);
+      if (stats.isDirectory()) await open(path);
+      else if (!stats.isFile()) unlinkSync(path);
+      else if (stats.nlink > 1) throw sharedFile(path.slice(folder.length + 1));
+      else {
+        bytes += stats.size;
+        if ((stats.mode & 0o600) !== 0o600) chmodSync(path, stats.mode | 0o600);
+      }
+    }
+    signal.throwIfAborted();
+    onPage();
+  };
+  if (!lstatSync(folder).isDirectory()) throw commandFault("fetchBackup", "replaced $PGREHEARSE_DATA_DIR with a link.");
+  await open(folder);
+  return bytes;
+}
+
+function sharedFile(path: string): Error {
+  return commandFault("fetchBackup", `made ${path} a hard link, so recovery would change the original too. Copy it.`);
+}

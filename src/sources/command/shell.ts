@@ -1,0 +1,117 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import { DrillError, diskFull, isDiskFull } from "../../core/errors.ts";
+import { hideValue, redact } from "../../core/secrets.ts";
+
+const KEPT_CHARACTERS = 16 * 1024;
+const SHOWN_LINES = 5;
+/** A daemon that left the group, such as ssh's connection master, may hold standard error open for ever. */
+const LAST_WORDS_MS = 200;
+const SECRET_NAME = /PASS(?:WORD|PHRASE)?$|SECRET|TOKEN$|_KEY$/i;
+
+/**
+ * Runs the user's text, which is "$1", beside a watcher that kills the whole process group when our end of standard
+ * input closes, as it does however the runner dies. Without pipefail a failed `list | filter` would be a short list.
+ */
+const SUPERVISOR = `exec 3<&0 </dev/null
+{ read -r _ <&3; kill -KILL 0; } >/dev/null 2>&1 &
+bash -e -o pipefail -c "$1" "$0" 3<&-
+status=$?
+{ kill $!; wait $!; } 2>/dev/null
+exit $status`;
+
+export type CommandKey = "listBackups" | "fetchBackup" | "listWal" | "fetchWal";
+
+export interface Call {
+  signal: AbortSignal;
+  variables?: Record<string, string>;
+  /** Gets standard output, which otherwise counts as the command's remarks. It must not throw. */
+  onLine?(line: string): void;
+  onRemark?(): void;
+}
+
+export interface Ending {
+  /** Null if a signal ended it. */
+  exitCode: number | null;
+  /** The last lines it printed, redacted. */
+  remarks: string;
+}
+
+/** Runs a drill file's commands. Values reach them only as environment variables. */
+export class Shell {
+  constructor(
+    private readonly commands: Record<CommandKey, string>,
+    private readonly folder: string,
+  ) {
+    for (const [name, value = ""] of Object.entries(process.env)) if (SECRET_NAME.test(name)) hideValue(value);
+  }
+
+  /** Throws unless the command succeeds. */
+  async demand(key: CommandKey, call: Call, subject = ""): Promise<void> {
+    const ending = await this.run(key, call);
+    if (ending.exitCode !== 0) throw commandFailed(key, ending, subject);
+  }
+
+  /** When it settles, nothing that the command started is still running in its group. */
+  async run(key: CommandKey, { signal, variables, onLine, onRemark }: Call): Promise<Ending> {
+    signal.throwIfAborted();
+    const env = { ...process.env, ...variables };
+    const child = spawn("/bin/sh", ["-c", SUPERVISOR, key, this.commands[key]], {
+      cwd: this.folder,
+      env,
+      detached: true,
+    });
+    let remarks = "";
+    for (const stream of onLine ? [child.stderr] : [child.stderr, child.stdout]) {
+      stream.setEncoding("utf8").on("data", (text: string) => {
+        remarks = (remarks + text).slice(-KEPT_CHARACTERS);
+        onRemark?.();
+      });
+    }
+    const listed = onLine && once(createInterface({ input: child.stdout }).on("line", onLine), "close", { signal });
+    listed?.catch(() => {});
+    const closed = new Promise((resolve) => child.once("close", resolve));
+    const kill = (): void => killGroup(child.pid);
+    signal.addEventListener("abort", kill);
+    try {
+      const [exitCode] = await once(child, "exit");
+      kill();
+      await Promise.race([closed, sleep(LAST_WORDS_MS, undefined, { ref: false })]);
+      await listed;
+      return { exitCode, remarks: lastLines(remarks) };
+    } finally {
+      signal.removeEventListener("abort", kill);
+      for (const stream of child.stdio) stream?.destroy();
+      signal.throwIfAborted();
+    }
+  }
+}
+
+export function commandFailed(key: CommandKey, { exitCode, remarks }: Ending, subject = ""): DrillError {
+  if (isDiskFull(remarks)) return diskFull(remarks);
+  const how = exitCode === null ? "was killed" : `exited with ${exitCode}`;
+  return commandFault(key, `${how}${subject && ` for ${subject}`}${remarks ? `: ${remarks}` : "."}`);
+}
+
+/** A command's trouble may lie in the backup or in this machine, so it blames no backup. */
+export function commandFault(key: CommandKey, problem: string): DrillError {
+  const hint = "Run the command by hand from the drill file's folder; docs/command-source.md says what it must do.";
+  return new DrillError("source-unavailable", `source.${key} ${problem}`, hint);
+}
+
+function killGroup(leader: number | undefined): void {
+  try {
+    if (leader !== undefined) process.kill(-leader, "SIGKILL");
+  } catch {
+    // Nothing was left in it.
+  }
+}
+
+/** Redacted before it is shortened, since half a secret would no longer be recognised. */
+function lastLines(text: string): string {
+  const whole = text.length < KEPT_CHARACTERS ? text : text.replace(/^\S*/, "");
+  const lines = redact(whole).split(/\s*[\r\n]\s*/);
+  return lines.filter(Boolean).slice(-SHOWN_LINES).join(" | ").slice(-1000);
+}

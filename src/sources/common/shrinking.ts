@@ -1,0 +1,17 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Storage } from "../../storage/storage.ts";
+
+/** Long enough for a running removal to take another file. */
+const PAUSE_MS = 200;
+
+/** Whether something, such as a retention job, is deleting a folder's files right now. */
+export async function isShrinking(storage: Storage, folder: string, signal: AbortSignal): Promise<boolean> {
+  const count = async (): Promise<number> => {
+    let entries = 0;
+    for await (const page of storage.walkNames(folder, signal)) entries += page.length;
+    return entries;
+  };
+  const before = await count();
+  await sleep(PAUSE_MS);
+  return (await count()) < before;
+}
