@@ -3,7 +3,7 @@
 name: club-barman-cloud
 source:
   type: barman
-  path: ${DESTINATION_PATH}/club   # CloudNativePG's destinationPath, then its serverName
+  path: ${DESTINATION_PATH}/club # CloudNativePG's destinationPath, then its serverName
 target: latest
 database: club
 objectives: { rto: 15m }

@@ -3,7 +3,7 @@
 name: club-barman
 source:
   type: barman
-  path: ${BARMAN_HOME}/club   # holds base/ and wals/
+  path: ${BARMAN_HOME}/club # holds base/ and wals/
 target: latest
 database: club
 objectives: { rto: 15m }

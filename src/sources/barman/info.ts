@@ -38,6 +38,7 @@ export function parseInfo(id: string, text: string): BackupInfo | string {
   const parentId = fields.get("parent_backup_id") ?? null;
   const isStreamed = fields.get("mode") === "postgres";
   const size = Number(fields.get("size")) || null;
+  const isPlainCopy = fields.has("mode") && !fields.has("compression") && parentId === null;
   return {
     backup: {
       label: id,
@@ -52,7 +53,7 @@ export function parseInfo(id: string, text: string): BackupInfo | string {
       startedBy: required("begin_time", timeOf),
       endedBy: required("end_time", timeOf),
       storedBytes: size,
-      restoredBytes: Number(fields.get("cluster_size")) || null,
+      restoredBytes: Number(fields.get("cluster_size")) || (isPlainCopy ? size : null),
     },
     awaitedSegment: status === "DONE" ? null : required("end_wal", segmentOf),
     segmentBytes: Number(fields.get("xlog_segment_size")) || null,

@@ -34,8 +34,10 @@ export async function survey(storage: Storage, signal: AbortSignal): Promise<Sur
     const damaged = (problem: string): unknown => found.damaged.push({ label: id, problem, takenAt: null });
     try {
       const info = parseInfo(id, String(await readSmallFile(storage, infoPath, laneSignal)));
-      if (typeof info === "string") found.leftOut.push(`${id} (${info})`);
-      else found.stored.push({ ...info, infoPath });
+      if (typeof info === "string") return void found.leftOut.push(`${id} (${info})`);
+      // Older versions of barman-cloud record no size.
+      info.backup.storedBytes ??= await sizeIn(storage, `base/${id}`, laneSignal);
+      found.stored.push({ ...info, infoPath });
     } catch (error) {
       if (error instanceof Malformed) damaged(`${infoPath} cannot be read: ${error.message}.`);
       else if (!(error instanceof AbsentFile)) throw error;
@@ -51,6 +53,12 @@ export async function survey(storage: Storage, signal: AbortSignal): Promise<Sur
 
 async function namesIn(storage: Storage, folder: string, signal: AbortSignal): Promise<string[] | undefined> {
   return (await storage.list(folder, signal))?.map(({ path }) => posix.basename(path));
+}
+
+async function sizeIn(storage: Storage, folder: string, signal: AbortSignal): Promise<number> {
+  let bytes = 0;
+  for await (const page of storage.walk(folder, signal)) for (const { size } of page) bytes += size;
+  return bytes;
 }
 
 /** An empty folder or prefix is a repository with no backup yet. The one above a server's is a likely slip. */
