@@ -9,6 +9,9 @@ const BACKUP_FAULTS = [
   "target-before-backup",
   "target-not-reached",
   "replay-failed",
+  "check-never-fails",
+  "check-never-passed",
+  "salvage-failed",
 ] as const;
 
 type MachineFault =
