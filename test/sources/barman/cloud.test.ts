@@ -24,11 +24,11 @@ beforeAll(async () => {
   // What a replica keeps from the pg_basebackup that made it.
   await lab.sh("cp", `${await live.backup("older", [`-Ft`], { settle: false })}/backup_manifest`, live.dataDir);
   const { segment } = await live.step();
-  ids.split = await barman.backupToCloud(s3, url, "--snappy", "--max-archive-size", "2MB");
+  ids.split = await barman.backupToCloud(s3, url, "--gzip", "--max-archive-size", "1MB");
   await live.step();
   await live.step();
   await live.stop();
-  await barman.archiveToCloud(s3, url, segment, ["--snappy", "--gzip", "--bzip2"]);
+  await barman.archiveToCloud(s3, url, segment, ["--gzip", "--bzip2"]);
   return () => lab.close();
 });
 

@@ -1,6 +1,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { Readable } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
+import { decompress } from "../../../src/sources/common/decompress.ts";
 import { addTablespace, Barman, FAR_CHECK } from "../../support/barman.ts";
 import { noDocker, postgresImage, useDocker } from "../../support/docker.ts";
 import { expectPassed, Lab } from "../../support/lab.ts";
@@ -21,7 +24,7 @@ beforeAll(async () => {
   lab = await Lab.create();
   lab.suite = await suiteFor(18);
   const hasCodecs = existsSync(join(lab.suite.root, "usr/lib/python3/dist-packages/zstandard"));
-  formats = hasCodecs ? ["--zstd", "--lz4", "--xz"] : ["--xz"];
+  formats = ["--xz", ...(hasCodecs ? ["--zstd", "--lz4"] : [])];
   barman = await Barman.start(lab, { conf: "summarize_wal = on" });
   const { live } = barman;
   await addTablespace(lab, live);
@@ -33,6 +36,7 @@ beforeAll(async () => {
   const { segment } = await live.step();
   cloud = await s3.bucket();
   await barman.backupToCloud(s3, cloud, hasCodecs ? "--lz4" : "--gzip");
+  await live.step();
   await live.step();
   await live.stop();
   await barman.run(XZ, "archive-wal", "club");
@@ -58,22 +62,38 @@ describe("the current Barman's server, with PostgreSQL 18", () => {
   test("an incremental backup is combined and replayed", async ({ skip }) => {
     skip(noDocker !== undefined, noDocker);
     const sandbox = { type: "container", image: await postgresImage(18) };
-    expectPassed(await lab.run({ source: barman.source, sandbox, checks: [FAR_CHECK] }), 4);
+    expectPassed(await lab.run({ source: barman.source, sandbox, checks: [FAR_CHECK] }), 5);
   });
 });
 
 describe("the current barman-cloud", () => {
-  test("its backup and WAL are read", async () => {
-    const source = { type: "barman", path: `${cloud}/club` };
+  async function expectReadable(url) {
+    const source = { type: "barman", path: `${url}/club` };
     expect((await restoreNewest(lab, source)).tablespaces).toHaveLength(1);
     await withSource(lab, source, async (opened, found) => {
       expect(found.wal).toContain(newest(found).startSegment);
       for (const segment of await fetchContents(lab, opened, [...found.wal])) expect(segment.length).toBe(2 ** 20);
     });
+  }
+
+  test("its backup and WAL are read", () => expectReadable(cloud));
+
+  // Debian's python3-snappy crashes, so the objects are encoded by cramjam, as later python-snappy releases do.
+  test("snappy, which CloudNativePG offers, is read", async () => {
+    const snappy = await s3.bucket();
+    const encode =
+      "import sys, cramjam; sys.stdout.buffer.write(bytes(cramjam.snappy.compress(sys.stdin.buffer.read())))";
+    for (const object of await s3.urls(cloud)) {
+      const input = await buffer(decompress(Readable.from(await s3.get(object))));
+      const name = object.replace(cloud, snappy).replace(/\.(?:gz|xz|zst|lz4)$/, ".snappy");
+      const options = { input, encoding: "buffer", stripFinalNewline: false };
+      await s3.put(name, name.endsWith(".info") ? input : await lab.exec(["python3", "-c", encode], options));
+    }
+    await expectReadable(snappy);
   });
 
   test("zstd and lz4 are among them", async ({ skip }) => {
-    skip(formats.length === 1, "the cached suite lacks python3-zstandard");
+    skip(!formats.includes("--zstd"), "the cached suite lacks python3-zstandard");
     const suffixes = (await s3.urls(cloud)).map((object) => object.split(".").at(-1));
     expect(suffixes).toEqual(expect.arrayContaining(["zst", "lz4", "xz"]));
   });
