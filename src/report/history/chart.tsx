@@ -40,6 +40,7 @@ export function Chart({ label, span, points, limitMs = null, forecast, marks = [
       <span class="top">
         {formatDuration(top)}
         {limit === top && " objective"}
+        {limit !== null && limit < top && `; the level line is the ${formatDuration(limit)} objective`}
       </span>
       <svg viewBox={`0 0 ${WIDTH} ${HEIGHT}`} preserveAspectRatio="none" role="img" aria-label={label}>
         {limit !== null && <path class="objective" d={`M0 ${y(limit).toFixed(1)}H${WIDTH}`} />}

@@ -1,7 +1,7 @@
 import { groupBy, type PastRun } from "./runs.ts";
 import { fitLine, median, type Point } from "./statistics.ts";
 
-export const DAY_MS = 86_400_000;
+const DAY_MS = 86_400_000;
 export const MIN_DAYS = 8;
 const WINDOW_MS = 120 * DAY_MS;
 /** A line is not carried further than this many times the span it was fitted on. */
