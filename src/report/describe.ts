@@ -1,8 +1,10 @@
 import type { Report } from "../result/report.ts";
 import type { Document } from "./document.ts";
+import { culpritSection } from "./sections/culprit.ts";
 import { figuresOf } from "./sections/figures.ts";
 import { assumptionsSection, checksSection, outboundSection } from "./sections/findings.ts";
 import { recordSection, recoverySection, termsSection } from "./sections/record.ts";
+import { salvageFigures, salvageSections } from "./sections/salvage.ts";
 import { pathSection, timelineSection } from "./sections/timeline.ts";
 import { statusOf } from "./sections/verdict.ts";
 import { formatInstant } from "./words.ts";
@@ -15,24 +17,35 @@ export const KINDS: Record<Report["kind"], string> = {
   salvage: "Salvage",
 };
 
-const SECTIONS = [
-  pathSection,
-  timelineSection,
-  recoverySection,
-  checksSection,
-  outboundSection,
-  assumptionsSection,
-  recordSection,
-  termsSection,
-];
-
 export function describeReport(report: Report): Document {
   return {
     kind: KINDS[report.kind],
     title: report.drill,
     subtitle: `${formatInstant(report.startedAt)}, run ${report.runId}`,
     status: statusOf(report),
-    figures: figuresOf(report),
-    sections: SECTIONS.map((section) => section(report)),
+    ...(report.kind === "bisect" || report.kind === "salvage" ? investigation(report) : recovery(report)),
+  };
+}
+
+function recovery(report: Report): Pick<Document, "figures" | "sections"> {
+  const sections = [
+    pathSection,
+    timelineSection,
+    recoverySection,
+    checksSection,
+    outboundSection,
+    assumptionsSection,
+    recordSection,
+    termsSection,
+  ];
+  return { figures: figuresOf(report), sections: sections.map((section) => section(report)) };
+}
+
+/** These answer a question about the past, and their running time is no RTO. */
+function investigation(report: Report): Pick<Document, "figures" | "sections"> {
+  const sections = [culpritSection, salvageSections, checksSection, assumptionsSection, recordSection];
+  return {
+    figures: report.salvage ? salvageFigures(report.salvage) : [],
+    sections: sections.flatMap((section) => section(report)),
   };
 }

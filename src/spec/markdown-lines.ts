@@ -16,7 +16,7 @@ export function scanMarkdown(source: string): MarkdownLine[] {
   let inComment = false;
   for (const [index, raw] of blanked.split("\n").entries()) {
     const line = { number: index + 1, text: raw.trimEnd(), level: 0, code: fence !== "" };
-    const mark = /^\s*(`{3,}(?!.*`)|~{3,})/.exec(raw)?.[1] ?? "";
+    const mark = /^\s*(`{3,}(?=[^`]*$)|~{3,})/.exec(raw)?.[1] ?? "";
     if (fence) {
       if (mark.startsWith(fence) && raw.trim() === mark) fence = "";
       else lines.push(line);

@@ -68,7 +68,7 @@ function spellOutTable(lines: readonly MarkdownLine[]): MarkdownLine[] {
 }
 
 function plain(text: string): string {
-  return text.replace(/[*`]|(?<![\p{L}\d])_+|_+(?![\p{L}\d])/gu, "").trim();
+  return text.replace(/[*`]|(?<![\p{L}\d_])_+|(?<!_)_+(?![\p{L}\d_])/gu, "").trim();
 }
 
 function labelsIn({ text, code }: MarkdownLine): [label: string, value: string][] {
@@ -125,5 +125,5 @@ function readPhase(written: string): PhaseName {
 /** Of a range such as `5-10 min`, the longer end: an objective has to hold on a slow day. */
 function readEstimate(written: string): number {
   const upper = written.replace(/^(~|≈|<|about|up to)\s*/i, "").replace(/^[\d.]+\s*[a-z]*\s*(-|–|to)\s*(?=\d)/i, "");
-  return parseDuration(upper.replace(/\s*\([^()]*\)$/, ""));
+  return parseDuration(upper.replace(/\([^()]*\)$/, ""));
 }

@@ -29,7 +29,9 @@ export function parseRunbook(path: string, text: string): Runbook {
   const lines = scanMarkdown(text);
   const headings = lines.filter(({ level }) => level > 0);
   const bodyOf = (pattern: RegExp): typeof lines => {
-    const named = headings.filter(({ text }) => pattern.test(text.toLowerCase().replace(/^\P{L}+|\P{L}+$/gu, "")));
+    const named = headings.filter(({ text }) =>
+      pattern.test(text.toLowerCase().replace(/^\P{L}+|(?<=\p{L})\P{L}+$/gu, "")),
+    );
     // The title or a step may happen to start with a section's word; the section is the one among its peers.
     const heading = named.toSorted((a, b) => Math.abs(a.level - 2) - Math.abs(b.level - 2))[0];
     return heading ? linesUnder(lines, heading) : [];

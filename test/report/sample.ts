@@ -123,3 +123,64 @@ export function reportSaying(text) {
     assumptions: [{ id: "x", text }],
   });
 }
+
+export const BISECT = sampleReport({
+  runId: "bisect",
+  kind: "bisect",
+  culprit: {
+    xid: "741",
+    lsn: "0/3000060",
+    committedAt: "2027-01-02T11:10:00.000000Z",
+    check: "one seat each",
+    database: "club",
+    tables: [{ table: "public.booking", inserted: 0, updated: 0, deleted: 30, effects: ["altered"] }],
+    recoverTo: "before-xid:741",
+    commits: 3000,
+    probes: 12,
+    flips: 1,
+  },
+});
+
+export const SALVAGE = sampleReport({
+  runId: "salvage",
+  kind: "salvage",
+  salvage: {
+    xids: ["741"],
+    database: "club",
+    firstCommitAt: "2027-01-02T11:10:00.000000Z",
+    lastCommitAt: "2027-01-02T11:10:00.000000Z",
+    restorable: 19,
+    conflicts: 11,
+    tables: [
+      {
+        table: "public.booking",
+        deleted: 30,
+        changed: 0,
+        inserted: 0,
+        restorable: 19,
+        conflicts: 11,
+        repaired: 0,
+        reasons: [{ reason: "its parent is gone", rows: 11 }],
+        refused: null,
+      },
+      {
+        table: "public.audit",
+        deleted: 2,
+        changed: 0,
+        inserted: 0,
+        restorable: 0,
+        conflicts: 0,
+        repaired: 0,
+        reasons: [],
+        refused: "it has no primary key",
+      },
+    ],
+    switchLoses: {
+      target: "before-xid:741",
+      commits: 3,
+      tables: [{ database: "club", table: "public.payment", inserted: 3, updated: 0, deleted: 0 }],
+    },
+    triggers: [{ table: "public.booking", name: "send_mail" }],
+    applied: true,
+  },
+});

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { escapeMarkdown } from "../../src/report/escape.ts";
 import { renderMarkdown } from "../../src/report/markdown.ts";
 import { renderTerminal } from "../../src/report/terminal.ts";
-import { check, declared, MINUTE, measured, reportSaying, sampleReport } from "./sample.ts";
+import { BISECT, check, declared, MINUTE, measured, reportSaying, SALVAGE, sampleReport } from "./sample.ts";
 
 const plain = (report) => renderTerminal(report, { color: false, width: Number.POSITIVE_INFINITY });
 
@@ -46,6 +46,18 @@ describe.each([
   test("names a failing check's offenders and counts the rest", () => {
     const checks = [check("seats", { status: "failed", violations: 12, samples: ["id=3", "id=4"] })];
     expect(render(sampleReport({ checks }))).toContain("offenders: id=3; id=4; and 10 more");
+  });
+
+  test("of a bisect gives the culprit and the target to recover to, and no RTO", () => {
+    const text = render(BISECT);
+    expect(text).toMatch(/Culprit found.*741.*0\/3000060.*before-xid:741.*public.booking \(altered\)/s);
+    expect(text).not.toContain("RTO");
+  });
+
+  test("of a salvage tells what the patch leaves, fires and saves", () => {
+    expect(render(SALVAGE)).toMatch(
+      /Patch incomplete.*11 conflicts: its parent is gone.*refused: it has no primary key.*send_mail.*public.payment/s,
+    );
   });
 
   test("lets no text steer a terminal or start a line of its own", () => {

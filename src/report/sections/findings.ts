@@ -70,8 +70,8 @@ function backlogOf({ pending, oldestMs, drainMs }: Outbound): string[] {
 export function assumptionsSection({ assumptions, kind }: Report): Section {
   const title = "Untested assumptions";
   const blocks = list(assumptions.map(({ text }) => text));
-  if (kind === "tabletop") return { title, blocks };
-  // They are the whole point of a tabletop; after a drill they would push the verdict off the screen.
+  if (kind !== "drill" && kind !== "restore") return { title, blocks };
+  // A recovery has so many that they would push its verdict off the screen.
   return {
     title,
     blocks,

@@ -2,6 +2,8 @@ import { count, formatDuration } from "../../core/units.ts";
 import type { Report, Verdict } from "../../result/report.ts";
 import type { Document, Tone } from "../document.ts";
 import { joined } from "../words.ts";
+import { culpritStatus } from "./culprit.ts";
+import { salvageStatus } from "./salvage.ts";
 
 export const VERDICTS: Record<Verdict, { label: string; tone: Tone }> = {
   passed: { label: "Passed", tone: "good" },
@@ -12,12 +14,13 @@ export const VERDICTS: Record<Verdict, { label: string; tone: Tone }> = {
 };
 
 export function statusOf(report: Report): Document["status"] {
-  const { failure, verdict, kind } = report;
+  const { failure, verdict, kind, culprit, salvage } = report;
   const { label, tone } = VERDICTS[verdict];
   if (failure) return { label: `${label}: ${failure.code}`, tone, summary: failure.message, hint: failure.hint };
   if (kind === "tabletop") return paperStatus(report);
-  const done = kind === "drill" || kind === "restore" ? recovered(report) : `The ${kind} finished.`;
-  return { label, tone, summary: joined([done, ...misses(report)], " ") };
+  if (culprit) return culpritStatus(culprit);
+  if (salvage) return salvageStatus(salvage);
+  return { label, tone, summary: joined([recovered(report), ...misses(report)], " ") };
 }
 
 /** A tabletop proves nothing, so it is never shown in the colour of a pass. */

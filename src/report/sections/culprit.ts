@@ -1,0 +1,31 @@
+import { count } from "../../core/units.ts";
+import type { Culprit } from "../../result/incident.ts";
+import type { Report } from "../../result/report.ts";
+import { code, type Document, facts, type Section, table } from "../document.ts";
+import { formatInstant, formatNumber, joined } from "../words.ts";
+
+export function culpritStatus({ xid, check, committedAt, flips }: Culprit): Document["status"] {
+  const summary = `The check "${check}" passed before transaction ${xid} and failed once it committed, at ${formatInstant(committedAt)}.`;
+  if (flips <= 1) return { label: "Culprit found", tone: "good", summary };
+  return {
+    label: "One culprit found",
+    tone: "warn",
+    summary: `${summary} The check changed ${flips} times, so there may be others.`,
+  };
+}
+
+export function culpritSection({ culprit }: Report): Section {
+  if (!culprit) return { title: "Culprit", blocks: [] };
+  const rows = culprit.tables.map(({ table, inserted, updated, deleted, effects }) => [
+    joined([table, effects.length > 0 && `(${joined(effects)})`], " "),
+    ...[inserted, updated, deleted].map(formatNumber),
+  ]);
+  const about = facts([
+    ["Transaction", `${culprit.xid} in ${culprit.database}`],
+    ["Committed", formatInstant(culprit.committedAt, true)],
+    ["LSN", code(culprit.lsn)],
+    ["Recover to", code(culprit.recoverTo)],
+    ["Searched", `${count(culprit.commits, "commit")} in ${count(culprit.probes, "probe")}`],
+  ]);
+  return { title: "Culprit", blocks: [...about, ...table(["Table", ">Inserted", ">Updated", ">Deleted"], rows)] };
+}

@@ -1,0 +1,94 @@
+import { count } from "../../core/units.ts";
+import type { Salvage, SalvagedTable } from "../../result/incident.ts";
+import type { Report } from "../../result/report.ts";
+import {
+  type Cell,
+  code,
+  type Document,
+  type Figure,
+  facts,
+  list,
+  paragraph,
+  type Section,
+  table,
+} from "../document.ts";
+import { formatInstant, formatNumber, joined } from "../words.ts";
+
+const MAX_XIDS = 20;
+
+export function salvageStatus({ restorable, conflicts, tables, applied }: Salvage): Document["status"] {
+  const refused = tables.filter((table) => table.refused !== null).length;
+  const summary = joined(
+    [
+      `The patch puts ${count(restorable, "row")} right and leaves ${count(conflicts, "conflict")} for a person.`,
+      refused > 0 && `It leaves ${count(refused, "damaged table")} alone.`,
+      applied ? "It was tried on a copy of the latest state." : "It has not been tried on a copy.",
+      "Production is unchanged.",
+    ],
+    " ",
+  );
+  if (refused > 0) return { label: "Patch incomplete", tone: "warn", summary };
+  if (restorable === 0) return { label: "Nothing to patch", tone: conflicts > 0 ? "warn" : "muted", summary };
+  return { label: "Patch ready", tone: applied ? "good" : "warn", summary };
+}
+
+export function salvageFigures({ restorable, conflicts, switchLoses }: Salvage): Figure[] {
+  return [
+    { label: "Restorable", value: count(restorable, "row"), notes: ["in salvage.sql"] },
+    { label: "Conflicts", value: count(conflicts, "row"), notes: conflicts > 0 ? ["in conflicts.csv"] : [] },
+    { label: "A switch would lose", value: count(switchLoses.commits, "commit"), notes: ["of other people's work"] },
+  ];
+}
+
+export function salvageSections({ salvage }: Report): Section[] {
+  if (!salvage) return [];
+  const { xids, database, firstCommitAt, lastCommitAt, tables, triggers, switchLoses } = salvage;
+  const more = xids.length > MAX_XIDS && `and ${formatNumber(xids.length - MAX_XIDS)} more`;
+  const about = facts([
+    ["Transactions", `${joined([...xids.slice(0, MAX_XIDS), more])} in ${database}`],
+    ["Committed", [...new Set([firstCommitAt, lastCommitAt])].map((at) => formatInstant(at, true)).join(" to ")],
+  ]);
+  const columns = ["Table", ">Deleted", ">Changed", ">Inserted", ">Restorable", ">Conflicts"];
+  const lost = switchLoses.tables.map(({ table, database, inserted, updated, deleted }) => [
+    `${table} in ${database}`,
+    ...[inserted, updated, deleted].map(formatNumber),
+  ]);
+  return [
+    { title: "Damage", blocks: [...about, ...table(columns, tables.map(damageRow))] },
+    {
+      title: "Warning: triggers that the patch would fire",
+      blocks: list(triggers.map(({ name, table }) => ({ text: `${name} on ${table}`, tone: "warn" }))),
+    },
+    {
+      title: "What a full switch would lose instead",
+      blocks: [
+        ...facts([["Target", code(switchLoses.target)]]),
+        ...(lost.length > 0
+          ? table(["Table", ">Inserted", ">Updated", ">Deleted"], lost)
+          : [paragraph("No later rows.")]),
+      ],
+    },
+  ];
+}
+
+function damageRow({
+  table,
+  deleted,
+  changed,
+  inserted,
+  restorable,
+  conflicts,
+  repaired,
+  reasons,
+  refused,
+}: SalvagedTable): Cell[] {
+  const notes = [
+    ...(refused ? [`refused: ${refused}`] : []),
+    ...reasons.map(({ reason, rows }) => `${count(rows, "conflict")}: ${reason}`),
+    ...(repaired > 0 ? [`${count(repaired, "row")} already repaired`] : []),
+  ];
+  return [
+    { text: table, tone: refused ? "warn" : undefined, notes },
+    ...[deleted, changed, inserted, restorable, conflicts].map(formatNumber),
+  ];
+}
