@@ -1,0 +1,33 @@
+import { type Micros, microsOf } from "../../core/time.ts";
+import { formatDuration } from "../../core/units.ts";
+import { KINDS } from "../../report/describe.ts";
+import { statusOf } from "../../report/sections/verdict.ts";
+import type { Report } from "../../result/report.ts";
+
+export interface MachineEvent {
+  at: Micros;
+  what: string;
+}
+
+export function startOf(report: Report): Micros {
+  return microsOf(new Date(report.startedAt));
+}
+
+/** What a report puts on the incident's timeline. A tabletop happened on paper only, and puts nothing. */
+export function machineEvents(report: Report): MachineEvent[] {
+  if (report.kind === "tabletop") return [];
+  const event = (ms: number, what: string): MachineEvent => ({ at: startOf(report) + Math.round(ms * 1000), what });
+  const timed = report.phases.flatMap(({ name, startMs, durationMs, complete }) =>
+    startMs === null || durationMs === null ? [] : [{ name, durationMs, complete, endMs: startMs + durationMs }],
+  );
+  const name = `${KINDS[report.kind]} of ${report.drill}`;
+  const { label, summary } = statusOf(report);
+  const phases = report.kind === "restore" ? timed : [];
+  return [
+    event(0, `${name} started.`),
+    ...phases.map(({ name, durationMs, complete, endMs }) =>
+      event(endMs, `Its ${name} phase ${complete ? "finished" : "stopped"} after ${formatDuration(durationMs)}.`),
+    ),
+    event(Math.max(0, ...timed.map(({ endMs }) => endMs)), `${name} ended. ${label}. ${summary}`),
+  ];
+}

@@ -1,0 +1,105 @@
+import { formatTime, type Micros, parseTime } from "../../core/time.ts";
+import type { ErrorBudget } from "../../result/error-budget.ts";
+import type { Report } from "../../result/report.ts";
+import type { Account, Action } from "./account.ts";
+import { machineEvents, startOf } from "./machine-events.ts";
+import { between, type DataLost, findMilestones, measureDataLost, spentBudget } from "./measures.ts";
+import type { Milestone } from "./vocabulary.ts";
+
+export interface TimelineEntry {
+  at: string;
+  /** Negative before the start; null when the start is unknown. */
+  sinceStartMs: number | null;
+  source: "people" | "pgrehearse";
+  label: string | null;
+  what: string | null;
+  who: string | null;
+  /** The time as a person wrote it. */
+  written: string | null;
+}
+
+/** Null and empty mean unknown: nothing is filled in by guessing. */
+export interface Postmortem extends Pick<Account, "summary" | "impact" | "rootCause" | "affected"> {
+  schemaVersion: 1;
+  title: string;
+  milestones: Record<Milestone, string | null>;
+  detectMs: number | null;
+  decideMs: number | null;
+  recoverMs: number | null;
+  outageMs: number | null;
+  dataLost: DataLost[];
+  errorBudget: ErrorBudget | null;
+  amplifiers: string[];
+  actions: (Action & { flags: string[] })[];
+  timeline: TimelineEntry[];
+  reports: Pick<Report, "runId" | "drill" | "kind" | "verdict" | "culprit">[];
+}
+
+/** Words that fill the owner's column without naming anyone. */
+const NOBODY =
+  /^((the|whole|our) )*(team|all|everyone|everybody|someone|somebody|anyone|nobody|none|we|us|unassigned)$/i;
+/** Words that fill the result's column without giving anything to check. */
+const NO_RESULT = /^((it('s| is) )?(done|fixed|better|improved|completed?|finished)|ok|yes|no|none|asap)\.?$/i;
+
+export function buildPostmortem(account: Account, given: readonly Report[]): Postmortem {
+  const distinct = new Map(given.map((report) => [`${report.runId} ${report.target.requested}`, report]));
+  const reports = [...distinct.values()].sort((a, b) => startOf(a) - startOf(b));
+  const { start, detected, decision, recovered } = findMilestones(account.events, reports);
+  const iso = (at: Micros | null): string | null => (at === null ? null : formatTime(at));
+  const measuredLoss = measureDataLost(reports, start);
+  const outageMs = between(start, recovered);
+  return {
+    schemaVersion: 1,
+    title: account.title[0] ?? [...new Set(reports.map(({ drill }) => drill))].join(", "),
+    summary: account.summary,
+    impact: account.impact,
+    affected: account.affected,
+    milestones: { start: iso(start), detected: iso(detected), decision: iso(decision), recovered: iso(recovered) },
+    detectMs: between(start, detected),
+    decideMs: between(detected, decision),
+    recoverMs: between(decision, recovered),
+    outageMs,
+    dataLost: [
+      ...account.dataLost.map((amount): DataLost => ({ amount, detail: "", basis: "declared" })),
+      ...(measuredLoss ? [measuredLoss] : []),
+    ],
+    errorBudget: spentBudget(reports, outageMs, account),
+    rootCause: account.rootCause,
+    amplifiers: account.amplifier,
+    actions: account.actions.map((action) => ({ ...action, flags: flagsOf(action) })),
+    timeline: mergeTimelines(account, reports, start),
+    reports: reports.map(({ runId, drill, kind, verdict, culprit }) => ({ runId, drill, kind, verdict, culprit })),
+  };
+}
+
+function flagsOf({ owner, doneWhen, what }: Action): string[] {
+  const checkable = doneWhen !== null && !NO_RESULT.test(doneWhen) && doneWhen !== what;
+  return [...(owner === null || NOBODY.test(owner) ? ["no owner"] : []), ...(checkable ? [] : ["no checkable result"])];
+}
+
+function mergeTimelines({ events }: Account, reports: readonly Report[], start: Micros | null): TimelineEntry[] {
+  const byMachine = { source: "pgrehearse", label: null, who: null, written: null } as const;
+  const entries = [
+    ...events.map(({ at, label, what, who, written }) => ({
+      at,
+      source: "people" as const,
+      label,
+      what,
+      who,
+      written,
+    })),
+    ...reports.flatMap(machineEvents).map(({ at, what }) => ({ at, ...byMachine, what })),
+    ...reports.flatMap(({ culprit }) =>
+      culprit
+        ? {
+            at: parseTime(culprit.committedAt),
+            ...byMachine,
+            what: `Transaction ${culprit.xid}, which broke the check "${culprit.check}", committed.`,
+          }
+        : [],
+    ),
+  ];
+  return entries
+    .sort((a, b) => a.at - b.at)
+    .map(({ at, ...rest }) => ({ at: formatTime(at), sinceStartMs: between(start, at), ...rest }));
+}
