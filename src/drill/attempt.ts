@@ -114,7 +114,7 @@ export async function findNewestRecord({ repository, restoration, guard, drill }
   const survey = restoration?.site.survey;
   const newest = repository?.backups[0];
   if (!repository || !newest || guard.signal.aborted) return null;
-  if (survey?.sawEnd && survey.backup === newest) return survey.lastTime;
+  if (survey?.sawEnd && survey.backup.label === newest.label) return survey.lastTime;
   try {
     const route = await routeFrom(repository, newest, drill.timeline);
     const archived = await guard.watch("reading the archive's end", repository.newestTime(route, newest, route.last));

@@ -70,9 +70,11 @@ async function examinePaused(
   paused: Arrival | null,
 ): Promise<void> {
   const { drill } = session;
-  const writes = drill.checks.some((check) => check.type === "command" || "reapply" in check);
-  if (paused && !writes && drill.integrity !== "deep") {
-    await examine(run, session, { ...drill, integrity: "off" }, attempt, paused);
+  // Integrity checks load amcheck, which a read-only server cannot do.
+  const writes =
+    drill.integrity !== "off" || drill.checks.some((check) => check.type === "command" || "reapply" in check);
+  if (paused && !writes) {
+    await examine(run, session, drill, attempt, paused);
     if (!attempt.verification?.needsPromotion) return;
   }
   const fork = await restoration.copy.fork();

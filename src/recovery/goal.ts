@@ -1,12 +1,13 @@
 import { formatLsn, type Lsn } from "../core/lsn.ts";
 import { formatTime, type Micros } from "../core/time.ts";
+import type { Backup } from "../wal/catalogue.ts";
 import { backupEnded, endsTransaction, timeOf } from "../wal/contents.ts";
 import type { WalRecord } from "../wal/record.ts";
 
 /** Where replay is to stop, in terms that the WAL itself can settle. */
 export type Goal =
   | { kind: "end" }
-  /** At the record that ends the backup. */
+  /** Where the backup ends, when the catalogue does not say where that is. */
   | { kind: "consistent" }
   /** Before the first commit or abort after this time, like recovery_target_time. */
   | { kind: "time"; time: Micros }
@@ -31,12 +32,12 @@ export interface Stop {
 const COMMIT_DELAY: Micros = 60e6;
 
 /** Whether replay stops at this record, and on which side. */
-export function judge(goal: Goal, record: WalRecord, backupStart: Lsn): "before" | "after" | undefined {
+export function judge(goal: Goal, record: WalRecord, { startLsn, endLsn }: Backup): "before" | "after" | undefined {
   switch (goal.kind) {
     case "end":
       return undefined;
     case "consistent":
-      return backupEnded(record) === backupStart ? "after" : undefined;
+      return backupEnded(record) === startLsn || (endLsn !== null && record.end >= endLsn) ? "after" : undefined;
     case "time": {
       const time = timeOf(record);
       return time !== null && time > goal.time + (endsTransaction(record) ? 0 : COMMIT_DELAY) ? "before" : undefined;

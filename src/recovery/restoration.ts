@@ -2,17 +2,19 @@ import { writeFile } from "node:fs/promises";
 import { freemem } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Lsn } from "../core/lsn.ts";
 import type { Scope } from "../core/scope.ts";
 import type { Run } from "../result/run.ts";
-import { capture } from "../sandbox/capture.ts";
 import { BOX, type Sandbox } from "../sandbox/sandbox.ts";
 import { handOver } from "../sandbox/user.ts";
 import { removeTree, type Workspace } from "../sandbox/workspace.ts";
 import type { Drill } from "../spec/drill.ts";
+import type { WalArchive } from "../wal/archive.ts";
 import type { BaseWriter } from "../wal/base.ts";
+import type { Route } from "../wal/route.ts";
 import { type Base, fetchBase } from "./base.ts";
 import { Copy, type Site } from "./copy.ts";
-import { needsBundledWal, setBundledWalAside, withBundledWal } from "./feed/bundled.ts";
+import { mustAwaitBase, setBundledWalAside, withBundledWal } from "./feed/bundled.ts";
 import type { Destination } from "./feed/feed.ts";
 import { Survey } from "./feed/survey.ts";
 import type { Goal } from "./goal.ts";
@@ -20,13 +22,13 @@ import type { Guard } from "./guard.ts";
 import { ReplayMeter } from "./meter.ts";
 import type { Plan } from "./plan/plan.ts";
 import type { Repository } from "./plan/repository.ts";
+import { profileFor } from "./profile.ts";
 import type { Provision } from "./provision.ts";
 import { type Configuration, readConfiguration } from "./server/configuration.ts";
 import { readControl } from "./server/control.ts";
 import { prepareDataDirectory, readMajor } from "./server/data-directory.ts";
-import { sortLibraries } from "./server/libraries.ts";
-import { carriedSettings, ownSettings, type Profile, tunedSettings } from "./server/settings.ts";
 
+const DATA = `${BOX}/data`;
 const MOST_SPOOL_BYTES = 2 ** 31;
 /** How long clean-up waits for aborted reads; one stuck on a dead mount never returns. */
 const SETTLE_MS = 5000;
@@ -78,22 +80,20 @@ export async function restore(request: RestoreRequest): Promise<Restoration> {
     guard.abort();
     return Promise.race([Promise.allSettled(background), sleep(SETTLE_MS, undefined, { ref: false })]);
   });
-  function startSurvey({ archive, route } = { archive: repository.supply.archive, route: plan.route }): Survey {
-    const survey = new Survey(
-      { archive, scratchDir: workspace.folder("spool"), signal: guard.signal },
-      route,
-      backup,
-      goals,
-      budget,
-    );
+  function startSurvey({ archive, route }: { archive: WalArchive; route: Route }, endLsn: Lsn | null): Survey {
+    const supply = { archive, scratchDir: workspace.folder("spool"), signal: guard.signal };
+    const survey = new Survey(supply, route, { ...backup, endLsn }, goals, budget);
     background.push(survey.finished);
     return survey;
   }
 
-  const early = needsBundledWal(plan.route, backup) ? undefined : startSurvey();
+  const opening = repository.majorOf(backup).then((major) => (major === null ? null : provision.sandbox(major)));
+  const { archive } = repository.supply;
+  const early = mustAwaitBase(plan.route, backup)
+    ? undefined
+    : startSurvey({ archive, route: plan.route }, backup.endLsn);
   const fetching = fetchBase(run, guard, { ...request, backup, runTool: provision.runTool });
   background.push(fetching);
-  const opening = repository.majorOf(backup).then((major) => (major === null ? null : provision.sandbox(major)));
   // A sandbox that cannot be had ends the wait for the base at once; one that is merely slow does not prolong it.
   const base = await guard.watch("fetching the base backup", Promise.race([fetching, opening.then(() => fetching)]));
   run.emit({ type: "phase-ended", phase: "fetch", bytes: base.storedBytes ?? base.restoredBytes });
@@ -101,7 +101,6 @@ export async function restore(request: RestoreRequest): Promise<Restoration> {
   run.emit({ type: "phase-started", phase: "load" });
   const bundleDir = workspace.folder("bundled");
   const bundled = await setBundledWalAside(base.dataDir, bundleDir);
-  const survey = early ?? startSurvey(withBundledWal(repository.supply.archive, plan.route, bundleDir, bundled));
   if (early) background.push(removeTree(bundleDir).catch(() => {}));
   const major = await readMajor(base.dataDir);
   const configuration = await readConfiguration(base.dataDir);
@@ -109,54 +108,28 @@ export async function restore(request: RestoreRequest): Promise<Restoration> {
   const sandbox = await guard.watch("opening the sandbox", provision.sandbox(major));
   await guard.race(load(sandbox, workspace, base));
 
-  const { settings } = configuration;
-  const [control, libraries, carried] = await guard.watch(
-    "reading the backup's settings",
-    Promise.all([
-      readControl(sandbox, `${BOX}/data`),
-      sortLibraries(sandbox, settings.get("shared_preload_libraries") ?? ""),
-      usableSettings(sandbox, settings),
-    ]),
-  );
   const first = repository.geometry.segmentAt(backup.startLsn);
-  const walBytes = (survey.route.firstAbsent(first) - first) * segmentBytes;
-  const sizes = {
-    memoryBytes: Math.min(memoryBytes, sandbox.memoryBytes ?? memoryBytes),
-    dataBytes: base.restoredBytes,
-    walBytes,
-    segmentBytes,
-  };
-  const overTcp = sandbox.description.transfer === "copy";
-  const profile: Profile = {
-    major,
-    tuning: tuned ? tunedSettings(major, sizes) : ownSettings(settings),
-    carried,
-    libraries,
-    overTcp,
-  };
+  const walBytes = (plan.route.firstAbsent(first) - first) * segmentBytes;
+  const sizes = tuned ? { memoryBytes, dataBytes: base.restoredBytes, walBytes, segmentBytes } : null;
+  const reading = Promise.all([
+    readControl(sandbox, DATA),
+    profileFor(sandbox, DATA, major, configuration.settings, sizes),
+  ]);
+  const [control, profile] = await guard.watch("reading the backup's settings", reading);
+  const survey =
+    early ??
+    startSurvey(withBundledWal(archive, plan.route, bundleDir, bundled), backup.endLsn ?? control.consistentAt);
+
   // Over TCP, a foreign server at localhost:5432 must not find the copy itself.
-  const port = overTcp ? 15_432 : 5432;
+  const port = profile.overTcp ? 15_432 : 5432;
   let forks = 0;
   const site: Site = {
     ...{ sandbox, workspace, repository, survey, guard, control, profile, database: drill.database },
     meter: new ReplayMeter(run, guard, survey, goals.some(({ kind }) => kind === "end") ? walBytes : null),
     allot: () => ({ name: `fork${++forks}`, port: port + forks }),
   };
-  const destination =
-    (nth: number): Destination =>
-    () => {
-      const finding = survey.findings[nth];
-      if (finding && "fault" in finding) throw finding.fault;
-      return finding?.stop;
-    };
-  return {
-    copy: new Copy(site, { name: "data", port }, first),
-    site,
-    base,
-    configuration,
-    wasStandby: standby,
-    destination,
-  };
+  const copy = new Copy(site, { name: "data", port }, first);
+  return { copy, site, base, configuration, wasStandby: standby, destination: (nth) => () => survey.stopOf(nth) };
 }
 
 async function load(sandbox: Sandbox, workspace: Workspace, base: Base): Promise<void> {
@@ -167,22 +140,4 @@ async function load(sandbox: Sandbox, workspace: Workspace, base: Base): Promise
     sandbox.put(hba, "hba.conf"),
     ...base.folders.filter(({ outside }) => outside).map(({ path }) => handOver(path)),
   ]);
-}
-
-/** A time zone that the sandbox does not know would keep the server from starting. */
-async function usableSettings(sandbox: Sandbox, settings: ReadonlyMap<string, string>): Promise<Profile["carried"]> {
-  const { timezone = "GMT", ...rest } = carriedSettings(settings);
-  if (/^(etc\/)?(utc|gmt)$/i.test(String(timezone))) return rest;
-  const probe = [
-    "postgres",
-    "-C",
-    "timezone",
-    "-D",
-    `${BOX}/data`,
-    "-c",
-    "config_file=/dev/null",
-    "-c",
-    `timezone=${timezone}`,
-  ];
-  return (await capture(sandbox, probe)).exitCode === 0 ? { ...rest, timezone } : rest;
 }

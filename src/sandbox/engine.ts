@@ -5,7 +5,7 @@ import { type ContainerRuntimeClient, GenericContainer, getContainerRuntimeClien
 import { messageOf } from "../core/errors.ts";
 import { sandboxUnavailable } from "./capture.ts";
 import type { ExecOptions, Jail, SandboxProcess } from "./sandbox.ts";
-import { SANDBOX_USER } from "./user.ts";
+import { PASSWD, SANDBOX_USER } from "./user.ts";
 
 const LABEL = "org.pgrehearse.sandbox";
 
@@ -52,6 +52,7 @@ class TetheredContainer extends GenericContainer {
       .withSecurityOpt("no-new-privileges")
       .withTmpFs({ "/tmp": "exec,mode=1777" })
       .withSharedMemorySize(2 ** 33)
+      .withCopyContentToContainer([{ content: PASSWD, target: "/etc/passwd", mode: 0o644 }])
       .withLabels({ [LABEL]: "true" })
       .withAutoCleanup(false)
       .withWaitStrategy(Wait.forAll([]));
@@ -61,7 +62,7 @@ class TetheredContainer extends GenericContainer {
       AttachStdin: true,
       Healthcheck: { Test: ["NONE"] },
     });
-    Object.assign(this.hostConfig, { AutoRemove: true, ReadonlyRootfs: true, Mounts: mounts });
+    Object.assign(this.hostConfig, { AutoRemove: true, Mounts: mounts });
   }
 
   protected override async containerCreated(id: string): Promise<void> {
@@ -71,7 +72,7 @@ class TetheredContainer extends GenericContainer {
   }
 }
 
-/** A running container with no network, no capabilities and a read-only root. */
+/** A running container with no network and no capabilities. */
 export class Container implements Jail {
   private closing: Promise<void> | undefined;
 

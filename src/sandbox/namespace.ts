@@ -8,7 +8,7 @@ import { Bubblewrap, type Layout } from "./bubblewrap.ts";
 import { capture, sandboxUnavailable } from "./capture.ts";
 import { BOX, type CompanionOptions, type Jail, type Sandbox, type SandboxRequest, SOCKETS } from "./sandbox.ts";
 import { shareFolders } from "./shared-folders.ts";
-import { runnerIsRoot, SANDBOX_USER } from "./user.ts";
+import { PASSWD, runnerIsRoot, SANDBOX_USER } from "./user.ts";
 
 const USERNS_HINT =
   "Allow unprivileged user namespaces (see docs/sandboxes.md), run as root, or use sandbox: { type: container }.";
@@ -89,10 +89,9 @@ async function firstThatWorks(
 
 /** Programs expect their user and "localhost" to have names; the host's own lists stay hidden. */
 function identityFiles(folder: string): Promise<Layout["mounts"]> {
-  const { uid, gid } = SANDBOX_USER;
   const files = {
-    passwd: `pgrehearse:x:${uid}:${gid}::/tmp:/bin/sh\n`,
-    group: `pgrehearse:x:${gid}:\n`,
+    passwd: PASSWD,
+    group: `pgrehearse:x:${SANDBOX_USER.gid}:\n`,
     hosts: "127.0.0.1 localhost pgrehearse\n",
   };
   return Promise.all(

@@ -11,6 +11,9 @@ export const SANDBOX_USER: { uid: number; gid: number } = runnerIsRoot
   ? { uid: UNASSIGNED_ID, gid: UNASSIGNED_ID }
   : { uid: process.getuid?.() ?? UNASSIGNED_ID, gid: process.getgid?.() ?? UNASSIGNED_ID };
 
+/** Programs such as initdb expect their user to have a name. */
+export const PASSWD = `pgrehearse:x:${SANDBOX_USER.uid}:${SANDBOX_USER.gid}::/tmp:/bin/sh\n`;
+
 /** Gives a file, or a folder and all in it, to the sandbox's user. Links are not followed. */
 export async function handOver(path: string): Promise<void> {
   if (!runnerIsRoot) return;

@@ -124,7 +124,8 @@ describe.for(KINDS)("$name", ({ type, transfer, expected, hidden }) => {
   });
 
   it("ends everything inside when it is closed", async () => {
-    const child = await sandbox.exec(["sleep", "600"]);
+    const child = await sandbox.exec(["sh", "-c", "echo started; sleep 600"]);
+    await once(child.stdout, "data");
     await sandbox.close();
     expect(await child.exited).toBeGreaterThan(128);
     if (type === "container")

@@ -5,13 +5,10 @@ import type { WalArchive } from "../../wal/archive.ts";
 import type { Backup } from "../../wal/catalogue.ts";
 import { Route, WalIndex } from "../../wal/route.ts";
 
-/** Whether the archive lacks WAL that the backup may have brought along. Then feeding must wait for the base. */
-export function needsBundledWal(route: Route, { startLsn, endLsn }: Backup): boolean {
+/** Whether feeding must wait for the base: to learn where the backup ends, or for WAL that only the backup has. */
+export function mustAwaitBase(route: Route, { startLsn, endLsn }: Backup): boolean {
   const { geometry } = route;
-  const absent = route.firstAbsent(geometry.segmentAt(startLsn));
-  return endLsn === null
-    ? absent <= route.last || absent === geometry.segmentAt(startLsn)
-    : absent <= geometry.segmentAt(endLsn - 1n);
+  return endLsn === null || route.firstAbsent(geometry.segmentAt(startLsn)) <= geometry.segmentAt(endLsn - 1n);
 }
 
 /** Empties pg_wal, where the server would look behind our back for what we called absent. Returns the segments it held. */

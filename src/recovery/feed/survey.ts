@@ -72,6 +72,13 @@ export class Survey {
     return this.reader.lastTime;
   }
 
+  /** Where the nth goal in the order of the WAL lies: undefined until it is found, and a throw if it is nowhere. */
+  stopOf(nth: number): Stop | undefined {
+    const finding = this.findings[nth];
+    if (finding && "fault" in finding) throw finding.fault;
+    return finding?.stop;
+  }
+
   /** Resolves once every goal that lies in this segment or before it has been found. */
   async settle(segment: number): Promise<void> {
     this.demanded = Math.max(this.demanded, segment);
@@ -125,7 +132,9 @@ export class Survey {
   }
 
   private aim(): void {
-    const positions = this.open.flatMap((goal) => ("lsn" in goal ? [goal.lsn] : []));
+    const positions = this.open.flatMap((goal) =>
+      "lsn" in goal ? goal.lsn : goal.kind === "consistent" ? (this.backup.endLsn ?? []) : [],
+    );
     this.reader.watch(
       positions.reduce<bigint | null>((least, lsn) => (least === null || lsn < least ? lsn : least), null),
     );
@@ -142,7 +151,7 @@ export class Survey {
 
   private settleGoals(record: WalRecord, side: "before" | "after"): void {
     for (const goal of this.open) {
-      if (judge(goal, record, this.backup.startLsn) !== side) continue;
+      if (judge(goal, record, this.backup) !== side) continue;
       this.reader.requireIntact(record);
       const [from, to] = side === "before" ? [record.previousFrom, record.previousTo] : [record.from, record.to];
       const own = side === "after" ? timeOf(record) : null;

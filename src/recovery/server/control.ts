@@ -1,3 +1,4 @@
+import { type Lsn, parseLsn } from "../../core/lsn.ts";
 import { capture, sandboxUnavailable } from "../../sandbox/capture.ts";
 import type { Jail } from "../../sandbox/sandbox.ts";
 import type { Parameters } from "../../wal/contents.ts";
@@ -8,6 +9,8 @@ export interface Control {
   parameters: Parameters;
   /** The segment in which its latest checkpoint begins. */
   redoSegment: string;
+  /** Set in a backup from a standby, whose end no WAL record marks. */
+  consistentAt: Lsn | null;
 }
 
 /** The layout of pg_control changes with each version, so that version's own program reads it. */
@@ -23,6 +26,7 @@ export async function readControl(jail: Jail, dataDir: string): Promise<Control>
   return {
     systemId: BigInt(field("Database system identifier")),
     redoSegment: field("Latest checkpoint's REDO WAL file"),
+    consistentAt: parseLsn(field("Minimum recovery ending location")) || null,
     parameters: {
       max_connections: Number(setting("max_connections")),
       max_worker_processes: Number(setting("max_worker_processes")),

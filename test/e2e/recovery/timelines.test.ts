@@ -78,7 +78,8 @@ test("a stray timeline that forked before the backup is not followed, and timeli
   expectPassed(await lab.run(), 4);
 
   for (let n = 3; n < 26; n++)
-    await copyFile(
+    await lab.sh(
+      "cp",
       join(lab.wal, "00000002.history"),
       join(lab.wal, `${n.toString(16).toUpperCase().padStart(8, "0")}.history`),
     );

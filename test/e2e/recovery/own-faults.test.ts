@@ -1,0 +1,210 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { mkdir, readFile, rm, stat, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { execa } from "execa";
+import { describe, expect, test } from "vitest";
+import { noDocker, postgresImage, useDocker } from "../../support/docker.ts";
+import { CLI, expectFailure, expectPassed } from "../../support/lab.ts";
+import { isRoot, OWNER, waitFor } from "../../support/programs.ts";
+import { labFor, sharedLab } from "../../support/shared-lab.ts";
+
+useDocker();
+
+const SLOW = { name: "slow", type: "sql", query: "select 1 from pg_sleep(100) where false" };
+const NEEDS_ROOT = "mounting a small disk and changing user need root";
+
+function processesUsing(folder) {
+  const uses = (pid) => {
+    try {
+      return readFileSync(`/proc/${pid}/mountinfo`, "utf8").includes(folder);
+    } catch {
+      return false;
+    }
+  };
+  return readdirSync("/proc").filter((name) => /^\d+$/.test(name) && uses(name));
+}
+
+describe("on one good backup", () => {
+  const shared = sharedLab(async (lab) => {
+    lab.defaults.integrity = "off";
+    return { steps: (await lab.club()).steps };
+  });
+  const leftovers = () => readdirSync(shared.lab.scratch).filter((name) => name.startsWith("pgrehearse-run-"));
+
+  /** Starts a run and resolves once it has printed `cue`. */
+  async function startUntil(cue, keys, flags = []) {
+    const { lab } = shared;
+    const out = lab.path(`out${++lab.calls}`);
+    const child = lab.spawn(["run", await lab.drill(keys, `drill${lab.calls}.yaml`), "--out", out, ...flags]);
+    let printed = "";
+    child.all.on("data", (chunk) => {
+      printed += chunk;
+    });
+    await waitFor(() => cue.test(printed), `${cue}`);
+    return { child, out, printed, report: async () => JSON.parse(await readFile(join(out, "report.json"), "utf8")) };
+  }
+
+  async function sandboxFor(type, skip) {
+    if (type === "namespace") return { type };
+    if (noDocker) skip(noDocker);
+    return { type: "container", image: await postgresImage(), transfer: type === "container" ? "auto" : "copy" };
+  }
+
+  test.for([
+    ["SIGINT", 130, /fetch started/],
+    ["SIGTERM", 143, /verify started/],
+  ])("%s gives a cancelled report and leaves nothing", async ([signal, status, cue]) => {
+    const { child, report } = await startUntil(cue, { checks: [SLOW] });
+    child.kill(signal);
+    expect((await child).exitCode).toBe(status);
+    expect(await report()).toMatchObject({ verdict: "cancelled", rto: { measuredMs: null } });
+    expect([leftovers(), processesUsing(shared.lab.scratch)]).toEqual([[], []]);
+  });
+
+  test.for(["namespace", "container"])(
+    "after SIGKILL the %s dies, and clean removes the data but spares a live run's",
+    async (type, { skip }) => {
+      const { lab } = shared;
+      const sandbox = await sandboxFor(type, skip);
+      const [doomed, living] = [
+        await startUntil(/verify started/, { checks: [SLOW], sandbox }),
+        await startUntil(/verify started/, { checks: [SLOW] }),
+      ];
+      await mkdir(join(lab.scratch, "pgrehearse-run-not-ours"));
+      doomed.child.kill("SIGKILL");
+      await doomed.child;
+      const cleaned = await lab.spawn(["clean"]);
+      expect(cleaned.stdout.match(/^Removed .*pgrehearse-run-/gm)).toHaveLength(1);
+      expect(leftovers()).toHaveLength(2);
+      living.child.kill("SIGTERM");
+      expect((await living.child).exitCode).toBe(143);
+      await waitFor(() => processesUsing(lab.scratch).length === 0, "the sandbox to die");
+      if (type === "container")
+        await waitFor(
+          async () => (await execa("docker", ["ps", "-aqf", "label=org.pgrehearse.sandbox"])).stdout === "",
+          "the container to go",
+        );
+      await rm(join(lab.scratch, "pgrehearse-run-not-ours"), { recursive: true });
+    },
+  );
+
+  test("--keep holds the copy up for its owner only, and the printed command connects", async () => {
+    const { child, printed, out } = await startUntil(/To connect:\n.*\n/, {}, ["--keep"]);
+    const command = /To connect:\n(.*)/.exec(printed)[1];
+    expect((await execa("sh", ["-c", `${command} -XAtc 'select max(n) from step'`])).stdout).toBe("5");
+    for (const path of [
+      join(shared.lab.scratch, leftovers()[0]),
+      out,
+      join(out, "report.json"),
+      join(out, "postgres.log"),
+    ]) {
+      expect((await stat(path)).mode & 0o077, path).toBe(0);
+    }
+    child.kill("SIGINT");
+    await child;
+    expect(leftovers()).toEqual([]);
+  });
+
+  test.for(["container", "container without bind mounts"])("a drill passes in a %s", async (type, { skip }) => {
+    const sandbox = await sandboxFor(type, skip);
+    const outcome = await shared.lab.run({ sandbox, target: shared.steps[3].after, integrity: "standard" });
+    expectPassed(outcome, 3);
+    expect(outcome.report.sandbox).toMatchObject({
+      type: "container",
+      transfer: type === "container" ? "mount" : "copy",
+    });
+    expect((await execa("docker", ["ps", "-aqf", "label=org.pgrehearse.sandbox"])).stdout).toBe("");
+  });
+
+  test("an ordinary user can drill", async ({ skip }) => {
+    if (!isRoot) skip("every other test here already runs as one");
+    const { lab } = shared;
+    // The checkout and Node may lie in root's home, so they are shown to the user at another path.
+    const project = join(CLI, "../../..");
+    const argv = ["--dev-bind", "/", "/", "--tmpfs", "/mnt", "--ro-bind", process.execPath, "/mnt/node"];
+    const parts = ["dist", "node_modules", "package.json"].flatMap((name) => [
+      "--ro-bind",
+      join(project, name),
+      `/mnt/${name}`,
+    ]);
+    const user = ["setpriv", `--reuid=${OWNER.uid}`, `--regid=${OWNER.gid}`, "--clear-groups", "--inh-caps=-all"];
+    const env = { TMPDIR: lab.scratch, XDG_STATE_HOME: lab.path("user-state") };
+    const { stdout } = await execa(
+      "bwrap",
+      [...argv, ...parts, ...user, "/mnt/node", "/mnt/dist/cli/main.js", "run", await lab.drill(), "--json"],
+      { env, cwd: "/" },
+    );
+    expect(JSON.parse(stdout)).toMatchObject({ verdict: "passed", sandbox: { isolation: { uid: OWNER.uid } } });
+  });
+
+  test("a disk that is too small is this machine's fault", async ({ skip }) => {
+    if (!isRoot) skip(NEEDS_ROOT);
+    const workDir = shared.lab.path("small");
+    await mkdir(workDir);
+    await execa("mount", ["-t", "tmpfs", "-o", "size=12m", "tmpfs", workDir]);
+    try {
+      expectFailure(await shared.lab.run({ sandbox: { type: "namespace", workDir } }), "disk-full", "", 4);
+      expect(readdirSync(workDir)).toEqual([]);
+    } finally {
+      await execa("umount", [workDir]);
+    }
+  });
+
+  test("a version that is not installed, and no sandbox at all, are this machine's fault", async () => {
+    const { lab } = shared;
+    expectFailure(
+      await lab.run({ sandbox: { type: "namespace", binDir: lab.root } }),
+      "version-unsupported",
+      "not installed",
+      4,
+    );
+    await mkdir(lab.path("bin"));
+    await writeFile(lab.path("bin/bwrap"), "#!/bin/sh\necho 'No permissions to create new namespace' >&2; exit 1", {
+      mode: 0o755,
+    });
+    const env = { PATH: `${lab.path("bin")}:${process.env.PATH}` };
+    expectFailure(await lab.run({}, { env }), "sandbox-unavailable", "No permissions", 4);
+    const doctor = await lab.call(["doctor", "--json"], { out: false, env });
+    expect(JSON.parse(doctor.stdout).findings[0]).toMatchObject({
+      ok: false,
+      fix: expect.stringContaining("user namespaces"),
+    });
+  });
+
+  test("doctor proves the sandbox that this machine has", async () => {
+    const { stdout, exitCode } = await shared.lab.call(["doctor"], { out: false });
+    expect([exitCode, stdout]).toEqual([0, expect.stringMatching(/yes +Namespace sandbox.*provably isolated/)]);
+  });
+
+  test("a decompressor that hangs is a stall", async () => {
+    const { lab, steps } = shared;
+    await lab.sh("zstd", "-q", "--rm", join(lab.wal, steps[4].segment));
+    await mkdir(lab.path("hanging"));
+    await writeFile(lab.path("hanging/zstd"), "#!/bin/sh\nexec sleep 100", { mode: 0o755 });
+    const outcome = await lab.run(
+      { sandbox: { type: "namespace", stallAfter: "4s" } },
+      { env: { PATH: `${lab.path("hanging")}:${process.env.PATH}` } },
+    );
+    expectFailure(outcome, "stalled", "4s", 4);
+  });
+});
+
+test("a backup of PostgreSQL 18 is drilled in an image of 18, and refused by one of 15", async ({ skip }) => {
+  if (noDocker) skip(noDocker);
+  const lab = await labFor(18);
+  try {
+    const live = await lab.club({ flags: ["-Ft", "-z"] });
+    const outcome = await lab.run({ target: `before-xid:${live.steps[4].xid}` });
+    expectPassed(outcome, 3);
+    expect(outcome.report.recovery.postgresMajor).toBe(18);
+    expect(existsSync(join(outcome.out, "report.html"))).toBe(true);
+    expectFailure(
+      await lab.run({ sandbox: { type: "container", image: await postgresImage(15) } }),
+      "version-unsupported",
+      "PostgreSQL 18",
+      4,
+    );
+  } finally {
+    await lab.close();
+  }
+});
