@@ -1,4 +1,5 @@
 import { lstatSync, readlinkSync } from "node:fs";
+import { dirname } from "node:path";
 import { PassThrough } from "node:stream";
 import { execa } from "execa";
 import { sandboxUnavailable } from "./capture.ts";
@@ -30,10 +31,11 @@ function argumentsFor({ privileged, mounts }: Layout): string[] {
     ...["--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"],
     ...["--die-with-parent", "--hostname", "pgrehearse", "--proc", "/proc", "--dev", "/dev"],
     ...["/tmp", "/dev/shm"].flatMap((path) => ["--perms", "1777", "--tmpfs", path]),
-    ...["/usr", "/etc", "/pgrehearse"].flatMap((path) => ["--dir", path]),
+    ...["/usr", "/etc"].flatMap((path) => ["--dir", path]),
     ...SYSTEM.flatMap((path) => ["--ro-bind-try", path, path]),
     ...roots,
-    ...mounts.flatMap(({ from, to, writable }) => [writable ? "--bind" : "--ro-bind", from, to]),
+    // Parents that bubblewrap makes unasked are closed to everyone but their owner.
+    ...mounts.flatMap(({ from, to, writable }) => ["--dir", dirname(to), writable ? "--bind" : "--ro-bind", from, to]),
     ...["--remount-ro", "/", "--chdir", "/", "--cap-drop", "ALL"],
     ...(privileged
       ? [

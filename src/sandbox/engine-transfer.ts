@@ -28,7 +28,7 @@ export async function transferThroughEngine(
   }
 
   // A new volume belongs to root, and inside nobody may change that.
-  for (const volume of [BOX, SOCKETS]) await upload(workspace.folder("empty"), volume, ".");
+  for (const volume of [BOX, SOCKETS]) await upload(workspace.folder("empty"), dirname(volume), basename(volume));
 
   return {
     put: (hostPath, name) => upload(hostPath, BOX, name),

@@ -13,7 +13,7 @@ const FAULTS = Number(process.env.CAMPAIGN_FAULTS ?? 12);
 const SEED = Number(process.env.CAMPAIGN_SEED ?? 2027);
 const NAMED = ["backup-damaged", "no-backup", "wal-gap", "wal-corrupt", "integrity-failed"];
 const DIGEST =
-  "select md5(string_agg(t, '' order by t)) from (select s::text from step s union all select b::text from booking b) rows(t)";
+  "select ('x' || md5(string_agg(t, '' order by t)))::bit(48)::bigint from (select s::text from step s union all select b::text from booking b) rows(t)";
 
 const DAMAGE = {
   delete: (path) => rm(path),
@@ -86,12 +86,15 @@ describe.for([
       const [path, second] = [file, other].map((n) => pools[pool][n % pools[pool].length]);
       await DAMAGE[kind](path, share, second, bit);
       const { report, exitCode, printed, check } = await lab.run({
-        checks: [{ name: "digest", type: "sql", query: `select max(d) from (${DIGEST}) t(d)`, expect: { min: "0" } }],
+        checks: [{ name: "digest", type: "sql", query: DIGEST, expect: { min: 0 } }],
       });
       const told = `${kind} ${path} at ${share} (${second})\n${printed}`;
       if (report.failure) expect([exitCode, NAMED.includes(report.failure.code)], told).toEqual([1, true]);
       // Losing the archive's very last file shows only in the RPO.
-      else expect(check("digest").value, told).toBe(digests[kind === "delete" && path.includes(lastSegment) ? 0 : 1]);
+      else
+        expect(String(check("digest").value), told).toBe(
+          digests[kind === "delete" && path.includes(lastSegment) ? 0 : 1],
+        );
     },
   );
 });

@@ -1,0 +1,108 @@
+import { writeFile } from "node:fs/promises";
+import { availableParallelism, totalmem } from "node:os";
+import { stringify } from "yaml";
+import { CLI } from "../../test/support/lab-folder.ts";
+import { HOST_MAJOR, isRoot, OWNER } from "../../test/support/programs.ts";
+
+/** A contender is `{ argv, env }`: one whole process that restores, verifies, syncs and cleans up, and fails if the answer is wrong. */
+export async function pgrehearse({ lab, query, answer }, source, keys = {}, env = {}) {
+  const expected = keys.target || keys.targets ? { min: 0 } : { equals: Number(answer) };
+  const checks = [{ name: "answer", type: "sql", query, expect: expected }];
+  const file = lab.path(`drill-${++lab.calls}.yaml`);
+  await writeFile(
+    file,
+    stringify({ name: "bench", source, database: "club", sandbox: { type: "namespace" }, checks, ...keys }),
+  );
+  return {
+    argv: [process.execPath, CLI, "run", file],
+    env: { TMPDIR: lab.scratch, XDG_STATE_HOME: lab.path("state"), ...env },
+  };
+}
+
+export const GZIP_SOURCE = { type: "basebackup", backups: "./repo/backups", wal: "./repo/wal" };
+export const PGBACKREST_SOURCE = { type: "pgbackrest", config: "./pgbackrest.conf", stanza: "club" };
+
+export function inTurn(contenders) {
+  return { argv: ["sh", "-ec", contenders.map(({ argv }) => argv.join(" ")).join("\n")], env: contenders[0].env };
+}
+
+/** What an expert would set by hand for a fast replay. */
+export function tunedByHand(memoryBytes = totalmem()) {
+  const prefetch = memoryBytes < totalmem() ? "try" : "off";
+  const buffers = `shared_buffers=${Math.round(memoryBytes / 4 / 2 ** 20)}MB`;
+  return [
+    buffers,
+    "max_wal_size=1TB",
+    "checkpoint_timeout=1d",
+    "fsync=off",
+    "hot_standby=off",
+    ...(HOST_MAJOR >= 15 ? [`recovery_prefetch=${prefetch}`] : []),
+  ];
+}
+
+const replay = ({ lab }, settings) => `
+  touch $data/recovery.signal
+  pg_ctl -D $data -l $data.log -W -o "${["archive_mode=off", "listen_addresses=", `unix_socket_directories=${lab.root}`, "port=5799", ...settings].map((each) => `-c ${each}`).join(" ")}" start
+  until grep -qs 'ready to accept connections' $data.log; do if grep -qs 'is shut down' $data.log; then exit 1; fi; sleep 0.05; done`;
+
+function procedure(repository, script, env = {}) {
+  const { lab } = repository;
+  const user = isRoot ? ["setpriv", `--reuid=${OWNER.uid}`, `--regid=${OWNER.gid}`, "--clear-groups"] : [];
+  const PATH = `/usr/lib/postgresql/${HOST_MAJOR}/bin:/usr/bin:/bin`;
+  const prelude = `cd /; data=${lab.path("restored")}; export PGHOST=${lab.root} PGPORT=5799 PGUSER=postgres`;
+  return { argv: [...user, "sh", "-ec", `${prelude}\n${script}`], env: { PATH, HOME: "/nonexistent", ...env } };
+}
+
+const CLEAN_UP = "pg_ctl -D $data -m immediate stop; rm -rf $data $data.log";
+
+function byHand(repository, restore, settings, env) {
+  const verify = `
+    pg_amcheck --all --install-missing --jobs=${availableParallelism()}
+    test "$(psql -XAt -d club -c '${repository.query}')" = ${repository.answer}
+    sync -f $data`;
+  return procedure(
+    repository,
+    `mkdir -m 700 $data\n${restore}\n${replay(repository, settings)}\n${verify}\n${CLEAN_UP}`,
+    env,
+  );
+}
+
+const restoreCommand = (command) => `echo "restore_command = '${command}'" >>$data/postgresql.auto.conf`;
+const untar = ({ lab }) => `tar -xzf ${lab.backups}/nightly/base.tar.gz -C $data`;
+
+export function manual(repository) {
+  const { lab } = repository;
+  const verify = `pg_verifybackup --no-parse-wal -m ${lab.backups}/nightly/backup_manifest $data`;
+  return byHand(
+    repository,
+    [untar(repository), verify, restoreCommand(`gunzip <${lab.wal}/%f.gz >%p || exit 1`)].join("\n"),
+    [],
+  );
+}
+
+export function pgbackrest(repository, settings = []) {
+  return byHand(
+    repository,
+    `pgbackrest --config=${repository.lab.path("pgbackrest.conf")} --stanza=club --pg1-path=$data restore`,
+    settings,
+  );
+}
+
+export function barmanCloud(repository, { bucket, backupId }, env) {
+  const store = `--endpoint-url ${env.AWS_ENDPOINT_URL} ${bucket} club`;
+  const restore = `barman-cloud-restore ${store} ${backupId} $data; mkdir -p $data/pg_wal; chmod 700 $data`;
+  return byHand(repository, `${restore}\n${restoreCommand(`barman-cloud-wal-restore ${store} %f %p`)}`, [], env);
+}
+
+/** Tuned replay with the base unpacked and the WAL already on disk; only `argv` is timed. */
+export function replayAlone(repository) {
+  const unpacked = `for file in ${repository.lab.wal}/${"?".repeat(24)}.gz; do gunzip <$file | dd conv=sparse bs=64k iflag=fullblock status=none of=$data.wal/$(basename $file .gz); done`;
+  return {
+    before: procedure(
+      repository,
+      `mkdir -m 700 $data $data.wal\n${untar(repository)}\n${unpacked}\n${restoreCommand("ln $data.wal/%f %p")}; sync`,
+    ),
+    ...procedure(repository, replay(repository, tunedByHand())),
+    after: procedure(repository, `${CLEAN_UP} $data.wal`),
+  };
+}

@@ -1,0 +1,141 @@
+import { mkdir, writeFile } from "node:fs/promises";
+import { availableParallelism, cpus, totalmem } from "node:os";
+import { parseArgs } from "node:util";
+import { execa } from "execa";
+import { FaultProxy } from "../../test/support/fault-proxy.ts";
+import { CLI } from "../../test/support/lab-folder.ts";
+import { isRoot } from "../../test/support/programs.ts";
+import { S3Server } from "../../test/support/s3.ts";
+import * as contend from "./contenders.ts";
+import { race } from "./measure.ts";
+import { repositoriesOf, uploadToCloud } from "./repositories.ts";
+
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: {
+    dir: { type: "string", default: "/var/tmp/pgrehearse-bench" },
+    scale: { type: "string", default: "1" },
+    rounds: { type: "string", default: "3" },
+  },
+});
+const conditions = { rounds: Number(values.rounds), disk: values.dir };
+const open = (shape) => repositoriesOf(values.dir, shape, Number(values.scale));
+const [seconds, megabytes] = [
+  (value) => `${value.toFixed(value < 2 ? 2 : 1)} s`,
+  (bytes) => `${Math.round(bytes / 1e6).toLocaleString("en-US")} MB`,
+];
+
+function row(work, ours, against, theirs, target) {
+  const ratio = theirs ? `${(theirs.seconds / ours.seconds).toFixed(2)}x` : "";
+  const cost = ours.residentBytes
+    ? `${seconds(ours.cpuSeconds)}, ${megabytes(ours.residentBytes)}, ${megabytes(ours.scratchBytes)}`
+    : "";
+  console.log(
+    `| ${[work, seconds(ours.seconds), against, theirs ? seconds(theirs.seconds) : "", ratio, target, cost].join(" | ")} |`,
+  );
+}
+
+async function warm(shape) {
+  const repository = await open(shape);
+  const { title, baseBytes, segments, lab } = repository;
+  await execa("sh", ["-c", 'find "$0" -type f -exec cat {} + >/dev/null', lab.repo]);
+  const result = await race(
+    {
+      gzip: await contend.pgrehearse(repository, contend.GZIP_SOURCE),
+      manual: contend.manual(repository),
+      zstd: await contend.pgrehearse(repository, contend.PGBACKREST_SOURCE),
+      stock: contend.pgbackrest(repository),
+      tuned: contend.pgbackrest(repository, contend.tunedByHand()),
+    },
+    conditions,
+  );
+  const { replay } = await race({ replay: contend.replayAlone(repository) }, { ...conditions, rounds: 1 });
+  const floor = ({ cpuSeconds }) => ({ seconds: Math.max(replay.seconds, cpuSeconds / availableParallelism()) });
+  console.log(
+    `| **${title}**: ${megabytes(baseBytes)} of base, ${segments} segments; replay alone ${seconds(replay.seconds)} | | | | | | |`,
+  );
+  row("gzip tar and WAL", result.gzip, "the manual", result.manual, "3x");
+  row("", { seconds: result.gzip.seconds }, "the floor", floor(result.gzip), "0.8x");
+  row("pgBackRest", result.zstd, "stock pgBackRest", result.stock, "2x");
+  row("", { seconds: result.zstd.seconds }, "tuned by hand", result.tuned, "1x");
+  row("", { seconds: result.zstd.seconds }, "the floor", floor(result.zstd), "0.8x");
+}
+
+const RACES = {
+  updates: () => warm("updates"),
+  bulk: () => warm("bulk"),
+  tables: () => warm("tables"),
+  idle: () => warm("idle"),
+
+  async cold() {
+    if (!isRoot) return console.error("Skipping the cold race: emptying the cache and capping memory need root.");
+    const repository = await open("updates");
+    const memoryBytes = repository.baseBytes / 4;
+    const contenders = {
+      ours: await contend.pgrehearse(repository, contend.PGBACKREST_SOURCE),
+      tuned: contend.pgbackrest(repository, contend.tunedByHand(memoryBytes)),
+    };
+    const { ours, tuned } = await race(contenders, { ...conditions, memoryBytes });
+    row(`pgBackRest, cold cache, ${megabytes(memoryBytes)} of memory`, ours, "tuned by hand", tuned, "1x");
+  },
+
+  async s3() {
+    const repository = await open("updates");
+    const s3 = await new S3Server().start();
+    const proxy = await FaultProxy.start(s3.endpoint);
+    try {
+      const uploaded = await uploadToCloud(repository, s3);
+      const env = { ...s3.env, ...proxy.env };
+      proxy.delayMs = 30;
+      const source = { type: "barman", path: `${uploaded.bucket}/club` };
+      const contenders = {
+        ours: await contend.pgrehearse(repository, source, {}, env),
+        barman: contend.barmanCloud(repository, uploaded, env),
+      };
+      const { ours, barman } = await race(contenders, conditions);
+      row("S3, 30 ms a request", ours, "barman-cloud", barman, "5x");
+    } finally {
+      await proxy.stop();
+      await s3.stop();
+    }
+  },
+
+  async targets() {
+    const repository = await open("updates");
+    const targets = [...repository.times, "latest"];
+    for (const integrity of ["standard", "off"]) {
+      const drill = (keys) => contend.pgrehearse(repository, contend.GZIP_SOURCE, { integrity, ...keys });
+      const contenders = {
+        stepped: await drill({ targets }),
+        apart: contend.inTurn(await Promise.all(targets.map((target) => drill({ target })))),
+      };
+      const { stepped, apart } = await race(contenders, conditions);
+      row(`five targets, integrity ${integrity}`, stepped, "five drills", apart, "3x");
+    }
+  },
+
+  async small() {
+    const repository = await open("tiny");
+    await writeFile(repository.lab.path("bad.yaml"), "name: club\nsourse: {}\n");
+    const contenders = {
+      tiny: await contend.pgrehearse(repository, contend.GZIP_SOURCE),
+      help: { argv: [process.execPath, CLI, "--help"] },
+      rejected: { argv: [process.execPath, CLI, "run", repository.lab.path("bad.yaml")], mayFail: true },
+    };
+    const { tiny, help, rejected } = await race(contenders, { ...conditions, rounds: conditions.rounds * 3 });
+    row("tiny cluster, whole command", tiny, "", null, "1.5 s");
+    row("`--help`", { seconds: help.seconds }, "", null, "0.2 s");
+    row("a rejected drill file", { seconds: rejected.seconds }, "", null, "0.2 s");
+  },
+};
+
+const unknown = positionals.find((name) => !(name in RACES));
+if (unknown) throw new Error(`There is no race "${unknown}"; choose from ${Object.keys(RACES).join(", ")}.`);
+await mkdir(values.dir, { recursive: true });
+console.log(
+  `${availableParallelism()} cores (${cpus()[0]?.model}, ${process.arch}), ${megabytes(totalmem())}, Node ${process.version}, median of ${conditions.rounds}\n`,
+);
+console.log(
+  "| Work | pgrehearse | Against | Theirs | Ratio | Target | Our CPU, runner memory, scratch |\n|---|---|---|---|---|---|---|",
+);
+for (const name of positionals.length > 0 ? positionals : Object.keys(RACES)) await RACES[name]();

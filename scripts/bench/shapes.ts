@@ -1,0 +1,96 @@
+import { writeFile } from "node:fs/promises";
+
+const GB = 1e9;
+
+/** Repeats `work` until the cluster has written that much WAL, and notes the time at each fifth of it. */
+async function untilWal(live, bytes, work) {
+  const from = await live.sql("select pg_current_wal_lsn()");
+  const times = [];
+  for (let written = 0; written < bytes; ) {
+    await work();
+    const [distance, now] = (await live.sql(`select pg_current_wal_lsn() - '${from}', clock_timestamp()`)).split("|");
+    written = Number(distance);
+    if (written >= (bytes * (times.length + 1)) / 5) times.push(now);
+  }
+  return times.slice(0, 4);
+}
+
+const accounts = (live, scale) =>
+  live.lab.sh("pgbench", ...live.flags, "-i", "-I", "dtGvp", "-s", Math.ceil(100 * scale), "club");
+const ACCOUNTS_QUERY = "select count(*) from pgbench_accounts where abalance >= 0";
+
+/** `base` fills the cluster before the backup, `activity` runs after it, and both sides of a race ask `query`. */
+export const SHAPES = {
+  updates: {
+    title: "random updates",
+    query: ACCOUNTS_QUERY,
+    base: accounts,
+    async activity(live, scale) {
+      const script = live.lab.path("updates.sql");
+      const ids = `array(select 1 + (random() * ${1e7 * scale})::int from generate_series(1, 10))`;
+      await writeFile(script, `update pgbench_accounts set abalance = abalance + 1 where aid = any(${ids});`, {
+        mode: 0o644,
+      });
+      return untilWal(live, 4 * GB * scale, () =>
+        live.lab.sh(
+          "pgbench",
+          ...live.flags,
+          "-n",
+          "-M",
+          "prepared",
+          "-f",
+          script,
+          "-t",
+          Math.ceil(1000 * scale),
+          "club",
+        ),
+      );
+    },
+  },
+  bulk: {
+    title: "bulk loads",
+    query: ACCOUNTS_QUERY,
+    base: accounts,
+    async activity(live, scale) {
+      await live.sql("create table import (like pgbench_accounts including indexes)");
+      const file = live.lab.path("import.tsv");
+      await live.sql(
+        `copy (select aid, bid, aid % 9973, md5(aid::text) from pgbench_accounts limit ${1e6 * scale}) to '${file}'`,
+      );
+      return untilWal(live, 4 * GB * scale, () => live.sql(`truncate import; copy import from '${file}'`));
+    },
+  },
+  tables: {
+    title: "20,000 small tables",
+    query: "select count(*) from t1",
+    base: (live, scale) =>
+      live.sql(`select format('create table t%s (id int primary key, note text); insert into t%1$s select g, md5(g::text) from generate_series(1, 100) g', n)
+        from generate_series(1, ${20_000 * scale}) n \\gexec`),
+    async activity(live, scale) {
+      await live.sql(
+        `select format('update t%s set note = md5(note) where id %% 10 = 0', n) from generate_series(1, ${20_000 * scale}) n \\gexec`,
+      );
+      return [];
+    },
+  },
+  idle: {
+    title: "2,000 nearly idle segments",
+    query: "select count(*) from lesson",
+    base: async () => {},
+    async activity(live, scale) {
+      // Waiting for the archiver keeps 32 GB of segments from piling up.
+      for (let made = 0; made < 2000 * scale; made += 20) {
+        await live.sql("insert into step(n) select count(*) from step; select pg_switch_wal();\n".repeat(19));
+        await live.sql("insert into step(n) select count(*) from step");
+        await live.archive();
+      }
+      return [];
+    },
+  },
+  tiny: {
+    title: "tiny cluster",
+    query: "select count(*) from lesson",
+    base: async () => {},
+    activity: (live) => live.step().then(() => []),
+  },
+};
