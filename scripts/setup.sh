@@ -56,6 +56,7 @@ if [ "$1" = test ]; then
   need systemd systemd-analyze
   need tmux tmux
   need cron crontab
+  need prometheus-pushgateway prometheus-pushgateway
   need libxml2-utils xmllint
   need openssl openssl
   need git git

@@ -37,12 +37,16 @@ const SESSION_SETTINGS: Record<string, string> = {
   log_min_error_statement: "panic",
 };
 
-function settingsFor(major: number): Record<string, string> {
-  return {
+/** In the form of PGOPTIONS. */
+export function startUpOptions(major: number): string {
+  const settings = {
     ...SESSION_SETTINGS,
     ...(major >= 14 && { idle_session_timeout: "0" }),
     ...(major >= 17 && { event_triggers: "off", transaction_timeout: "0" }),
   };
+  return Object.entries(settings)
+    .map(([name, value]) => `-c ${name}=${value}`)
+    .join(" ");
 }
 
 /** A superuser session. Every option is set, because node-postgres fills gaps from PG* variables meant for production. */
@@ -65,9 +69,7 @@ export async function connect(server: Server, database: string): Promise<pg.Clie
     application_name: "pgrehearse",
     client_encoding: "UTF8",
     connectionTimeoutMillis: 120_000,
-    options: Object.entries(settingsFor(server.major))
-      .map(([name, value]) => `-c ${name}=${value}`)
-      .join(" "),
+    options: startUpOptions(server.major),
   });
   // A lost connection also fails the query in flight, which is where it is handled.
   client.on("error", () => {});

@@ -10,7 +10,7 @@ import { labFor, sharedLab } from "../../support/shared-lab.ts";
 
 useDocker();
 
-const SLOW = { name: "slow", type: "sql", query: "select 1 from pg_sleep(100) where false" };
+const SLOW = { name: "slow", type: "sql", query: "select 1 where pg_sleep(100) is null" };
 const NEEDS_ROOT = "mounting a small disk and changing user need root";
 
 function processesUsing(folder) {

@@ -123,7 +123,7 @@ describe("a restore that does not succeed", () => {
   test("keeps and marks the directory when it is interrupted", async () => {
     const { lab } = shared;
     const drill = await lab.drill({
-      checks: [{ name: "slow", type: "sql", query: "select 1 from pg_sleep(100) where false" }],
+      checks: [{ name: "slow", type: "sql", query: "select 1 where pg_sleep(100) is null" }],
     });
     const child = lab.spawn(["restore", drill, "--to", lab.path("interrupted")]);
     child.stderr.on("data", (chunk) => String(chunk).includes("verify started") && child.kill("SIGTERM"));
