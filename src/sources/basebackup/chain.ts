@@ -23,7 +23,7 @@ export function linkChains(stored: StoredBackup[]): { chains: Chain[]; broken: D
     const { label, startedBy } = last.backup;
     if (oldest.parent) {
       const problem =
-        `The incremental backup ${label} cannot be restored: the backup that ${oldest.backup.label} builds on, ` +
+        `the backup that ${oldest.backup.label} builds on, ` +
         `begun at ${formatLsn(oldest.parent.startLsn)} on timeline ${oldest.parent.timeline}, is missing or damaged.`;
       broken.push({ label, problem, takenAt: startedBy });
     } else {

@@ -2,7 +2,7 @@ import type { Micros } from "../../core/time.ts";
 import { AbsentFile, type Storage, within } from "../../storage/storage.ts";
 import type { Backup } from "../../wal/catalogue.ts";
 import { startChecksum } from "../common/checksum.ts";
-import { backupDamaged, Malformed } from "../common/damage.ts";
+import { DamagedFile, Malformed } from "../common/damage.ts";
 import { type BackupLabel, parseLabel, parseWallTime } from "../common/label.ts";
 import { type ManifestFile, peekManifest, scanManifest } from "../common/manifest.ts";
 import { readSmallFile } from "../common/stored-file.ts";
@@ -36,10 +36,11 @@ export async function describe(
 ): Promise<StoredBackup | null> {
   const peeked = await peek(storage, candidate, signal);
   if (!peeked) return null;
+  if (peeked.missing) throw new DamagedFile(candidate.label, `${peeked.missing} is missing.`);
   const listed = await listedLabel(storage, candidate, signal);
   // An altered label could make the newest backup look old, and so let an older one pass in its place.
   if (listed && !matches(listed, peeked.label)) {
-    throw backupDamaged(`In the backup ${candidate.label}, backup_label does not match backup_manifest.`);
+    throw new DamagedFile(candidate.label, `backup_label does not match backup_manifest.`);
   }
   const label = await blameFile(candidate.label, "backup_label", async () => parseLabel(peeked.label.toString()));
   const { startLsn, startSegment, timeline, startTime, parent } = label;
@@ -48,7 +49,7 @@ export async function describe(
     offsetByName(startTime) ??
     offsetByAnchor(startTime, label.fromStandby ? null : peeked.controlTime);
   const history = wal && (await readHistory(wal, label, signal));
-  const backup: Backup & { bundlesWal: boolean } = {
+  const backup: Backup = {
     label: candidate.label,
     kind: parent ? "incremental" : "full",
     postgresMajor: peeked.postgresMajor,

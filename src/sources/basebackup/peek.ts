@@ -1,5 +1,5 @@
 import { AbsentFile, type Storage, within } from "../../storage/storage.ts";
-import { backupDamaged, Malformed } from "../common/damage.ts";
+import { DamagedFile, Malformed } from "../common/damage.ts";
 import { decompress } from "../common/decompress.ts";
 import { readSmallFile } from "../common/stored-file.ts";
 import { collect, TarReader } from "../common/tar.ts";
@@ -12,6 +12,8 @@ const CONTROL_TIME_AT = 24;
 /** What the first bytes of a backup tell. */
 export interface Peek {
   label: Buffer;
+  /** A file that it cannot do without, and lacks. */
+  missing: string | null;
   /** UTC seconds that the server stamped on the label as it sent it. */
   sentAt: number | null;
   /** UTC seconds at which the server last updated the pg_control that the backup holds. */
@@ -25,24 +27,29 @@ export async function peek(storage: Storage, candidate: Candidate, signal: Abort
   if (candidate.format === "plain") return peekPlain(storage, candidate, signal);
   const { label, format, tars } = candidate;
   const base = tars.find((tar) => tar.into === "");
-  if (!base) throw backupDamaged(`In the backup ${label}, base.tar is missing.`);
+  if (!base) throw new DamagedFile(label, `base.tar is missing.`);
   return blameFile(label, base.path, () => peekTar(storage.read(base.path, signal), format === "single"));
 }
 
 async function peekPlain(storage: Storage, candidate: Candidate, signal: AbortSignal): Promise<Peek> {
+  let missing: string | null = null;
   const read = (name: string): Promise<Buffer> =>
     blameFile(candidate.label, name, () => readSmallFile(storage, within(candidate.path, name), signal)).catch(
       (error) => {
-        throw error instanceof AbsentFile
-          ? backupDamaged(`In the backup ${candidate.label}, ${name} is missing.`)
-          : error;
+        if (!(error instanceof AbsentFile)) throw error;
+        missing ??= name;
+        return Buffer.alloc(0);
       },
     );
-  const label = await read("backup_label");
-  const [version, control] = await Promise.all([read("PG_VERSION"), read("global/pg_control")]);
+  const [label, version, control] = [
+    await read("backup_label"),
+    await read("PG_VERSION"),
+    await read("global/pg_control"),
+  ];
   const isWhole = control.length >= CONTROL_TIME_AT + 8;
   return {
     label,
+    missing,
     sentAt: null,
     controlTime: isWhole ? Number(control.readBigInt64LE(CONTROL_TIME_AT)) : null,
     systemId: isWhole ? control.readBigUInt64LE(0) : null,
@@ -62,7 +69,7 @@ async function peekTar(stored: AsyncIterable<Buffer>, mayBeUnrelated: boolean): 
     }
     const sentAt = entriesBefore === 0 ? modifiedSeconds : null;
     return collect((label) => {
-      found = { label, sentAt, controlTime: null, systemId: null, postgresMajor: null };
+      found = { label, missing: null, sentAt, controlTime: null, systemId: null, postgresMajor: null };
     });
   });
   for await (const chunk of decompress(stored)) {

@@ -1,7 +1,7 @@
-import { DrillError } from "../../core/errors.ts";
 import { microsOf } from "../../core/time.ts";
 import { AbsentFile, type Storage } from "../../storage/storage.ts";
 import type { DamagedBackup } from "../../wal/catalogue.ts";
+import { DamagedFile } from "../common/damage.ts";
 import { inParallel } from "../common/parallel.ts";
 import {
   addManifestFacts,
@@ -36,29 +36,38 @@ export async function survey(repository: Repository, candidates: Candidate[], si
   const noteDamage = async (candidate: Candidate, error: unknown): Promise<void> => {
     // Retention is removing it, so it is no longer part of the repository.
     if (error instanceof AbsentFile && !(await stillExists(storage, candidate, signal))) return;
-    if (!(error instanceof DrillError && error.code === "backup-damaged")) throw error;
+    if (!(error instanceof DamagedFile)) throw error;
     const takenAt = await guessTakenAt(storage, candidate, signal);
-    result.damaged.push({ label: candidate.label, problem: error.message, takenAt });
+    result.damaged.push({ label: candidate.label, problem: error.problem, takenAt });
   };
 
   const described: StoredBackup[] = [];
+  const failures = new Map<Candidate, unknown>();
   await inParallel(candidates, 8, signal, async (candidate) => {
-    const isWriting = async (): Promise<boolean> => {
-      const verdict = manifestOf(candidate) === null && (await wasJustWritten(storage, candidate, signal));
-      if (verdict) result.unfinished.push(candidate.label);
-      return verdict;
-    };
     try {
       const stored = await describe(repository, candidate, signal);
       if (!stored) result.unrelated.push(candidate.label);
-      else if (!(lacksAnEnd(stored, manifestsAreUsual) && (await isWriting()))) described.push(stored);
+      else if (lacksAnEnd(stored, manifestsAreUsual) && (await isBeingWritten(storage, candidate, signal)))
+        result.unfinished.push(candidate.label);
+      else described.push(stored);
     } catch (error) {
-      if (!(mayBeUnfinished(candidate, error) && (await isWriting()))) await noteDamage(candidate, error);
+      signal.throwIfAborted();
+      failures.set(candidate, error);
     }
   });
+  // The server archives a .backup file only for a backup that finished.
+  const aNewerOneFinished = [...(repository.wal?.histories.keys() ?? [])].some((segment) =>
+    described.every(({ backup }) => backup.startSegment < segment),
+  );
+  for (const [candidate, error] of failures) {
+    const isUnfinished =
+      error instanceof DamagedFile && !aNewerOneFinished && (await isBeingWritten(storage, candidate, signal));
+    if (isUnfinished) result.unfinished.push(candidate.label);
+    else await noteDamage(candidate, error);
+  }
 
   let budget = MANIFEST_BUDGET_BYTES;
-  for (const stored of withoutAliases(described).sort((a, b) => newestFirst(a, b))) {
+  for (const stored of withoutAliases(described).sort(newestFirst)) {
     try {
       const manifest = manifestOf(stored.candidate);
       if (manifest !== null && (budget > 0 || stored.backup.endLsn === null)) {
@@ -88,18 +97,12 @@ function lacksAnEnd({ candidate, backup }: StoredBackup, manifestsAreUsual: bool
   return candidate.format === "tar" && backup.endLsn === null && manifestsAreUsual;
 }
 
-/** The server sends pg_control last, so a plain backup that has it and lacks something else is damaged. */
-function mayBeUnfinished(candidate: Candidate, error: unknown): boolean {
-  if (!(error instanceof DrillError && error.code === "backup-damaged")) return false;
-  return (
-    candidate.format !== "single" && /is missing|cut short|unexpected end|premature end|unfinished/i.test(error.message)
-  );
-}
-
-async function wasJustWritten(storage: Storage, { path }: Candidate, signal: AbortSignal): Promise<boolean> {
+/** The server sends pg_control last, so a plain backup that has it is waiting at most for its manifest. */
+async function isBeingWritten(storage: Storage, candidate: Candidate, signal: AbortSignal): Promise<boolean> {
+  if (candidate.format === "single" || manifestOf(candidate) !== null) return false;
   const since = microsOf(new Date()) - WRITING_MICROS;
   let [isRecent, hasControlFile, hasManifestDraft] = [false, false, false];
-  for await (const page of storage.walk(path, signal)) {
+  for await (const page of storage.walk(candidate.path, signal)) {
     isRecent ||= page.some((entry) => entry.modifiedAt > since);
     hasControlFile ||= page.some((entry) => entry.path.endsWith("global/pg_control"));
     hasManifestDraft ||= page.some((entry) => entry.path.endsWith("backup_manifest.tmp"));

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setImmediate as yieldToOthers } from "node:timers/promises";
 import { DrillError } from "../../core/errors.ts";
 import { AbsentFile, within } from "../../storage/storage.ts";
-import { backupDamaged } from "./damage.ts";
+import { DamagedFile } from "./damage.ts";
 import { inParallel } from "./parallel.ts";
 import { readLocally } from "./read-locally.ts";
 import type { TreeWriter } from "./tree-writer.ts";
@@ -93,7 +93,7 @@ class LocalCopy {
     const { label, expected } = this.writer;
     const target = resolveLink(from);
     if (path === "pg_wal") return target === null ? undefined : this.folder(from, path);
-    if (target === null) throw backupDamaged(`In the backup ${label}, ${path} links to a folder that is missing.`);
+    if (target === null) throw new DamagedFile(label, `${path} links to a folder that is missing.`);
     if (!expected?.hasChecksums && !target.startsWith(`${realpathSync(this.reading.storage.location)}/`)) {
       throw new DrillError(
         "source-unavailable",

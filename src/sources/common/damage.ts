@@ -3,13 +3,21 @@ import { DrillError } from "../../core/errors.ts";
 /** Bytes that are not what their format requires. Only the caller knows which file they came from. */
 export class Malformed extends Error {}
 
-/** `problem` is a sentence that names the file. */
-export function backupDamaged(problem: string): DrillError {
-  return new DrillError(
-    "backup-damaged",
-    problem,
-    "Take a new backup now, and find out what changed this one. Try an older one with --backup LABEL.",
-  );
+const DAMAGE_HINT = "Take a new backup now, and find out what changed this one. Try an older one with --backup LABEL.";
+
+/** `message` is a whole sentence that names the backup and the file. */
+export function backupDamaged(message: string): DrillError {
+  return new DrillError("backup-damaged", message, DAMAGE_HINT);
+}
+
+/** Damage to one file. `problem` begins with its name, and can stand in a catalogue. */
+export class DamagedFile extends DrillError {
+  constructor(
+    label: string,
+    readonly problem: string,
+  ) {
+    super("backup-damaged", `The backup ${label} is damaged: ${problem}`, DAMAGE_HINT);
+  }
 }
 
 export function walCorrupt(file: string, reason: string): DrillError {

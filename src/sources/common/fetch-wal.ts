@@ -37,7 +37,7 @@ export interface StoredWal {
 
 /** A bucket needs many requests in flight to hide their latency; a disk needs only every core busy. */
 export function walPaceFor(storage: WalStore): WalArchive["walPace"] {
-  return storage.remote ? { batch: 4, parallel: 4 } : { batch: 4, parallel: Math.min(availableParallelism(), 4) };
+  return storage.remote ? { batch: 4, parallel: 4 } : { batch: 8, parallel: Math.min(availableParallelism(), 4) };
 }
 
 /** Does `WalArchive.fetchWal` for files in a storage, whatever their compression. */

@@ -21,7 +21,9 @@ export interface BackupLabel {
   stopTime: WallTime | null;
 }
 
-export function parseLabel(text: string): BackupLabel {
+export function parseLabel(written: string): BackupLabel {
+  // The user's name for the backup is free text, and may span lines.
+  const text = written.replace(/^LABEL: [\s\S]*^(?=START TIMELINE: )/m, "");
   const field = (name: string): string => new RegExp(`^${name}: (.*)$`, "m").exec(text)?.[1] ?? "";
   const [, lsn = "", startSegment] = /^(\S+) \(file ([0-9A-F]{24})\)$/.exec(field("START WAL LOCATION")) ?? [];
   const startLsn = parseLsn(lsn);

@@ -1,7 +1,7 @@
 import { closeSync, existsSync, mkdirSync, openSync, readFileSync, writeSync } from "node:fs";
 import { codeOf } from "../../core/errors.ts";
 import type { BaseDestination, WrittenBase } from "../../wal/base.ts";
-import { backupDamaged } from "./damage.ts";
+import { backupDamaged, DamagedFile } from "./damage.ts";
 import type { ExpectedFiles } from "./expected-files.ts";
 import type { ByteSink } from "./tar.ts";
 import { verifyFile, verifyNothingMissing } from "./verifier.ts";
@@ -66,7 +66,7 @@ export class TreeWriter {
   finish(): WrittenTree {
     if (this.expected) verifyNothingMissing(this.label, this.expected);
     const absent = ESSENTIAL_FILES.find((path) => !existsSync(this.locate(path)));
-    if (absent) throw backupDamaged(`In the backup ${this.label}, ${absent} is missing.`);
+    if (absent) throw new DamagedFile(this.label, `${absent} is missing.`);
     for (const [oid, location] of this.readTablespaceMap()) {
       if (!this.tablespaces.has(oid)) {
         throw backupDamaged(`The backup ${this.label} lacks the tablespace ${oid} (${oid}.tar), from ${location}.`);
@@ -122,7 +122,7 @@ export class TreeWriter {
     } catch (error) {
       if (!["EEXIST", "EISDIR", "ENOTDIR", "ENAMETOOLONG"].includes(codeOf(error) ?? "")) throw error;
       const path = target.replace(`${this.destination.dataDir}/`, "");
-      throw backupDamaged(`In the backup ${this.label}, ${path} is both a file and a folder, or too long a name.`);
+      throw new DamagedFile(this.label, `${path} is both a file and a folder, or too long a name.`);
     }
   }
 }

@@ -1,5 +1,5 @@
 import { type Storage, within } from "../../storage/storage.ts";
-import { backupDamaged, Malformed } from "./damage.ts";
+import { DamagedFile, Malformed } from "./damage.ts";
 import { decompress } from "./decompress.ts";
 import { ExpectedFiles } from "./expected-files.ts";
 import { type ByteSink, type TarEntry, TarReader } from "./tar.ts";
@@ -40,7 +40,7 @@ export async function blameFile<T>(label: string, path: string, read: () => Prom
     return await read();
   } catch (error) {
     if (!(error instanceof Malformed)) throw error;
-    throw backupDamaged(`In the backup ${label}, ${path.split("/").at(-1)} is damaged: ${error.message}.`);
+    throw new DamagedFile(label, `${path.split("/").at(-1)} cannot be used (${error.message}).`);
   }
 }
 

@@ -1,12 +1,12 @@
 import { startChecksum } from "./checksum.ts";
-import { backupDamaged } from "./damage.ts";
+import { DamagedFile } from "./damage.ts";
 import { ExpectedFiles } from "./expected-files.ts";
 import type { ByteSink } from "./tar.ts";
 
 /** Takes a file's bytes as they pass, and throws on closing unless they are the ones the manifest describes. */
 export function verifyFile(label: string, expected: ExpectedFiles, path: string): ByteSink | null {
   if (!ExpectedFiles.covers(path)) return null;
-  const fail = (problem: string): Error => backupDamaged(`In the backup ${label}, ${path} ${problem}.`);
+  const fail = (problem: string): Error => new DamagedFile(label, `${path} ${problem}.`);
   const file = expected.take(path);
   if (!file) throw fail("is not listed in backup_manifest");
   const checksum = file.algorithm && startChecksum(file.algorithm);
@@ -29,5 +29,5 @@ export function verifyNothingMissing(label: string, expected: ExpectedFiles, may
   const { count, first } = expected.remaining(mayLack);
   if (count === 0) return;
   const others = count > 1 ? `, with ${count - 1} more that backup_manifest lists` : "";
-  throw backupDamaged(`In the backup ${label}, ${first} is missing${others}.`);
+  throw new DamagedFile(label, `${first} is missing${others}.`);
 }

@@ -64,7 +64,7 @@ export async function readStanza(program: Program, signal: AbortSignal): Promise
     if (startLsn === null) {
       stanza.damaged.push({
         label,
-        problem: `In the backup ${label}, backup.manifest cannot be read.`,
+        problem: "backup.manifest cannot be read.",
         takenAt: startedBy,
       });
       continue;

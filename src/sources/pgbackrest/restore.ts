@@ -6,7 +6,7 @@ import { diskFull, isDiskFull } from "../../core/errors.ts";
 import { DiskStorage } from "../../storage/disk.ts";
 import type { BaseDestination, WrittenBase } from "../../wal/base.ts";
 import type { Backup } from "../../wal/catalogue.ts";
-import { backupDamaged, removedMidRun } from "../common/damage.ts";
+import { backupDamaged, DamagedFile, removedMidRun } from "../common/damage.ts";
 import { sizeOfTree } from "../common/tree-size.ts";
 import { readStanza } from "./info.ts";
 import { readManifestHead } from "./manifest-head.ts";
@@ -110,7 +110,7 @@ async function unlinkTablespaces(label: string, dataDir: string, folders: Map<st
   for (const entry of await readdir(join(dataDir, "pg_tblspc"), { withFileTypes: true })) {
     if (!entry.isSymbolicLink()) continue;
     if (!folders.has(`pg_tblspc/${entry.name}/`)) {
-      throw backupDamaged(`In the backup ${label}, backup.manifest and its copy disagree on tablespace ${entry.name}.`);
+      throw new DamagedFile(label, `backup.manifest and its copy disagree on tablespace ${entry.name}.`);
     }
     await rm(join(dataDir, "pg_tblspc", entry.name));
   }

@@ -54,9 +54,7 @@ class PgbackrestSource implements Source {
       ...describeLeftOut("backup-offline", offline, "a backup taken with --no-online has no WAL to replay"),
     ];
     const wal = await this.archive.list(signal);
-    for (const backup of (backups as (Backup & { bundlesWal?: boolean })[]).filter(
-      ({ startSegment }) => !wal.has(startSegment),
-    )) {
+    for (const backup of backups.filter(({ startSegment }) => !wal.has(startSegment))) {
       backup.bundlesWal = (await readManifestHead(this.program, backup.label, signal))?.bundlesWal === true;
     }
     return { backups, damaged, wal, segmentBytes: null };

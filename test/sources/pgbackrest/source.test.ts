@@ -113,6 +113,22 @@ test("finds options in included files, under old names and in the environment", 
   expect(await withSource(lab, source, (_, { backups }) => backups.length)).toBe(3);
 });
 
+test("reads a repository on another host, which keeps the passphrase", async () => {
+  // Stands in for ssh: it runs the remote command here.
+  await writeFile(lab.path("ssh"), '#!/bin/sh\nfor last; do :; done\nexec env -i PATH="$PATH" sh -c "$last"\n', {
+    mode: 0o755,
+  });
+  const options = `cmd-ssh=${lab.path("ssh")}\nrepo2-host=backup.invalid\nrepo2-host-config=${lab.path("pgbackrest.conf")}`;
+  await writeFile(lab.path("client.conf"), `[global]\n${options}\n`);
+  const source = { ...encrypted, config: "client.conf" };
+  const { segment } = steps[2].after;
+  expect((await restoreNewest(lab, source)).tablespaces).toHaveLength(1);
+  const fetched = (from) =>
+    withSource(lab, from, async (opened, { wal }) => [[...wal].sort(), await fetchContents(lab, opened, [segment])]);
+  const [[remoteNames, [remote]], [localNames, [local]]] = [await fetched(source), await fetched(encrypted)];
+  expect([remoteNames, remote.equals(local)]).toEqual([localNames, true]);
+});
+
 test.for([
   ["a wrong passphrase", { PGBACKREST_REPO2_CIPHER_PASS: "not-the-one" }, encrypted, "cannot decrypt"],
   ["a repository that is not configured", {}, { ...plain, repo: 3 }, "no repo3"],

@@ -1,0 +1,60 @@
+import { mkdir, readFile, truncate, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
+import { Lab } from "../../support/lab.ts";
+import { findStored, PGBACKREST_SOURCE, pgbackrestCluster } from "../../support/pgbackrest.ts";
+import { suiteFor } from "../../support/suites.ts";
+import { altered, restoreNewest, sourceContract, without } from "../contract.ts";
+
+describe("the pgBackRest of Debian forky, with block incrementals", () => {
+  let lab: Lab;
+  const steps = {};
+
+  beforeAll(async () => {
+    lab = await Lab.create();
+    lab.suite = await suiteFor(18);
+    const { live, backup } = await pgbackrestCluster(
+      lab,
+      // The last option stands for one that only some other version knows.
+      "compress-type=lz4\nrepo1-bundle=y\nrepo1-block=y\nrepo1-cipher-type=aes-256-cbc\nrepo1-cipher-pass=open-sesame\nrepo1-s3-novelty=y",
+    );
+    await live.sql("alter system set recovery_target_name = 'kept'");
+    await backup("--type=full");
+    steps.before = await live.step();
+    await backup("--type=incr");
+    steps.after = await live.step();
+    await live.stop();
+    const jail = `bwrap --ro-bind ${lab.suite.root} / --bind /tmp /tmp --dev-bind /dev /dev`;
+    await mkdir(lab.path("bin"));
+    await writeFile(lab.path("bin/pgbackrest"), `#!/bin/sh\nexec ${jail} /usr/bin/pgbackrest "$@"\n`, { mode: 0o755 });
+    vi.stubEnv("PATH", `${lab.path("bin")}:${process.env.PATH}`);
+  });
+  afterAll(() => {
+    vi.unstubAllEnvs();
+    return lab.close();
+  });
+
+  sourceContract(() => ({
+    lab,
+    ...steps,
+    source: PGBACKREST_SOURCE,
+    absent: { ...PGBACKREST_SOURCE, stanza: "unknown" },
+    withoutWal: async (name, work) => without(lab, await findStored(lab.repo, `${name}-`), work),
+  }));
+
+  test("leaves postgresql.auto.conf as the backup has it", async () => {
+    const { dataDir } = await restoreNewest(lab, PGBACKREST_SOURCE);
+    const read = (folder) => readFile(join(folder, "postgresql.auto.conf"), "utf8");
+    expect(await read(dataDir)).toBe(await read(lab.path("live")));
+  });
+
+  test("calls a bundle that is cut short damage", async () => {
+    const path = join(await findStored(join(lab.repo, "pgbackrest/backup/club"), "bundle"), "1");
+    const restoring = altered(
+      path,
+      () => truncate(path, 100),
+      () => restoreNewest(lab, PGBACKREST_SOURCE),
+    );
+    await expect(restoring).rejects.toMatchObject({ code: "backup-damaged" });
+  });
+});
