@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { buffer, text } from "node:stream/consumers";
+import which from "which";
 import { DrillError } from "../../core/errors.ts";
 import { redact } from "../../core/secrets.ts";
 import type { Repository } from "./config.ts";
@@ -11,7 +12,7 @@ import type { Repository } from "./config.ts";
  * pgBackRest starts workers of its own. A watcher kills the whole process group once descriptor 3 closes, which the
  * kernel does even for a runner that was killed outright.
  */
-const TETHER = '(read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec pgbackrest "$@"';
+const TETHER = '(read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@"';
 const NOT_FOUND = 127;
 
 /** pgBackRest failed. Left as it is, it blames this machine; callers know which statuses mean damage. */
@@ -33,6 +34,11 @@ export class ProgramFailure extends DrillError {
 
 /** Runs pgBackRest on one repository. It reads no configuration file, and every path that it may write is the run's. */
 export class Program {
+  /**
+   * A restore syncs each file, which with many small tables takes longer than all its other work. Where eatmydata is
+   * installed it turns that off; recovery syncs everything once, at the end.
+   */
+  readonly eatmydata = which.sync("eatmydata", { nothrow: true });
   private readonly env: NodeJS.ProcessEnv;
 
   constructor(
@@ -61,7 +67,8 @@ export class Program {
   async *stream(command: string, args: readonly string[], signal: AbortSignal): AsyncGenerator<Buffer> {
     signal.throwIfAborted();
     const argv = ["--no-config", `--stanza=${this.stanza}`, `--repo=${this.repository.number}`, command, ...args];
-    const child = spawn("/bin/sh", ["-c", TETHER, "sh", ...argv], {
+    const launcher = command === "restore" && this.eatmydata !== null ? [this.eatmydata] : [];
+    const child = spawn("/bin/sh", ["-c", TETHER, "sh", ...launcher, "pgbackrest", ...argv], {
       cwd: this.scratchDir,
       env: this.env,
       detached: true,
@@ -112,7 +119,7 @@ function variableFor(option: string): string {
 /** Leaves out hints, retries, and the lines that quote a file's bytes, which may be keys or binary. */
 export function reasonIn(complaint: string): string {
   const lines = complaint.split("\n").map((line) => line.trim());
-  const [first = "", second = ""] = lines.filter((line) => line !== "" && !line.includes("WARN: "));
+  const [first = "", second = ""] = lines.filter((line) => line !== "" && !/WARN: |^ERROR: ld\.so:/.test(line));
   const detail = first.endsWith(":") ? ` ${second.replace(/( at line \d+).*/s, "$1")}` : "";
   const reason = first.replace(/^.*?ERROR: \[\d+\]: (?:raised from [^:]*: )*/, "").replace(/( at line \d+).*/s, "$1");
   return redact(reason + detail).slice(0, 600);

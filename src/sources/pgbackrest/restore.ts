@@ -53,10 +53,11 @@ export async function restore(program: Program, backup: Backup, destination: Bas
   };
 }
 
-/** More than the cores, because each worker waits for an fsync after every file. */
-function workersFor({ repository }: Program): number {
+/** Workers that wait on a network or on fsync leave room for more of them than there are cores. */
+function workersFor({ repository, eatmydata }: Program): number {
+  const perCore = repository.localPath !== null && eatmydata !== null ? 1 : 2;
   const configured = Number(repository.options.get("process-max")) || 1;
-  return Math.max(configured, Math.min(availableParallelism() * 2, 8));
+  return Math.max(configured, Math.min(availableParallelism() * perCore, 8));
 }
 
 /** The log has a line for each finished file. While a large one keeps it quiet, the bytes on disk tell instead. */

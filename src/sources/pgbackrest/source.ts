@@ -75,9 +75,10 @@ class PgbackrestSource implements Source {
   }
 
   assumptions(): Assumption[] {
+    const syncing = this.program.eatmydata === null ? "" : ", with one sync at the end in place of one for each file";
     const text =
-      "pgBackRest restored the base backup, but its archive-get was not run: WAL was read ahead from the repository's " +
-      "files. A recovery that uses archive-get as its restore_command may be slower.";
+      `pgBackRest restored the base backup${syncing}. Its archive-get was not run: WAL was read ahead from the ` +
+      "repository's files. A recovery with pgBackRest alone may be slower.";
     return [...this.otherRepositories, ...this.leftOut, { id: "archive-get", text }];
   }
 
