@@ -21,10 +21,10 @@ export function addLiveLines(source: () => string[]): () => void {
   };
 }
 
-/** Prints a lasting line on standard error, above any live ones. */
-export function printAbove(line: string): void {
+/** Prints lasting text above any live lines. */
+export function printAbove(text: string, stream: NodeJS.WriteStream = process.stderr): void {
   display?.clear();
-  process.stderr.write(`${line}\n`);
+  stream.write(`${text}\n`);
 }
 
 function redraw(): void {

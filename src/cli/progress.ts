@@ -24,7 +24,9 @@ export function showProgress(run: Run, name?: string): () => void {
     // On a terminal the summary that follows says it all again; only warnings must outlast the live lines.
     if (line && (!isLive || (event.type === "note" && event.level === "warn"))) printAbove(labelled(line));
   });
-  const timer = isLive ? undefined : setInterval(() => status().forEach(printAbove), PLAIN_EVERY_MS).unref();
+  const timer = isLive
+    ? undefined
+    : setInterval(() => active.size > 0 && printAbove(status().join("\n")), PLAIN_EVERY_MS).unref();
   const removeLines = isLive ? addLiveLines(status) : undefined;
   return () => {
     stopped = true;

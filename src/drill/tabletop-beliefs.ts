@@ -1,6 +1,4 @@
-import { mkdtemp, rm } from "node:fs/promises";
-import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { dirname } from "node:path";
 import { DrillError } from "../core/errors.ts";
 import { withScope } from "../core/scope.ts";
 import type { SourceFacts } from "../result/report.ts";
@@ -28,8 +26,9 @@ export function declaredBeliefs({ tabletop, source }: Drill): Beliefs {
 /** Takes the newest backup's size from the repository's listing, and what else the listing happens to tell. */
 export async function withCatalogue(beliefs: Beliefs, drill: Drill, signal: AbortSignal): Promise<Beliefs> {
   const { backups, wal, facts } = await withScope(async (scope) => {
-    const scratchDir = await mkdtemp(join(drill.sandbox.workDir ?? tmpdir(), "pgrehearse-run-"));
-    scope.defer(() => rm(scratchDir, { recursive: true, force: true }));
+    // Loaded here, since most tabletops never open the repository.
+    const { createWorkspace } = await import("../sandbox/workspace.ts");
+    const scratchDir = (await createWorkspace(scope, drill.sandbox.workDir)).folder("source");
     const source = await openSource(drill.source, { scratchDir, drillDir: dirname(drill.file.path) });
     scope.defer(() => source.close());
     return { ...(await source.catalogue(signal)), facts: source.facts() };

@@ -13,7 +13,9 @@ export function rtoFigure(report: Report): Figure {
   const { rto } = report;
   const label = "Recovery time (RTO)";
   const { totalMs, writableMs, excludes } = rto;
-  const notes = objectiveNotes(rto.objective, totalMs);
+  // Reaching bad data in time is nothing to show in green.
+  const inVain = report.failure !== null && rto.objective?.status === "met";
+  const notes = inVain ? ["within the objective, but the run did not pass"] : objectiveNotes(rto.objective, totalMs);
   if (totalMs === null) return { label, value: "untested", notes };
   if (excludes.length > 0) notes.push(`excludes ${listOf(excludes)} (untested)`);
   if (writableMs !== null) notes.push(`copy writable after ${formatDuration(writableMs)}`);
