@@ -43,9 +43,10 @@ function recovery(report: Report): Pick<Document, "figures" | "sections"> {
 
 /** These answer a question about the past, and their running time is no RTO. */
 function investigation(report: Report): Pick<Document, "figures" | "sections"> {
+  const ran = { ...report, checks: report.checks.filter(({ status }) => status !== "skipped") };
   const sections = [culpritSection, salvageSections, checksSection, assumptionsSection, recordSection];
   return {
     figures: report.salvage ? salvageFigures(report.salvage) : [],
-    sections: sections.flatMap((section) => section(report)),
+    sections: sections.flatMap((section) => section(ran)),
   };
 }

@@ -118,7 +118,7 @@ function lossFigure({ dataLost }: Postmortem): Figure {
   const label = "Data lost";
   const [first, ...others] = dataLost;
   if (!first)
-    return { label, value: BLANK, notes: [{ text: "no restore or salvage report, and no dataLost", tone: "warn" }] };
+    return { label, value: BLANK, notes: [{ text: "no report tells, and the events give no dataLost", tone: "warn" }] };
   const rest = others.map(({ amount, detail, basis }) => `${basis}: ${joined([amount, detail], " ")}`);
   return { label, value: first.amount, basis: first.basis, notes: [first.detail, ...rest].filter(Boolean) };
 }

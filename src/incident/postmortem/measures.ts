@@ -80,17 +80,22 @@ export function measureDataLost(reports: readonly Report[], start: Micros | null
     const detail = `left in conflict by the salvage, whose patch repairs ${count(restorable, "row")}${untouched}`;
     return { amount: count(conflicts, "row"), detail, basis: "measured" };
   }
-  if (!last?.recovery?.lastCommitAt) return null;
-  const kept = parseTime(last.recovery.lastCommitAt);
-  const archived = last.rpo.newestRecordAt ? parseTime(last.rpo.newestRecordAt) : null;
-  const [until, what] =
-    archived !== null && archived >= (start ?? 0)
-      ? [archived, "the newest archived record"]
-      : [start, "the incident's start"];
-  const ms = between(kept, until);
-  if (ms === null) return null;
-  const detail = `of writes, from the last restored commit (${formatInstant(last.recovery.lastCommitAt)}) to ${what}`;
-  return { amount: formatDuration(Math.max(0, ms)), detail, basis: "measured" };
+  return last ? lostByRestore(last, start) : null;
+}
+
+/** A restore to `latest` lacks only what never reached the archive; an earlier one drops what did. */
+function lostByRestore({ target, recovery, rpo }: Report, start: Micros | null): DataLost | null {
+  const [kept = null, archived = null] = [recovery?.lastCommitAt, rpo.newestRecordAt].map((at) =>
+    at ? parseTime(at) : null,
+  );
+  const [ms, span] =
+    target.requested.toLowerCase() === "latest"
+      ? [between(archived, start), "the newest archived record to the incident's start"]
+      : [between(kept, archived), "the last restored commit to the newest archived record"];
+  // If writes went on after the start, nothing here tells how many of them missed the archive.
+  return ms === null || ms < 0
+    ? null
+    : { amount: formatDuration(ms), detail: `of writes, from ${span}`, basis: "measured" };
 }
 
 /** The SLO is the one that the newest report was judged by. */

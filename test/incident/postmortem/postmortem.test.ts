@@ -8,7 +8,7 @@ import { BISECT, MINUTE, SALVAGE, sampleReport } from "../../report/sample.ts";
 import { test } from "../../support/lab.ts";
 
 /** It runs from 11:40 to 11:50 UTC, and keeps the commits up to 11:09 of an archive that reaches 11:39. */
-const RESTORE = sampleReport({ kind: "restore" });
+const RESTORE = sampleReport({ kind: "restore", target: { requested: "before-xid:741", resolved: null, seed: null } });
 const TIMES = { detectMs: 15 * MINUTE, decideMs: 13 * MINUTE, recoverMs: 27 * MINUTE, outageMs: 55 * MINUTE };
 
 async function postmortemOf(lab, name, text, { reports = [RESTORE], ...defaults } = {}) {
@@ -97,6 +97,13 @@ test("bisect supplies the start and salvage the rows lost, but neither supplies 
   expect(toMarkdown(describePostmortem(postmortem))).toMatch(
     /## Root cause\s+\S+ not known\s+From bisect: .* transaction 741/,
   );
+});
+
+test("a restore to latest loses only what had not been archived by the start", async ({ lab }) => {
+  const reports = [sampleReport({ kind: "restore" })];
+  const lost = async (start) =>
+    (await postmortemOf(lab, "events.yaml", `start: 2027-01-02 ${start}Z`, { reports })).dataLost;
+  expect([await lost("11:39:30"), await lost("11:10")]).toMatchObject([[{ amount: "30s" }], []]);
 });
 
 test("a partial outage spends its share of the budget", async ({ lab }) => {
