@@ -1,0 +1,79 @@
+import { appendFile, mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { withScope } from "../core/scope.ts";
+import { count } from "../core/units.ts";
+import { parseBounds } from "../incident/range.ts";
+import { listTransactions, type Transaction } from "../incident/transactions.ts";
+import { claimOutFolder } from "../publish/out-folder.ts";
+import { escapeTerminal } from "../report/escape.ts";
+import { joined } from "../report/words.ts";
+import { newRunId, startRun } from "../result/start-run.ts";
+import { loadDrill } from "../spec/load.ts";
+import { interruption } from "./interruption.ts";
+import { showProgress } from "./progress.ts";
+import { tell } from "./tell.ts";
+
+export interface TransactionsFlags {
+  table?: string[];
+  from?: string;
+  to?: string;
+  database?: string;
+  json?: boolean;
+  out?: string;
+}
+
+/** Columns have fixed widths, because rows are printed as they are found and may be millions. */
+const COLUMNS = { xid: 10, committed: -27, lsn: -14, inserted: 9, updated: 9, deleted: 9, tables: 0 };
+
+export async function printTransactions(path: string, flags: TransactionsFlags): Promise<void> {
+  const drill = await loadDrill(path);
+  const listing = { ...parseBounds(flags), tables: flags.table ?? [], database: flags.database ?? drill.database };
+  await withScope(async (scope) => {
+    const out = flags.out === undefined ? undefined : await claimOutFolder(flags.out);
+    const logDir = out?.path ?? (await mkdtemp(join(tmpdir(), "pgrehearse-log-")));
+    let finished = false;
+    scope.defer(() => (!out ? rm(logDir, { recursive: true }) : finished ? out.finish() : out.discard()));
+    const run = startRun(newRunId(), logDir, interruption);
+    const stopProgress = showProgress(run);
+    scope.defer(stopProgress);
+
+    let listed = 0;
+    async function write(json: string, text: string): Promise<void> {
+      stopProgress();
+      if (out) await appendFile(join(out.path, "transactions.json"), json);
+      await new Promise((resolve) => process.stdout.write(flags.json ? json : text, resolve));
+    }
+    await listTransactions(run, drill, listing, async (found) => {
+      if (found.length === 0) return;
+      const json = (listed > 0 ? ",\n" : "[\n") + found.map((each) => JSON.stringify(each)).join(",\n");
+      const text = (listed > 0 ? "" : line(Object.keys(COLUMNS))) + found.map(cellsOf).map(line).join("");
+      listed += found.length;
+      await write(json, text);
+    });
+    await write(listed > 0 ? "\n]\n" : "[]\n", "");
+    finished = true;
+    tell(`${count(listed, "commit")} in this range touched ${listing.tables.join(" or ") || "a table"}.`);
+  });
+}
+
+function cellsOf({ xid, committedAt, lsn, inserted, updated, deleted, tables, partial }: Transaction): string[] {
+  const names = tables.map(({ table, effects }) =>
+    joined([table, effects.length > 0 && `(${effects.join(", ")})`], " "),
+  );
+  const note = partial && "(began before the archive does: counts are lower bounds)";
+  return [
+    xid,
+    committedAt,
+    lsn,
+    ...[inserted, updated, deleted].map(String),
+    escapeTerminal(joined([names.join(", "), note], " ")),
+  ];
+}
+
+function line(cells: readonly string[]): string {
+  const padded = Object.values(COLUMNS).map((width, n) =>
+    width < 0 ? cells[n]?.padEnd(-width) : cells[n]?.padStart(width),
+  );
+  return `${padded.join("  ")}\n`;
+}

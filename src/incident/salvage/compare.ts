@@ -1,0 +1,62 @@
+import { join } from "node:path";
+import { Session } from "../../checks/session.ts";
+import { withScope } from "../../core/scope.ts";
+import type { Salvage } from "../../result/incident.ts";
+import type { Server } from "../../sandbox/server.ts";
+import type { Inquiry } from "../inquiry.ts";
+import type { Capture } from "./capture.ts";
+import { countOutcome, screenErased, screenHistory, triggersOn } from "./decide.ts";
+import { writeConflicts, writePatch } from "./files.ts";
+import { prepare, ROUTINE_SETTINGS, routine } from "./routine.ts";
+import { inKeyOrder, readRules } from "./rules.ts";
+import { EXACT_SETTINGS } from "./shape.ts";
+import { type Staged, stage } from "./stage.ts";
+import type { Trace } from "./trace.ts";
+
+export const PATCH_FILE = "salvage.sql";
+export const CONFLICTS_FILE = "conflicts.csv";
+
+/** Holds the damaged rows against the latest copy, fills in the summary and writes both files. The copy is left as it was. */
+export function compare(
+  { run, drill, session: { guard, restoration } }: Inquiry,
+  server: Server,
+  capture: Capture,
+  trace: Trace,
+  summary: Salvage,
+): Promise<void> {
+  const { signal } = guard;
+  return withScope(async (scope) => {
+    const session = await Session.open(scope, server, summary.database, { signal, writable: true });
+    await session.client.query([...EXACT_SETTINGS, ...ROUTINE_SETTINGS].join(""));
+    const all: Staged[] = [];
+    for (const table of capture.tables.values()) all.push(await stage(session, table, all.length + 1));
+
+    const checks = drill.checks.filter(({ database = drill.database }) => database === summary.database);
+    const accepted = all.filter(({ refused }) => !refused);
+    const rules = await readRules(session, accepted, checks);
+    const ordered = inKeyOrder(accepted, rules);
+    const scratchDir = restoration?.site.workspace.folder("ledger") ?? "";
+    for (const check of checks) {
+      if (check.type === "erased") await screenErased(session, ordered, check, { scope, scratchDir, signal });
+    }
+    for (const staged of ordered) {
+      await session.client.query(prepare(staged));
+      await screenHistory(session, staged, trace, capture.names);
+    }
+    if (ordered.length > 0) await session.query(routine(ordered, rules, "rehearsal"));
+
+    const restoring: Staged[] = [];
+    for (const staged of [...ordered, ...all.filter(({ refused }) => refused)]) {
+      const { undoes, ...table } = await countOutcome(session, staged);
+      const altered = capture.altered.has(table.table) && table.refused;
+      if (table.deleted + table.changed + table.inserted > 0 || altered) summary.tables.push(table);
+      summary.restorable += table.restorable;
+      summary.conflicts += table.conflicts;
+      if (table.restorable === 0) continue;
+      restoring.push(staged);
+      summary.triggers.push(...(await triggersOn(session, staged, undoes)));
+    }
+    await writePatch(join(run.outDir, PATCH_FILE), session, restoring, rules, summary);
+    await writeConflicts(join(run.outDir, CONFLICTS_FILE), session, all);
+  });
+}

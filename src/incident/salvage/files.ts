@@ -1,0 +1,132 @@
+import { closeSync, openSync, writeFileSync } from "node:fs";
+import { stringify } from "csv-stringify/sync";
+import pg from "pg";
+import type { Session } from "../../checks/session.ts";
+import { escapeTerminal } from "../../report/escape.ts";
+import type { Salvage } from "../../result/incident.ts";
+import { prepare, ROUTINE_SETTINGS, routine } from "./routine.ts";
+import type { Rules } from "./rules.ts";
+import { holdsKey, REPAIRED } from "./screen.ts";
+import { EXACT_SETTINGS } from "./shape.ts";
+import type { Staged } from "./stage.ts";
+
+const BATCH_CHARACTERS = 2 ** 18;
+
+export const ERASED = "the ledger lists it as erased";
+
+/** Lends a function that appends to a new owner-only file. It is synchronous, which holds back the server's rows. */
+async function writing(path: string, fill: (write: (text: string) => void) => Promise<void>): Promise<void> {
+  const file = openSync(path, "wx", 0o600);
+  try {
+    await fill((text) => writeFileSync(file, text));
+  } finally {
+    closeSync(file);
+  }
+}
+
+/** Streams rows of text, and hands them over in batches of a bounded size. */
+async function inBatches(session: Session, query: string, take: (rows: string[][]) => void): Promise<void> {
+  let batch: string[][] = [];
+  let size = 0;
+  await session.stream<string[]>(query, (row) => {
+    batch.push(row);
+    for (const cell of row) size += cell?.length ?? 0;
+    if (size < BATCH_CHARACTERS) return;
+    take(batch);
+    [batch, size] = [[], 0];
+  });
+  if (batch.length > 0) take(batch);
+}
+
+/** `staged` are the tables with rows to restore, parents first. */
+export function writePatch(
+  path: string,
+  session: Session,
+  staged: readonly Staged[],
+  rules: Rules,
+  summary: Salvage,
+): Promise<void> {
+  return writing(path, async (write) => {
+    write(heading(summary));
+    if (staged.length === 0) return write("-- There is nothing that it can restore.\nbegin;\ncommit;\n");
+    const { encoding } = await session.one("select pg_catalog.getdatabaseencoding() as encoding");
+    const searchPath = session.schemas.filter((schema) => !schema.startsWith("pg_temp")).map(pg.escapeIdentifier);
+    const opening = [
+      "set client_encoding = 'UTF8';",
+      "begin;",
+      ...EXACT_SETTINGS,
+      `set local search_path = ${searchPath.join(", ")};`,
+    ];
+    write(`${[...opening, ...ROUTINE_SETTINGS].join("\n")}\n`);
+    for (const each of staged) {
+      const [good, bad] = ["good", "bad"].map((version) => literalOf(`${version}::text`, encoding === "SQL_ASCII"));
+      write(
+        `\n${comment(`${each.table.name}: what undoes the damage, the row before it, and the row as it left it`)}${each.definition}\n`,
+      );
+      const query = `select concat('(', n, ', ''', undo, ''', ', ${good}, ', ', ${bad}, ')') from ${each.rows} where conflict is null order by n`;
+      await inBatches(session, query, (rows) => write(`insert into ${each.rows} values\n${rows.join(",\n")};\n`));
+      write(`${prepare(each)}\n`);
+    }
+    write(`
+-- Reads go on, but writes to these tables wait until the commit.
+set local lock_timeout = '30s';
+lock table ${staged.map(({ table }) => table.own).join(", ")} in exclusive mode;
+
+${routine(staged, rules, "patch")}
+commit;
+`);
+  });
+}
+
+function heading({ xids, database, restorable, conflicts, triggers }: Salvage): string {
+  const shown = xids.length > 20 ? `${xids.slice(0, 20).join(", ")} and ${xids.length - 20} more` : xids.join(", ");
+  return [
+    `Undoes transaction ${shown} in the database ${database}. Written by pgrehearse salvage.`,
+    `Rows to restore: ${restorable}. Rows left for a person, in conflicts.csv: ${conflicts}.`,
+    "It is one transaction, and skips any row that has changed since. It holds row data: keep it private.",
+    ...triggers.map(({ name, table }) => `WARNING: it fires the trigger ${name} on ${table}.`),
+    "Apply it with: psql -X -v ON_ERROR_STOP=1 -f salvage.sql",
+  ]
+    .map(comment)
+    .join("");
+}
+
+function comment(text: string): string {
+  return `-- ${escapeTerminal(text)}\n`;
+}
+
+/** One line that no editor's line endings can alter. SQL_ASCII may hold any bytes, so there they are spelled in octal. */
+function literalOf(text: string, rawBytes: boolean): string {
+  const escaped = rawBytes ? `encode(convert_to(${text}, 'SQL_ASCII'), 'escape')` : `replace(${text}, '\\', '\\\\')`;
+  return `coalesce('E''' || replace(replace(replace(${escaped} collate "C", '''', ''''''), chr(10), '\\n'), chr(13), '\\r') || '''', 'null')`;
+}
+
+export function writeConflicts(path: string, session: Session, all: readonly Staged[]): Promise<void> {
+  return writing(path, async (write) => {
+    write(stringify([["table", "damage", "reason", "key", "before", "after", "latest"]], { bom: true }));
+    for (const staged of all) {
+      await inBatches(session, conflictsOf(staged), (rows) =>
+        write(
+          stringify(
+            rows.map((row) => [staged.table.name, ...row]),
+            { escape_formulas: true },
+          ),
+        ),
+      );
+    }
+  });
+}
+
+/** Rows are shown as JSON, except someone's who was erased. Those of a refused table stay as they were saved. */
+function conflictsOf(staged: Staged): string {
+  const { rows, table, key, refused } = staged;
+  const damage = "case undo when 'insert' then 'deleted' when 'update' then 'changed' else 'inserted' end";
+  const listed = `from ${rows} s where conflict <> '${REPAIRED}' order by n`;
+  if (refused) return `select ${damage}, conflict, null, good, bad, null ${listed}`;
+  const label = key.map(({ name, sql }) => `${pg.escapeLiteral(`${name}=`)} || concat((coalesce(good, bad)).${sql})`);
+  const latest = (version: "good" | "bad"): string =>
+    `(select to_json(t.*) from ${table.own} t where ${holdsKey(staged, version)})`;
+  const shown = ["to_json(good)", "to_json(bad)", `coalesce(${latest("bad")}, ${latest("good")})`];
+  return `select ${damage}, conflict, concat_ws(', ', ${label.join(", ")}),
+    ${shown.map((json) => `case when conflict <> '${ERASED}' then ${json}::text end`).join(", ")} ${listed}`;
+}

@@ -1,0 +1,148 @@
+import pg from "pg";
+import type { Rules } from "./rules.ts";
+import { holdsKey, REPAIRED, screenRows, screenRules } from "./screen.ts";
+import type { Staged } from "./stage.ts";
+
+/**
+ * The one procedure that decides which staged rows can be applied, and applies them. A "rehearsal" on the latest copy
+ * keeps only the decisions; the patch decides again, so that it respects whatever happened after that copy.
+ */
+export function routine(staged: readonly Staged[], rules: Rules, purpose: "rehearsal" | "patch"): string {
+  const every = `(${staged.map(({ rows }) => `select n, conflict from ${rows}`).join(" union all ")}) every`;
+  const appliedBefore = `
+  -- A second run must not bring back what people have deleted since the first.
+  if (select 2 * count(*) filter (where conflict = '${REPAIRED}') > count(*) from ${every}) then
+    raise notice 'Most rows are already repaired, so this patch has been applied before. Nothing was changed.';
+    return;
+  end if;
+`;
+  const summary = `
+  for pgrehearse_reason in
+    select count(*) || ' rows ' || coalesce('skipped: ' || conflict, 'repaired') from ${every} group by conflict order by conflict
+  loop
+    raise notice '%', pgrehearse_reason;
+  end loop;`;
+  const [guard, ending] =
+    purpose === "patch" ? [appliedBefore, [...staged.flatMap(raiseSequences), summary]] : ["", []];
+  return doBlock(`
+declare
+  pgrehearse_from bigint[]; pgrehearse_to bigint[]; pgrehearse_depth int; pgrehearse_low bigint; pgrehearse_high bigint;
+  pgrehearse_refused bigint[]; pgrehearse_states text[]; pgrehearse_reasons text[];
+  pgrehearse_reason text; pgrehearse_count bigint;
+begin
+  -- Skip rows that are no longer as the damage left them.
+${statements(staged.flatMap(screenRows), "")}
+${guard}
+  loop
+    -- Skip rows that would break a foreign key or one of the drill's checks, until none would.
+${statements(screenRules(staged, rules), "\ncontinue when found;", "    ")}
+
+    -- Write all the rest at once. If PostgreSQL refuses, halve the set to find the rows at fault, undo, and start again.
+    select array[min(n)], array[max(n)], 1, '{}', '{}', '{}'
+    into pgrehearse_from, pgrehearse_to, pgrehearse_depth, pgrehearse_refused, pgrehearse_states, pgrehearse_reasons from ${every};
+    begin
+      while pgrehearse_depth > 0 loop
+        select min(n), max(n) into pgrehearse_low, pgrehearse_high from (${staged.map(endsOf).join("\n          union all ")}) ends;
+        pgrehearse_depth := pgrehearse_depth - 1;
+        continue when pgrehearse_low is null;
+        begin
+${statements([write(staged)], "", "          ")}
+        exception when integrity_constraint_violation or data_exception or plpgsql_error then
+          if pgrehearse_low < pgrehearse_high then
+            pgrehearse_from[pgrehearse_depth + 1] := (pgrehearse_low + pgrehearse_high) / 2 + 1;
+            pgrehearse_to[pgrehearse_depth + 1] := pgrehearse_high;
+            pgrehearse_from[pgrehearse_depth + 2] := pgrehearse_low;
+            pgrehearse_to[pgrehearse_depth + 2] := (pgrehearse_low + pgrehearse_high) / 2;
+            pgrehearse_depth := pgrehearse_depth + 2;
+          else
+            get stacked diagnostics pgrehearse_reason = constraint_name;
+            pgrehearse_refused := pgrehearse_refused || pgrehearse_low;
+            pgrehearse_states := pgrehearse_states || sqlstate;
+            pgrehearse_reasons := pgrehearse_reasons || coalesce('it would break constraint ' || nullif(pgrehearse_reason, ''),
+              'a trigger or the table refuses it (SQLSTATE ' || sqlstate || ')');
+          end if;
+        end;
+      end loop;
+      ${purpose === "patch" ? "exit when pgrehearse_refused = '{}';\n      " : ""}raise sqlstate 'SV000';
+    exception when sqlstate 'SV000' then
+      exit when pgrehearse_refused = '{}';
+    end;
+    -- A row may have missed its parent only because the set was split, so other faults are dealt with first.
+${statements(staged.map(markRefused), "", "    ")}
+  end loop;
+${ending.join("\n")}
+end`);
+}
+
+function statements(list: readonly string[], after: string, indent = "  "): string {
+  // Only the first line: the others may lie inside a string in a check's condition.
+  return list.map((statement) => `${indent}${statement};${after.replace("\n", `\n${indent}`)}`).join("\n");
+}
+
+function endsOf({ rows }: Staged): string {
+  return `select unnest(array[min(n), max(n)]) as n from ${rows}
+          where conflict is null and n between pgrehearse_from[pgrehearse_depth] and pgrehearse_to[pgrehearse_depth]`;
+}
+
+function markRefused({ rows }: Staged): string {
+  return `update ${rows} s set conflict = r.reason
+      from unnest(pgrehearse_refused, pgrehearse_states, pgrehearse_reasons) r(n, state, reason)
+      where s.n = r.n and (state <> '23503' or (select '23503' = all(pgrehearse_states)))`;
+}
+
+/**
+ * One statement, so that foreign keys are checked once all rows are in, even those of a cycle. Its parts run as the
+ * final select reads them: deletes from children up, then updates and inserts from parents down.
+ */
+function write(all: readonly Staged[]): string {
+  const chosen = (undo: string): string =>
+    `s.undo = '${undo}' and s.conflict is null and s.n between pgrehearse_low and pgrehearse_high`;
+  const deletes = all
+    .toReversed()
+    .map(
+      (staged) =>
+        `delete from ${staged.table.own} t using ${staged.rows} s where ${chosen("delete")} and ${holdsKey(staged, "bad")}`,
+    );
+  const writes = all.flatMap((staged) => {
+    const { table, rows } = staged;
+    const fields = staged.fields.filter(({ generated }) => !generated);
+    const settings = fields.filter(({ fixed }) => !fixed).map(({ sql }) => `${sql} = (s.good).${sql}`);
+    const update = `update ${table.own} t set ${settings.join(", ")} from ${rows} s where ${chosen("update")} and ${holdsKey(staged, "bad")}`;
+    const insert = `insert into ${table.sql} (${fields.map(({ sql }) => sql).join(", ")}) overriding system value
+              select ${fields.map(({ sql }) => `(s.good).${sql}`).join(", ")} from ${rows} s where ${chosen("insert")}`;
+    return [...(settings.length > 0 ? [update] : []), insert];
+  });
+  const parts = [...deletes, ...writes];
+  return `with ${parts.map((part, n) => `pgrehearse_${n} as (\n            ${part} returning 1)`).join(",\n          ")}
+          select ${parts.map((_, n) => `(select count(*) from pgrehearse_${n})`).join(" + ")} into pgrehearse_count`;
+}
+
+/** After TRUNCATE … RESTART IDENTITY, a sequence would hand out the keys of the rows that came back. */
+function raiseSequences({ fields, rows }: Staged): string[] {
+  return fields.flatMap(({ sequence, sql, type }) => {
+    if (!sequence || !/^(smallint|integer|bigint)$/.test(type)) return [];
+    const name = `${pg.escapeLiteral(sequence)}::regclass`;
+    return `  perform setval(seqrelid, top) from pg_sequence, (select max((good).${sql}) as top from ${rows} where conflict is null) r
+    where seqrelid = ${name} and seqincrement > 0 and not seqcycle and top between seqmin and seqmax
+      and top > coalesce(pg_sequence_last_value(seqrelid), (select last_value - 1 from ${sequence}));`;
+  });
+}
+
+/** Names and conditions may hold any dollar quote but the one chosen. */
+function doBlock(body: string): string {
+  let quote = "$salvage$";
+  for (let n = 1; body.includes(quote); n++) quote = `$salvage${n}$`;
+  return `do ${quote}${body}\n${quote};`;
+}
+
+/** Run once the rows are staged. */
+export function prepare({ rows }: Staged): string {
+  return `create index on ${rows} (n);\nanalyze ${rows};`;
+}
+
+/** A deferred constraint must refuse a row while it can still be skipped, and a plan for one row does not suit a million. */
+export const ROUTINE_SETTINGS = [
+  "set constraints all immediate;",
+  "set local plan_cache_mode = force_custom_plan;",
+  "set local jit = off;",
+];

@@ -1,0 +1,128 @@
+import { CheckError } from "../../checks/check.ts";
+import type { Session } from "../../checks/session.ts";
+import { findColumn, findKey, findTable, type Table } from "../../checks/tables.ts";
+import type { CheckSpec } from "../../spec/checks.ts";
+import { readShapes, type Shape } from "./shape.ts";
+import type { Staged } from "./stage.ts";
+
+/** Some columns of a table, quoted, and which of its rows count. */
+export interface Side {
+  table: Shape;
+  columns: string[];
+  where?: string;
+}
+
+/** A foreign key, or a `reference` check. */
+export interface Reference {
+  /** Such as `foreign key booking_lesson_id_fkey`. */
+  label: string;
+  child: Side;
+  parent: Side;
+}
+
+/** A `capacity` check, or a `unique` one, whose limit is 1. */
+export interface Limit {
+  label: string;
+  rows: Side;
+  weight: string;
+  /** A number, or a column of the parent. */
+  room: string;
+  parent?: Side;
+}
+
+/** What the patch must not break, beyond what PostgreSQL refuses by itself. */
+export interface Rules {
+  references: Reference[];
+  limits: Limit[];
+}
+
+export async function readRules(
+  session: Session,
+  staged: readonly Staged[],
+  checks: readonly CheckSpec[],
+): Promise<Rules> {
+  const rules: Rules = { references: await foreignKeys(session, staged), limits: [] };
+  for (const check of checks) {
+    // A check that names what is not there cannot guard anything; it is reported when the checks run.
+    await addCheck(session, rules, check).catch((error: unknown) => {
+      if (!(error instanceof CheckError)) throw error;
+    });
+  }
+  return rules;
+}
+
+async function foreignKeys(session: Session, staged: readonly Staged[]): Promise<Reference[]> {
+  const columns = (table: string, numbers: string): string =>
+    `array(select quote_ident(attname) from unnest(${numbers}) with ordinality k(number, place)
+      join pg_attribute on attrelid = ${table} and attnum = number order by place)`;
+  const oids = `any('{${staged.map(({ table }) => table.oid)}}')`;
+  const keys = await session.catalog<{ name: string; child: number; parent: number; from: string[]; to: string[] }>(`
+    select * from (
+      select conname as name, conrelid as child, coalesce(pg_partition_root(confrelid), confrelid)::oid as parent,
+        ${columns("conrelid", "conkey")} as "from", ${columns("confrelid", "confkey")} as "to"
+      from pg_constraint where contype = 'f' and conparentid = 0) k
+    where child = ${oids} or parent = ${oids} order by name`);
+  const shapes = await readShapes(session, `c.oid = any('{${keys.flatMap(({ child, parent }) => [child, parent])}}')`);
+  const shapeOf = (oid: number): Shape => shapes.find((shape) => shape.oid === oid) as Shape;
+  return keys.map(({ name, child, parent, from, to }) => ({
+    label: `foreign key ${name}`,
+    child: { table: shapeOf(child), columns: from },
+    parent: { table: shapeOf(parent), columns: to },
+  }));
+}
+
+async function addCheck(session: Session, { references, limits }: Rules, check: CheckSpec): Promise<void> {
+  if (check.type !== "unique" && check.type !== "capacity" && check.type !== "reference") return;
+  const label = `check "${check.name}"`;
+  const sideOf = async (table: Table, names: string[], where?: string): Promise<Side> => ({
+    table: (await readShapes(session, `c.oid = ${table.oid}`))[0] as Shape,
+    columns: names.map((name) => findColumn(table, name).sql),
+    where,
+  });
+  const parentOf = async (written: string[], width: number): Promise<[Table, Side]> => {
+    const { table, columns } = await findKey(session, written, width);
+    return [
+      table,
+      await sideOf(
+        table,
+        columns.map(({ name }) => name),
+      ),
+    ];
+  };
+  const table = await findTable(session, check.table);
+  const rows = await sideOf(table, check.type === "capacity" ? check.by : check.columns, check.where);
+  // A faulty condition must not take the whole patch down with it.
+  await session.client.query("savepoint rule");
+  try {
+    await session.query(`select from ${rows.table.sql} where (${check.where ?? "true"}\n) limit 0`);
+  } catch {
+    return void (await session.client.query("rollback to rule"));
+  }
+  if (check.type === "unique") limits.push({ label, rows, weight: "1", room: "1" });
+  else if (check.type === "reference") {
+    references.push({ label, child: rows, parent: (await parentOf(check.to, rows.columns.length))[1] });
+  } else {
+    const [owner, parent] = check.within ? await parentOf(check.within, rows.columns.length) : [];
+    const weight = check.sum ? findColumn(table, check.sum).sql : "1";
+    const named = owner && typeof check.limit === "string";
+    const room = named ? findColumn(owner, String(check.limit)).sql : String(check.limit);
+    limits.push({ label, rows, weight, room, parent: named ? parent : undefined });
+  }
+}
+
+/** Parents first. Tables in a cycle keep their order; one statement writes them all, so that does no harm. */
+export function inKeyOrder(staged: readonly Staged[], { references }: Rules): Staged[] {
+  const ordered: Staged[] = [];
+  const seen = new Set<Staged>();
+  function visit(each: Staged): void {
+    if (seen.has(each)) return;
+    seen.add(each);
+    const parents = references
+      .filter(({ child }) => child.table.oid === each.table.oid)
+      .map(({ parent }) => parent.table.oid);
+    staged.filter(({ table }) => parents.includes(table.oid)).forEach(visit);
+    ordered.push(each);
+  }
+  staged.forEach(visit);
+  return ordered;
+}

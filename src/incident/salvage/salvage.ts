@@ -1,0 +1,199 @@
+import { copyFile } from "node:fs/promises";
+import { join } from "node:path";
+import { validateChecks } from "../../checks/verify.ts";
+import { DrillError } from "../../core/errors.ts";
+import { formatTime } from "../../core/time.ts";
+import { formatBytes } from "../../core/units.ts";
+import { examine } from "../../drill/examine.ts";
+import type { Arrival } from "../../recovery/copy.ts";
+import { spareBytes } from "../../recovery/guard.ts";
+import type { Plan } from "../../recovery/plan/plan.ts";
+import type { Restoration } from "../../recovery/restoration.ts";
+import type { Salvage } from "../../result/incident.ts";
+import type { Report } from "../../result/report.ts";
+import type { Run } from "../../result/run.ts";
+import { capture as runInside } from "../../sandbox/capture.ts";
+import { BOX, SOCKETS } from "../../sandbox/sandbox.ts";
+import { withClient } from "../../sandbox/server.ts";
+import type { Drill } from "../../spec/drill.ts";
+import { parseTarget } from "../../spec/target.ts";
+import { changesOf } from "../changes.ts";
+import { Inquiry } from "../inquiry.ts";
+import type { Names } from "../names.ts";
+import { inDatabase, openAt, relationsIn, viewAt } from "../view.ts";
+import { Capture } from "./capture.ts";
+import { CONFLICTS_FILE, compare, PATCH_FILE } from "./compare.ts";
+import { locateCulprits } from "./culprits.ts";
+import { type Deed, type Trace, traceDamage } from "./trace.ts";
+
+export { CONFLICTS_FILE, PATCH_FILE };
+
+export interface SalvageRequest {
+  xids: number[];
+  /** Is told the disk that will be needed, before any is used. */
+  announce(text: string): void;
+}
+
+/** Writes the patch that undoes some transactions, and tries it on the latest copy. It throws only a UsageError. */
+export async function salvage(run: Run, drill: Drill, request: SalvageRequest): Promise<Report> {
+  await validateChecks(drill);
+  const inquiry = new Inquiry(run, drill, parseTarget("latest"));
+  return inquiry.report("salvage", async () => {
+    const { session, attempt } = inquiry;
+    const { culprits, plan } = await locateCulprits(inquiry, request.xids);
+    attempt.plan = plan;
+    request.announce(await describeDisk(plan, (await session.open()).workspace.root));
+    const restoration = await session.restore(run, plan);
+    const { copy, site } = restoration;
+    const trace = await site.guard.race(traceDamage(site.survey, culprits, plan.backup.startLsn));
+    const capture = new Capture(trace.blind);
+    await captureSteps(restoration, trace, capture);
+    const latest = await openAt(copy, restoration.destination(0));
+    attempt.stop = latest.stop;
+    run.emit({ type: "phase-ended", phase: "replay" });
+
+    run.emit({ type: "phase-started", phase: "verify" });
+    const summary = await summarise(inquiry, latest, trace, capture.names);
+    await site.guard.race(compare(inquiry, latest.server, capture, trace, summary));
+    inquiry.found.salvage = summary;
+    noteLimits(inquiry, summary, capture, trace);
+    await site.guard.race(applyPatch(inquiry, restoration, latest, summary.database));
+    summary.applied = true;
+    // Repeating erasures would hide a patch that brought someone back.
+    const checks = drill.checks.map((check) => (check.type === "erased" ? { ...check, reapply: undefined } : check));
+    await examine(run, session, { ...drill, checks }, attempt, latest);
+    requireSomething(summary);
+  });
+}
+
+async function describeDisk({ backup, route }: Plan, folder: string): Promise<string> {
+  const wal = (route.last + 1 - route.geometry.segmentAt(backup.startLsn)) * route.geometry.segmentBytes;
+  const base = backup.restoredBytes ?? backup.storedBytes;
+  const copy =
+    base === null
+      ? "one copy of the cluster"
+      : `${backup.restoredBytes === null ? "at least" : "about"} ${formatBytes(base)} for one copy of the cluster`;
+  return (
+    `Disk needed: ${copy} (twice that if the transactions locked a table), up to ${formatBytes(wal)} for WAL and growth, ` +
+    `and about six times the size of the damaged rows. The scratch disk has ${formatBytes(Math.max(0, await spareBytes(folder)))} to spare.`
+  );
+}
+
+async function captureSteps({ copy, site }: Restoration, trace: Trace, capture: Capture): Promise<void> {
+  let database: string | undefined;
+  for (const [step, deeds] of trace.steps.entries()) {
+    const stops = { removed: deeds[0]?.commit.before, added: deeds.at(-1)?.commit.after };
+    for (const side of ["removed", "added"] as const) {
+      await viewAt(
+        copy,
+        () => stops[side],
+        async (arrival) => {
+          database ??= (await databasesOf(arrival)).get(trace.database);
+          if (database === undefined) return;
+          await inDatabase(arrival.server, database, site.guard.signal, (session) =>
+            capture.save(session, deeds, step, side),
+          );
+        },
+      );
+    }
+  }
+}
+
+async function databasesOf({ server, database }: Arrival): Promise<Map<number, string>> {
+  const query = "select oid, datname from pg_catalog.pg_database where datallowconn";
+  const { rows } = await withClient(server, database, (client) => client.query(query));
+  return new Map(rows.map(({ oid, datname }) => [oid, datname]));
+}
+
+async function summarise({ drill, session }: Inquiry, latest: Arrival, trace: Trace, names: Names): Promise<Salvage> {
+  const databases = await databasesOf(latest);
+  const database = trace.database === 0 ? drill.database : databases.get(trace.database);
+  if (database === undefined) throw salvageFailed("The database that the transactions wrote to has been dropped.");
+  const tables: Salvage["switchLoses"]["tables"] = [];
+  for (const [oid, name] of databases) {
+    const tallies = [...(trace.later.tallies.get(oid)?.values() ?? [])];
+    if (tallies.length === 0) continue;
+    names.add(await relationsIn(latest.server, name, session.guard.signal));
+    for (const { effects: _, ...change } of changesOf({ xids: [], database: oid, tallies, droppedFiles: [] }, names)) {
+      if (change.inserted + change.updated + change.deleted > 0) tables.push({ database: name, ...change });
+    }
+  }
+  const deeds = trace.steps.flat();
+  const [first, last] = [deeds[0], deeds.at(-1)] as [Deed, Deed];
+  return {
+    xids: deeds.map(({ commit }) => String(commit.xid)),
+    database,
+    firstCommitAt: formatTime(first.commit.time),
+    lastCommitAt: formatTime(last.commit.time),
+    restorable: 0,
+    conflicts: 0,
+    tables: [],
+    switchLoses: { target: `before-xid:${first.commit.xid}`, commits: trace.later.commits, tables },
+    triggers: [],
+    applied: false,
+  };
+}
+
+const LARGE_OBJECTS = 2613;
+
+function noteLimits(
+  inquiry: Inquiry,
+  { tables, triggers }: Salvage,
+  { altered, created }: Capture,
+  { steps }: Trace,
+): void {
+  for (const { table, refused } of tables)
+    if (refused) inquiry.note("warn", `The patch leaves out ${table}: ${refused}.`);
+  for (const { table, name } of triggers) inquiry.note("warn", `The patch fires the trigger ${name} on ${table}.`);
+  const redefined = [...new Set([...altered, ...created.values()])];
+  const limits = {
+    "schema-changes":
+      redefined.length > 0 &&
+      `The transactions created, altered or dropped ${redefined.join(", ")}; the patch does not undo that.`,
+    "large-objects":
+      steps.flat().some(({ work }) => work.tallies.some(({ id }) => id === LARGE_OBJECTS)) &&
+      "The transactions changed large objects (pg_largeobject); the patch does not undo that.",
+    "salvage-scope":
+      "Unlogged tables leave no WAL and are not salvaged. A deleted row whose key was used and freed again since counts as untouched.",
+  };
+  for (const [id, text] of Object.entries(limits)) if (text) inquiry.limits.push({ id, text });
+}
+
+/** The very file that the user gets, through psql as they would run it. Its errors may quote rows, so only a code is kept. */
+async function applyPatch(
+  { run }: Inquiry,
+  { site }: Restoration,
+  { server }: Arrival,
+  database: string,
+): Promise<void> {
+  const file = join(site.workspace.folder("patch"), PATCH_FILE);
+  await copyFile(join(run.outDir, PATCH_FILE), file);
+  await site.sandbox.put(file, PATCH_FILE);
+  const env = {
+    PGHOST: SOCKETS,
+    PGPORT: String(server.port),
+    PGUSER: server.user,
+    PGDATABASE: database,
+    PGOPTIONS:
+      "-c role=none -c statement_timeout=0 -c default_transaction_read_only=off -c log_min_messages=panic -c client_min_messages=error",
+  };
+  const psql = ["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-v", "VERBOSITY=sqlstate", "-f", `${BOX}/${PATCH_FILE}`];
+  const { exitCode, stderr } = await runInside(site.sandbox, psql, { env });
+  if (exitCode !== 0)
+    throw salvageFailed(`The patch failed on the latest copy, so do not apply it: ${stderr.split("\n").at(-1)}`);
+}
+
+function requireSomething({ tables }: Salvage): void {
+  if (tables.length === 0 || tables.some(({ refused }) => !refused)) return;
+  throw salvageFailed(
+    `No table can be patched. ${tables.map(({ table, refused }) => `${table}: ${refused}.`).join(" ")}`,
+  );
+}
+
+function salvageFailed(message: string): DrillError {
+  return new DrillError(
+    "salvage-failed",
+    message,
+    "Use conflicts.csv, or look at the earlier data with pgrehearse run --keep --target before-xid:N.",
+  );
+}

@@ -1,0 +1,144 @@
+import pg from "pg";
+import { keysOf, sameKeys } from "../../checks/fragments.ts";
+import type { Limit, Reference, Rules, Side } from "./rules.ts";
+import { rowText } from "./shape.ts";
+import type { Staged } from "./stage.ts";
+
+/** Stands where a conflict's reason would, for a row that needs nothing done. */
+export const REPAIRED = "already repaired";
+export const CHANGED = "later work changed it";
+
+/** `t` is the live row with the key of one version of the staged row `s`. */
+export function holdsKey({ key }: Staged, version: "good" | "bad", live = "t", staged = "s"): string {
+  return key.map(({ sql }) => `${live}.${sql} = (${staged}.${version}).${sql}`).join(" and ");
+}
+
+export function mark({ rows }: Staged, reason: string, condition: string): string {
+  return `update ${rows} s set conflict = ${pg.escapeLiteral(reason)}\nwhere conflict is null and ${condition}`;
+}
+
+/** Statements that set aside the rows which are no longer as the damage left them. */
+export function screenRows(staged: Staged): string[] {
+  const { table, fields, rows } = staged;
+  const live = (version: "good" | "bad", more = ""): string =>
+    `exists (select from ${table.own} t where ${holdsKey(staged, version)}${more})`;
+  const same = (version: "good" | "bad"): string =>
+    live(version, `\n  and ${rowText("t", fields)} = ${rowText(`(s.${version})`, fields)}`);
+  const vacated = `\n  and not exists (select from ${rows} o where ${holdsKey(staged, "bad", "t", "o")})`;
+  const fixed = fields.filter((field) => field.fixed);
+  const renumbered = `undo = 'update' and ${rowText("(good)", fixed)} <> ${rowText("(bad)", fixed)}`;
+  return [
+    mark(staged, REPAIRED, `undo <> 'delete' and ${same("good")}`),
+    mark(staged, REPAIRED, `undo = 'delete' and not ${live("bad")}`),
+    mark(staged, "later work deleted it", `undo = 'update' and not ${live("bad")}`),
+    mark(staged, CHANGED, `undo <> 'insert' and not ${same("bad")}`),
+    mark(staged, "later work has taken its key", `undo = 'insert' and ${live("good", vacated)}`),
+    ...(fixed.length > 0 ? [mark(staged, "its identity column cannot be set back", renumbered)] : []),
+  ];
+}
+
+/** Statements that set aside rows which would break a rule. Each can make work for the others, so they are repeated. */
+export function screenRules(all: readonly Staged[], { references, limits }: Rules): string[] {
+  const future = new Future(all);
+  return [
+    ...references.flatMap((rule) => keepReference(future, rule)),
+    ...limits.flatMap((rule) => keepLimit(future, rule)),
+  ];
+}
+
+/** The tables as they would be once the rows that are not set aside have been applied. */
+export class Future {
+  constructor(private readonly all: readonly Staged[]) {}
+
+  stagedFor({ table }: Side): Staged | undefined {
+    return this.all.find((staged) => staged.table.oid === table.oid);
+  }
+
+  /** Live rows that stay. Like the others, it gives the side's columns as k0, k1… and `value` as v. */
+  staying(side: Side, value = "1"): string {
+    const { table, where } = side;
+    const staged = this.stagedFor(side);
+    const replaced =
+      staged &&
+      `not exists (select from ${staged.rows} pgrehearse_row where pgrehearse_row.conflict is null
+    and ${holdsKey(staged, "bad", table.alias, "pgrehearse_row")})`;
+    return `select ${keysAs(side)}, ${value} as v from ${table.own} where ${replaced ?? "true"}${also(where)}`;
+  }
+
+  /** One version of the staged rows, with their number and kind. A column added since has its default. */
+  version(side: Side, staged: Staged, version: "good" | "bad", value = "1"): string {
+    const { table, fields, rows } = staged;
+    const columns = table.fields.map((field) =>
+      fields.includes(field)
+        ? `(${version}).${field.sql}`
+        : `(${field.default ?? "null"})::${field.type} as ${field.sql}`,
+    );
+    const absent = version === "good" ? "delete" : "insert";
+    return `select ${keysAs(side)}, ${value} as v, pgrehearse_n as n, pgrehearse_undo as undo
+  from (select n as pgrehearse_n, undo as pgrehearse_undo, ${columns.join(", ")}
+    from ${rows} where conflict is null and undo <> '${absent}') ${table.alias} where true${also(side.where)}`;
+  }
+
+  whole(side: Side, value = "1"): string {
+    const staged = this.stagedFor(side);
+    const arriving =
+      staged &&
+      `\n  union all select ${keysOf("a", side.columns)}, v from (${this.version(side, staged, "good", value)}) a`;
+    return this.staying(side, value) + (arriving ?? "");
+  }
+}
+
+function keepReference(future: Future, { label, child, parent }: Reference): string[] {
+  const [children, parents] = [future.stagedFor(child), future.stagedFor(parent)];
+  const orphaned = `num_nulls(${keysOf("r", child.columns)}) = 0
+  and not exists (select from (${future.whole(parent)}) p where ${sameKeys("p", "r", child.columns)})`;
+  const referred = `exists (select from (${future.whole(child)}) c where ${sameKeys("c", "r", child.columns)})`;
+  const among = (rows: string, condition: string): string => `n in (select n from (${rows}) r\n  where ${condition})`;
+  return [
+    children &&
+      mark(children, `its parent is gone (${label})`, among(future.version(child, children, "good"), orphaned)),
+    parents &&
+      mark(
+        parents,
+        `other rows refer to it (${label})`,
+        among(future.version(parent, parents, "bad"), `${orphaned} and ${referred}`),
+      ),
+  ].flatMap((statement) => statement ?? []);
+}
+
+/** Live rows keep their places. Staged ones take what is left in turn, those that are only being changed first. */
+function keepLimit(future: Future, { label, rows, weight, room, parent }: Limit): string[] {
+  const reason = `it would break ${label}`;
+  const [members, owners] = [future.stagedFor(rows), parent && future.stagedFor(parent)];
+  const keys = (alias: string): string => keysOf(alias, rows.columns);
+  const usedAround = (
+    others: string,
+  ): string => `select ${keys("l")}, sum(v) as used from (${future.staying(rows, weight)}) l
+  where (${keys("l")}) in (select ${keys("o")} from ${others} o) group by ${keys("l")}`;
+  const statements: string[] = [];
+  if (parent && owners) {
+    const shrunk = `n in (with shrinking as (select g.* from (${future.version(parent, owners, "good", room)}) g
+  join (${future.version(parent, owners, "bad", room)}) b using (n) where g.v < b.v or b.v is null)
+  select n from shrinking s join (${usedAround("shrinking")}) u on ${sameKeys("u", "s", rows.columns)} where used > s.v)`;
+    statements.push(mark(owners, reason, shrunk));
+  }
+  if (members) {
+    const owner = parent ? `\n  join (${future.whole(parent, room)}) p on ${sameKeys("p", "w", rows.columns)}` : "";
+    const surplus = `n in (with waiting as (
+  select *, sum(v) over (partition by ${keys("g")} order by undo desc, n) as wanted
+  from (${future.version(rows, members, "good", weight)}) g where num_nulls(${keys("g")}) = 0)
+  select n from waiting w left join (${usedAround("waiting")}) u on ${sameKeys("u", "w", rows.columns)}${owner}
+  where w.v > 0 and coalesce(used, 0) + wanted > ${parent ? "p.v" : room})`;
+    statements.push(mark(members, reason, surplus));
+  }
+  return statements;
+}
+
+/** The user's condition may end in a comment. */
+function also(where: string | undefined): string {
+  return where ? ` and (${where}\n  )` : "";
+}
+
+function keysAs({ columns }: Side): string {
+  return columns.map((column, n) => `${column} as k${n}`).join(", ");
+}

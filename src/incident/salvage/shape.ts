@@ -1,0 +1,90 @@
+import type { Session } from "../../checks/session.ts";
+import { describeTables } from "../../checks/tables.ts";
+
+export interface Field {
+  number: number;
+  name: string;
+  /** Quoted. */
+  sql: string;
+  /** With its modifiers, qualified. */
+  type: string;
+  notNull: boolean;
+  generated: boolean;
+  /** GENERATED ALWAYS AS IDENTITY, which no update can set. */
+  fixed: boolean;
+  default: string | null;
+  sequence: string | null;
+}
+
+/** A table as it was at some moment. */
+export interface Shape {
+  oid: number;
+  /** schema.name */
+  name: string;
+  /** Quoted and qualified, and the quoted name alone, by which a check's condition may call it. */
+  sql: string;
+  alias: string;
+  /** What to write after FROM to get its own rows: a partitioned table's, but not an heir's. */
+  own: string;
+  isView: boolean;
+  fields: Field[];
+  /** Names of the primary key, or else of a unique key that is never null. Empty if there is neither. */
+  key: string[];
+}
+
+/** The tables that meet a condition on `c` (pg_class) and `n` (pg_namespace). */
+export async function readShapes(session: Session, condition: string): Promise<Shape[]> {
+  const tables = await describeTables(session, condition);
+  const details = await session.catalog<{ oid: number; alias: string; fields: Field[] }>(`
+    select c.oid, quote_ident(relname) as alias, (
+      select coalesce(json_agg(json_build_object('number', attnum, 'name', attname, 'sql', quote_ident(attname),
+        'type', format_type(atttypid, atttypmod), 'notNull', attnotnull, 'generated', attgenerated <> '',
+        'fixed', attidentity = 'a', 'default', case attgenerated when '' then pg_get_expr(adbin, adrelid) end,
+        'sequence', pg_get_serial_sequence(c.oid::regclass::text, attname)) order by attnum), '[]')
+      from pg_attribute left join pg_attrdef on adrelid = attrelid and adnum = attnum
+      where attrelid = c.oid and attnum > 0 and not attisdropped) as fields
+    from pg_class c where c.oid = any('{${tables.map(({ oid }) => oid)}}')`);
+  return tables.map(({ oid, schema, name, sql, kind, primaryKey, uniqueKeys }) => {
+    const { alias = "", fields = [] } = details.find((detail) => detail.oid === oid) ?? {};
+    const neverNull = (key: string[]): boolean =>
+      key.every((part) => fields.find((field) => field.name === part)?.notNull);
+    const key = primaryKey.length > 0 ? primaryKey : (uniqueKeys.find(neverNull) ?? []);
+    const own = kind === "p" ? sql : `only ${sql}`;
+    return { oid, name: `${schema}.${name}`, sql, alias, own, isView: kind === "m", fields, key };
+  });
+}
+
+export function keyOf({ key, fields }: Shape): Field[] {
+  return key.flatMap((name) => fields.filter((field) => field.name === name));
+}
+
+/** A later shape's own form of a field. Numbers survive a rename; a table that was made again has only names. */
+export function counterpart(field: Field, was: Shape, now: Shape): Field | undefined {
+  return now.fields.find(({ number, name }) => (was.oid === now.oid ? number === field.number : name === field.name));
+}
+
+/** Why rows saved in one shape cannot be put back into a later one, if they cannot. */
+export function mismatchOf(was: Shape, now: Shape): string | null {
+  const retyped = was.fields.find((field) => (counterpart(field, was, now)?.type ?? field.type) !== field.type);
+  if (retyped) return `its column ${retyped.name} has changed type`;
+  const sameKey = keyOf(was).every((field, n) => counterpart(field, was, now)?.name === now.key[n]);
+  return sameKey && was.key.length === now.key.length ? null : "its primary key has changed";
+}
+
+/** A row as text, made by each type's own output function, so that reading it back is exact and equal rows are equal. */
+export function rowText(prefix: string, fields: readonly Pick<Field, "sql">[]): string {
+  return `row(${fields.map(({ sql }) => `${prefix}.${sql}`).join(", ")})::text`;
+}
+
+/** Everything that changes how a value is written or read. */
+export const EXACT_SETTINGS = [
+  "datestyle = 'ISO, YMD'",
+  "intervalstyle = postgres",
+  "extra_float_digits = 3",
+  "bytea_output = hex",
+  "lc_monetary = 'C'",
+  "xmloption = content",
+  "array_nulls = on",
+  "standard_conforming_strings = on",
+  "row_security = off",
+].map((setting) => `set local ${setting};`);

@@ -1,0 +1,139 @@
+import pg from "pg";
+import { describeError, machineFault } from "../../checks/faults.ts";
+import type { Session } from "../../checks/session.ts";
+import type { Captured } from "./capture.ts";
+import { counterpart, type Field, keyOf, mismatchOf, readShapes, type Shape } from "./shape.ts";
+
+/** A damaged table's rows, in a temporary table beside the latest copy's. The patch has the same one. */
+export interface Staged {
+  /** The temporary table. Its rows are numbered by `n`; `good` is the row before the damage and `bad` after. */
+  rows: string;
+  /** Its place among the staged tables. */
+  index: number;
+  /** The table as it is now, or as it last was if it is gone. */
+  table: Shape;
+  /** The fields that were saved and that it still has, under today's names. */
+  fields: Field[];
+  key: Field[];
+  /** Null if it is refused; `good` and `bad` are then text. */
+  definition: string | null;
+  refused: string | null;
+}
+
+/** Each table's rows are numbered from its index times this, so that one number names a row of any table. */
+const NUMBERS = 10_000_000_000;
+
+export const INTERLEAVED = "someone else changed it between two of the transactions";
+
+export async function stage(session: Session, captured: Captured, index: number): Promise<Staged> {
+  const { shape } = captured;
+  const candidates = await readShapes(
+    session,
+    `(c.oid = ${shape.oid} or nspname || '.' || relname = ${pg.escapeLiteral(shape.name)})`,
+  );
+  const now = candidates.find(({ oid }) => oid === shape.oid) ?? candidates[0];
+  const table = now ?? shape;
+  const fields = shape.fields.flatMap((field) => counterpart(field, shape, table) ?? []);
+  const staged = { rows: `salvage_${index}`, index, table, fields, key: keyOf(table) };
+  const load = async (definition: string): Promise<unknown> => {
+    const keyed = shape.key.length > 0;
+    return session.client.query(
+      `${definition} ${fold(staged, keyed, definition === asText(staged.rows))} analyze ${staged.rows}`,
+    );
+  };
+  await session.client.query(`
+    create temp table salvage_versions (step int, added bool, place oid, pair int8, key text collate "C", content text collate "C");
+    ${captured.files.map((file) => `copy salvage_versions from '${file}' (format binary);`).join("")}
+    analyze salvage_versions; savepoint staging`);
+
+  let refused = captured.refused ?? refusalOf(shape, now);
+  const definition = refused ? "" : define(staged, shape);
+  try {
+    if (!refused) await load(definition);
+  } catch (error) {
+    if (machineFault(error, "") || !(error instanceof pg.DatabaseError && /^2[23]/.test(error.code ?? ""))) throw error;
+    await session.client.query("rollback to staging");
+    refused = `a saved value is no longer valid for its type (${describeError(error)})`;
+  }
+  if (refused) {
+    await load(asText(staged.rows));
+    await session.query(`update ${staged.rows} set conflict = $1`, [refused]);
+  }
+  await session.client.query("release staging; drop table salvage_versions");
+  return { ...staged, definition: refused ? null : definition, refused };
+}
+
+function refusalOf(was: Shape, now: Shape | undefined): string | null {
+  if (!now) return "the table has been dropped; create it again in production, and salvage once that is archived";
+  if (now.isView) return "it is a materialized view; refresh it";
+  if (was.key.length === 0) return "it has no primary key, so its rows cannot be told apart";
+  const required = now.fields.find(
+    (field) =>
+      field.notNull &&
+      !field.default &&
+      !field.sequence &&
+      !field.generated &&
+      !was.fields.some((old) => counterpart(old, was, now) === field),
+  );
+  return mismatchOf(was, now) ?? (required ? `its new column ${required.name} needs a value` : null);
+}
+
+/** A dropped column keeps its place in the saved text, but is never used. */
+function define({ rows, table }: Pick<Staged, "rows" | "table">, was: Shape): string {
+  const fields = was.fields.map((field) => {
+    const now = counterpart(field, was, table);
+    return now ? `${now.sql} ${now.type}` : `pgrehearse_dropped_${field.number} text`;
+  });
+  return `create temp table ${rows}_row (${fields.join(", ")}) on commit drop;\n${rowsTable(rows, `${rows}_row`)}`;
+}
+
+function asText(rows: string): string {
+  return rowsTable(rows, "text");
+}
+
+function rowsTable(rows: string, type: string): string {
+  return `create temp table ${rows} (n bigint, undo text, good ${type}, bad ${type}, conflict text,
+  step int, place oid) on commit drop;`;
+}
+
+/** Folds the versions from all steps into one `good` and one `bad` for each row. */
+function fold({ rows, index }: Pick<Staged, "rows" | "index">, keyed: boolean, asText: boolean): string {
+  const type = asText ? "text" : `${rows}_row`;
+  return `
+    with ${keyed ? BY_KEY : BY_CONTENT}
+    insert into ${rows}
+    select ${index * NUMBERS} + row_number() over (),
+      case when bad is null then 'insert' when good is null then 'delete' else 'update' end,
+      good::${type}, bad::${type}, case when interleaved then '${INTERLEAVED}' end, step, place
+    from damage;`;
+}
+
+/** An update that changed the key shows as one key gone and another come; the pair's number joins them again. */
+const BY_KEY = `
+  steps as (
+    select key, step, min(content) filter (where not added) as was, min(content) filter (where added) as became,
+      max(pair) filter (where not added) as left_as, max(pair) filter (where added) as came_as, max(place::int8) as place
+    from salvage_versions group by key, step),
+  chained as (
+    select key, step, place, became as bad, came_as, first_value(was) over w as good, first_value(left_as) over w as left_as,
+      lag(step) over w is not null and lag(became) over w is distinct from was as broken, lead(step) over w is null as last
+    from steps where was is distinct from became window w as (partition by key order by step)),
+  folded as materialized (
+    select * from (select *, bool_or(broken) over (partition by key) as interleaved from chained) c
+    where last and (good is distinct from bad or interleaved) and num_nonnulls(good, bad) > 0),
+  rekeyed as materialized (
+    select distinct on (g.key) g.key as gone, b.key as come, g.good, b.bad, g.interleaved or b.interleaved as interleaved, b.step, b.place
+    from folded g join folded b on b.came_as = g.left_as
+    where g.left_as > 0 and b.came_as > 0 and g.bad is null and b.good is null order by g.key),
+  damage as (
+    select good, bad, interleaved, step, place from folded f
+    where not exists (select from rekeyed where gone = f.key) and not exists (select from rekeyed where come = f.key)
+    union all select good, bad, interleaved, step, place from rekeyed)`;
+
+/** Without a key, only the number of rows with each content is known. */
+const BY_CONTENT = `
+  balance as (select content, sum(case when added then 1 else -1 end) as gain from salvage_versions group by content),
+  damage as (
+    select case when gain < 0 then content end as good, case when gain > 0 then content end as bad,
+      false as interleaved, 0 as step, 0 as place
+    from balance, generate_series(1, abs(gain)))`;
