@@ -11,15 +11,20 @@ const KINDS: Record<string, string> = {
   record: "a set of keys",
   array: "a list",
   string: "text",
+  boolean: "true or false",
 };
 
 /** Zod's issues as sentences for the person who wrote the file. Unknown keys come first: they explain the rest. */
-export function explainIssues(issues: readonly z.core.$ZodIssue[], schema: z.ZodType, input: unknown): Problem[] {
+export function explainIssues(all: readonly z.core.$ZodIssue[], schema: z.ZodType, input: unknown): Problem[] {
+  const issues = all.flatMap(intended);
   const unknown = issues.flatMap((issue) => {
     const keys = issue.code === "unrecognized_keys" ? issue.keys : [];
     return keys.map((key) => {
       const closest = nearest(key, keysAt(schema, input, issue.path));
-      const advice = closest ? `; the nearest valid key is "${closest}"` : "";
+      // Between braces, YAML ends a value at a comma and takes what follows for a key.
+      const isSpilt = valueAt(input, [...issue.path, key]) === null && /\s/.test(key);
+      const nearestKey = closest ? `; the nearest valid key is "${closest}"` : "";
+      const advice = isSpilt ? "; between braces, a value with a comma needs quotes" : nearestKey;
       return { at: [...issue.path, key], message: `unknown key "${key}"${advice}` };
     });
   });
@@ -27,6 +32,17 @@ export function explainIssues(issues: readonly z.core.$ZodIssue[], schema: z.Zod
     .filter((issue) => issue.code !== "unrecognized_keys")
     .map((issue) => ({ at: issue.path, message: explain(issue, valueAt(input, issue.path)) }));
   return [...unknown, ...others];
+}
+
+/** Of a union's alternatives, the complaints of the one whose type the value has. */
+function intended(issue: z.core.$ZodIssue): z.core.$ZodIssue[] {
+  const branches = issue.code === "invalid_union" ? issue.errors.filter((errors) => !errors.some(isWrongType)) : [];
+  if (branches.length !== 1) return [issue];
+  return branches.flat().flatMap((inner) => intended({ ...inner, path: [...issue.path, ...inner.path] }));
+}
+
+function isWrongType(issue: z.core.$ZodIssue): issue is z.core.$ZodIssueInvalidType {
+  return issue.code === "invalid_type" && issue.path.length === 0;
 }
 
 function explain(issue: z.core.$ZodIssue, value: unknown): string {
@@ -38,12 +54,18 @@ function explain(issue: z.core.$ZodIssue, value: unknown): string {
   if (value === null) return `${name} is empty${oneOf}`;
   if (oneOf)
     return `${name}: ${JSON.stringify(value)} is unknown, the nearest is "${nearest(String(value), choices)}"${oneOf}`;
-  if (issue.code === "invalid_type") return `${name} must be ${KINDS[issue.expected] ?? `a ${issue.expected}`}`;
+  const alternatives = issue.code === "invalid_union" ? issue.errors.flat().filter(isWrongType) : [];
+  const expected = (issue.code === "invalid_type" ? [issue] : alternatives).map((each) => each.expected);
+  if (expected.length > 0) {
+    const advice = expected.includes("string") && typeof value !== "object" ? "; put it in quotes" : "";
+    return `${name} must be ${expected.map((kind) => KINDS[kind] ?? `a ${kind}`).join(" or ")}${advice}`;
+  }
   if (issue.code === "invalid_union") return `${name} has the wrong form`;
+  if (issue.code === "too_small" && issue.origin === "array") return `${name}: must not be empty`;
   return `${name}: ${issue.message}`;
 }
 
-function valueAt(input: unknown, at: readonly PropertyKey[]): unknown {
+export function valueAt(input: unknown, at: readonly PropertyKey[]): unknown {
   return at.reduce((value: unknown, step) => (value as Record<PropertyKey, unknown> | null)?.[step], input);
 }
 

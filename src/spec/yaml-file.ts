@@ -3,11 +3,16 @@ import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocume
 import type * as z from "zod";
 import { messageOf, UsageError } from "../core/errors.ts";
 import { expandVariables } from "./expand.ts";
-import { explainIssues, type Problem } from "./explain.ts";
+import { explainIssues, type Problem, valueAt } from "./explain.ts";
 import { origin } from "./fields.ts";
 import { readText } from "./read-text.ts";
 
 const MAX_PROBLEMS = 10;
+/** The parser's own words for these are meant for programmers. */
+const REWORDED: Record<string, string> = {
+  MULTIPLE_DOCS: "a file holds one document; put what follows --- in a file of its own",
+  BLOCK_AS_IMPLICIT_KEY: 'a value that holds ": " needs quotes, or this line or the next is indented wrongly',
+};
 
 export interface YamlFile<T> {
   value: T;
@@ -31,7 +36,8 @@ export async function readYamlFile<T>(
     refuse(problems.map(({ at, message }) => ({ offset: offsetOf(document, at), message })));
 
   if (document.errors.length > 0) {
-    throw refuse(document.errors.slice(0, 1).map((error) => ({ offset: error.pos[0], message: error.message })));
+    const first = document.errors.slice(0, 1);
+    throw refuse(first.map(({ pos, code, message }) => ({ offset: pos[0], message: REWORDED[code] ?? message })));
   }
   let written: unknown;
   try {
@@ -41,9 +47,24 @@ export async function readYamlFile<T>(
   }
   const { value, problems } = expandVariables(written, env);
   if (problems.length > 0) throw locate(problems);
-  const parsed = origin.run(dirname(resolve(path)), () => schema.safeParse(value));
+  const parse = (): z.ZodSafeParseResult<T> => origin.run(dirname(resolve(path)), () => schema.safeParse(value));
+  let parsed = parse();
+  if (dropEmptySections(value, parsed.error?.issues ?? [])) parsed = parse();
   if (!parsed.success) throw locate(explainIssues(parsed.error.issues, schema, value));
   return { value: parsed.data, file: { path: resolve(path), text } };
+}
+
+/** A list or a set of keys whose entries are all commented out reads as null. An empty single value stays an error. */
+function dropEmptySections(input: unknown, issues: readonly z.core.$ZodIssue[]): boolean {
+  const empty = issues.filter((issue) => {
+    const isSection = issue.code === "invalid_type" && ["array", "object", "record"].includes(issue.expected);
+    // Without its expect, a sql check would mean something else.
+    const key = issue.path.at(-1);
+    return isSection && typeof key === "string" && key !== "expect" && valueAt(input, issue.path) === null;
+  });
+  for (const { path } of empty)
+    Reflect.deleteProperty(valueAt(input, path.slice(0, -1)) as object, String(path.at(-1)));
+  return empty.length > 0;
 }
 
 /** Where the deepest part of the path that exists is written. */
