@@ -1,0 +1,70 @@
+import { stringify } from "yaml";
+import { VERBATIM_KEYS } from "../../spec/fields.ts";
+import type { Study } from "./study.ts";
+import type { Suggestion } from "./suggest.ts";
+
+const SCHEMA = new URL("../../../schemas/drill.schema.json", import.meta.url);
+
+export interface Draft extends Study {
+  name: string;
+  source: Record<string, string>;
+  image: string | undefined;
+}
+
+/** The text of a first drill file. */
+export function compose({ name, source, image, database, suggestions }: Draft): string {
+  const checks = suggestions.filter(({ entry }) => entry.type);
+  const queues = suggestions.filter(({ entry }) => !entry.type);
+  const lacksWal = source.type === "basebackup" && !source.wal;
+  const lines = [
+    `# yaml-language-server: $schema=${SCHEMA}`,
+    `name: ${flow(name)}`,
+    "source:",
+    ...Object.entries(source).map(([key, value]) => `  ${key}: ${flow(value)}`),
+    ...(lacksWal
+      ? ["  # No WAL archive was found; without one, recovery ends where the backup does.", "  # wal: ./wal"]
+      : []),
+    "",
+    '# Or immediate, random, worst, "2h ago", a time with a zone, xid:N, before-xid:N, lsn:X/Y, name:RESTORE_POINT.',
+    "target: latest",
+    "# For checks that name no database of their own.",
+    `database: ${flow(database)}`,
+    "# standard checks every page, B-tree and sequence; deep also re-proves every constraint.",
+    "integrity: standard",
+    "# An image with production's extensions and locales makes the truest copy.",
+    image ? `sandbox: ${flow({ type: "container", image })}` : "# sandbox: { type: container, image: IMAGE }",
+    "",
+    "# A drill that recovers correctly but misses one of these exits with 3.",
+    "# objectives: { rto: 1h, rpo: 5m }",
+    "",
+    "# Guessed from the catalog. Keep those that are real rules, and add your own.",
+    "checks:",
+    ...listing(checks, "  "),
+    "  # - { name: one each, type: unique, table: TABLE, columns: [COLUMN] }",
+    "  # - { name: recent data, type: freshness, table: TABLE, column: created_at, maxAge: 1d }",
+    "  # - { name: stays erased, type: erased, table: TABLE, column: id, ledger: ./erased.csv }",
+    "",
+    "# Intents that a worker would send again after a real recovery.",
+    "outbound:",
+    "  queues:",
+    ...listing(queues, "    "),
+    "    # - { name: mail, table: TABLE, pending: sent_at is null, since: created_at, rate: 50/s }",
+  ];
+  return `${lines.join("\n")}\n`;
+}
+
+function listing(suggestions: Suggestion[], indent: string): string[] {
+  return suggestions.flatMap(({ entry, why, doubt }) => [
+    `${indent}# ${`${why} ${doubt ?? ""}`.replace(/[\p{Cc}\s]+/gu, " ").trim()}`,
+    `${indent}${doubt ? "# " : ""}- ${flow(entry)}`,
+  ]);
+}
+
+/** One line of YAML that reads back as the same value, whatever a table or folder is called. */
+function flow(value: unknown): string {
+  const literal = (key: unknown, each: unknown): unknown =>
+    typeof each === "string" && !VERBATIM_KEYS.has(String(key)) ? each.replaceAll("${", () => "$${") : each;
+  const isPlain = !/\\[nr]/.test(JSON.stringify(value));
+  const options = { collectionStyle: "flow", lineWidth: 0 } as const;
+  return isPlain ? stringify(value, literal, options).trim() : JSON.stringify(value, literal);
+}

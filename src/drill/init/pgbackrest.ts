@@ -1,0 +1,39 @@
+import { UsageError } from "../../core/errors.ts";
+import { parseIni } from "../../sources/pgbackrest/ini.ts";
+import { readText } from "../../spec/read-text.ts";
+import type { Storage } from "../../storage/storage.ts";
+
+const OR_CONFIG = "or give the path of pgbackrest.conf as the location";
+
+export async function stanzasIn(config: string): Promise<string[]> {
+  const ini = parseIni(await readText(config));
+  if (ini.has("barman")) throw new UsageError(`${config} is Barman's; give its barman_home folder as the location.`);
+  return [...new Set([...ini.keys()].map((section) => section.replace(/:.*/, "")))].filter((name) => name !== "global");
+}
+
+/** A configuration that locates a repository. Its secrets stay in the environment, where pgBackRest looks too. */
+export async function configFor(repository: Storage, stanza: string, signal: AbortSignal): Promise<string> {
+  const [, bucket, prefix] = /^s3:\/\/([^/]+)(.*)$/.exec(repository.location) ?? [];
+  const options = bucket ? inBucket(bucket, prefix || "/") : [`path=${repository.location}`];
+  for await (const chunk of repository.read(`backup/${stanza}/backup.info`, signal)) {
+    if (chunk.toString("latin1", 0, 8) !== "Salted__") break;
+    need("The repository is encrypted", "PGBACKREST_REPO1_CIPHER_PASS");
+    options.push("cipher-type=aes-256-cbc");
+    break;
+  }
+  return `[global]\n${options.map((option) => `repo1-${option}\n`).join("")}`;
+}
+
+function inBucket(bucket: string, path: string): string[] {
+  need("pgBackRest does not read AWS's variables", "PGBACKREST_REPO1_S3_KEY", "PGBACKREST_REPO1_S3_KEY_SECRET");
+  const region = process.env.AWS_REGION || "us-east-1";
+  const custom = process.env.AWS_ENDPOINT_URL_S3 || process.env.AWS_ENDPOINT_URL;
+  const endpoint = custom ? new URL(custom).origin : `s3.${region}.amazonaws.com`;
+  const options = ["type=s3", `path=${path}`, `s3-bucket=${bucket}`, `s3-region=${region}`, `s3-endpoint=${endpoint}`];
+  return custom ? [...options, "s3-uri-style=path"] : options;
+}
+
+function need(reason: string, ...variables: string[]): void {
+  if (variables.every((name) => process.env[name])) return;
+  throw new UsageError(`${reason}: set ${variables.join(" and ")}, ${OR_CONFIG}.`);
+}

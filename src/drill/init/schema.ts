@@ -1,0 +1,93 @@
+import type { Session } from "../../checks/session.ts";
+import { describeTables, type Table } from "../../checks/tables.ts";
+
+export interface KnownTable extends Table {
+  /** As a drill file names it. */
+  written: string;
+  pages: number;
+}
+
+/** A column that points at another table's primary key. */
+export interface Link {
+  table: KnownTable;
+  column: string;
+  parent: KnownTable;
+  key: string;
+  /** Whether a foreign key says so, rather than its name. */
+  declared: boolean;
+}
+
+export interface Schema {
+  /** The application's own, largest first. */
+  tables: KnownTable[];
+  links: Link[];
+}
+
+const OWN_TABLES = `c.relkind in ('r', 'p') and c.oid >= 16384 and not c.relispartition and c.relpersistence = 'p'
+  and not exists (select from pg_depend where classid = 'pg_class'::regclass and objid = c.oid and deptype = 'e')`;
+
+export async function readSchema(session: Session): Promise<Schema> {
+  const sizes = await session.catalog<{ oid: number; pages: number }>(`
+    select coalesce(pg_partition_root(oid), oid)::oid as oid,
+      (sum((pg_stat_file(pg_relation_filepath(oid), true)).size) / 8192)::float8 as pages
+    from pg_class where relkind = 'r' and oid >= 16384 group by 1`);
+  const pages = new Map(sizes.map(({ oid, pages }) => [oid, pages]));
+  const tables = (await describeTables(session, OWN_TABLES))
+    .map((table) => {
+      const isPlain = table.schema === "public" && session.schemas[1] === "public";
+      return {
+        ...table,
+        written: isPlain ? table.name : `${table.schema}.${table.name}`,
+        pages: pages.get(table.oid) ?? 0,
+      };
+    })
+    .sort((a, b) => b.pages - a.pages || a.written.localeCompare(b.written));
+  const keys = await session.catalog<{ own: number; column: string; other: number; key: string; single: boolean }>(`
+    select conrelid as own, a.attname as column, confrelid as other, p.attname as key, cardinality(conkey) = 1 as single
+    from pg_constraint, unnest(conkey, confkey) pair(number, target), pg_attribute a, pg_attribute p
+    where contype = 'f' and (a.attrelid, a.attnum) = (conrelid, number) and (p.attrelid, p.attnum) = (confrelid, target)`);
+  const byOid = new Map(tables.map((table) => [table.oid, table]));
+  const declared = keys.flatMap(({ own, column, other, key, single }) => {
+    const [table, parent] = [byOid.get(own), byOid.get(other)];
+    return table && parent && single ? { table, column, parent, key, declared: true } : [];
+  });
+  const guarded = new Set(keys.map(({ own, column }) => `${own} ${column}`));
+  return { tables, links: [...declared, ...guessLinks(tables, guarded)] };
+}
+
+/** `authorUserId` and `author_user_id` both give `author_user_id`. */
+export function snakeCase(name: string): string {
+  return name.replace(/(?<=[a-z\d])(?=[A-Z])/g, "_").toLowerCase();
+}
+
+function guessLinks(tables: KnownTable[], guarded: Set<string>): Link[] {
+  const byName = new Map<string, KnownTable>();
+  for (const table of tables.filter(({ primaryKey }) => primaryKey.length === 1)) {
+    for (const schema of [table.schema, ""]) byName.set(`${schema}.${snakeCase(table.name)}`, table);
+  }
+  return tables.flatMap((table) =>
+    table.columns.flatMap(({ name, type }) => {
+      if (guarded.has(`${table.oid} ${name}`)) return [];
+      const names = parentNames(name).flatMap((each) => [`${table.schema}.${each}`, `.${each}`]);
+      const parent = names.map((each) => byName.get(each)).find(Boolean);
+      const key = parent?.columns.find((column) => column.name === parent.primaryKey[0]);
+      if (!parent || !key || (parent === table && key.name === name) || familyOf(key.type) !== familyOf(type))
+        return [];
+      return { table, column: name, parent, key: key.name, declared: false };
+    }),
+  );
+}
+
+/** For `author_user_id`: author_user, then user, each also in the plural. */
+function parentNames(column: string): string[] {
+  const words = /^(.+)_(?:id|uuid)$/.exec(snakeCase(column))?.[1]?.split("_") ?? [];
+  return words
+    .map((_, index) => words.slice(index).join("_"))
+    .flatMap((stem) => [stem, `${stem}s`, `${stem}es`, stem.replace(/y$/, "ies")]);
+}
+
+export function familyOf(type: string): string {
+  if (/^(int[248]|numeric)$/.test(type)) return "number";
+  if (/^(timestamptz|timestamp|date)$/.test(type)) return "time";
+  return /^(text|varchar|bpchar|citext)$/.test(type) ? "text" : type;
+}
