@@ -3,7 +3,7 @@ import { buffer } from "node:stream/consumers";
 import pLimit from "p-limit";
 import { afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { openBucket } from "../../src/storage/s3/bucket.ts";
-import { PART_BYTES } from "../../src/storage/s3/download.ts";
+import { PART_BYTES, PARTS_AHEAD } from "../../src/storage/s3/download.ts";
 import { LIMITS } from "../../src/storage/s3/resilience.ts";
 import { S3Storage } from "../../src/storage/s3/storage.ts";
 import { AbsentFile } from "../../src/storage/storage.ts";
@@ -112,14 +112,14 @@ describe("a store with one fault", () => {
 
   test("a reader that pauses holds a bounded number of parts", async () => {
     const url = await s3.bucket();
-    await s3.put(`${url}/file`, Buffer.alloc(24 * PART_BYTES));
+    await s3.put(`${url}/file`, Buffer.alloc(2 * PARTS_AHEAD * PART_BYTES));
     const storage = await open(url, { firstHedgeMs: 60_000 });
     const chunks = storage.read("file", signal)[Symbol.asyncIterator]();
     await chunks.next();
-    await waitFor(() => proxy.requests.length > 16, "the parts ahead");
+    await waitFor(() => proxy.requests.length > PARTS_AHEAD, "the parts ahead");
     await storage.list("", signal);
     const parts = proxy.requests.map(({ range }) => /-(\d+)$/.exec(range)?.[1]).filter(Boolean);
-    expect(new Set(parts).size).toBeLessThanOrEqual(19);
+    expect(new Set(parts).size).toBeLessThanOrEqual(PARTS_AHEAD + 3);
     await chunks.return();
   });
 

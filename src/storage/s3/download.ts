@@ -5,7 +5,7 @@ import type { Bucket } from "./bucket.ts";
 import { refusalOf, WrongAnswer } from "./faults.ts";
 
 export const PART_BYTES = 2 * 1024 * 1024;
-const PARTS_AHEAD = 16;
+export const PARTS_AHEAD = 8;
 
 /** What the first answer said of an object; every later one must be about the same. */
 interface Pin {
