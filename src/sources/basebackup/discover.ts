@@ -33,9 +33,15 @@ export interface Candidate {
 }
 
 /** Finds the backups at or below the storage's root. `skip` is the WAL archive's location, which may lie among them. */
-export async function discover(storage: Storage, skip: string | undefined, signal: AbortSignal): Promise<Candidate[]> {
+export async function discover(
+  storage: Storage,
+  skip: string | undefined,
+  signal: AbortSignal,
+  onEmptyFolder?: (path: string) => void,
+): Promise<Candidate[]> {
   const found: Candidate[] = [];
   const search = async (folder: Entry, entries: Entry[], depth: number): Promise<void> => {
+    if (depth > 0 && folder.kind === "folder" && entries.length === 0) onEmptyFolder?.(folder.path);
     const candidate = recognise(folder.path || basename(storage.location), folder, entries);
     const visible = entries.filter((entry) => !NOT_OURS.test(basename(entry.path)));
     const isBackup = candidate !== null && (depth > 0 || candidate.format === "tar" || isDataDirectory(candidate));

@@ -43,16 +43,18 @@ class BasebackupSource implements Source {
   }
 
   async catalogue(signal: AbortSignal): Promise<Catalogue> {
+    const emptyFolders: string[] = [];
     // Backups are found first, so that the WAL listed afterwards covers every one of them.
     const candidates = this.onlyTar
       ? [singleTar({ path: this.onlyTar, kind: "file" })]
-      : await discover(this.backups, this.archive?.location, signal);
+      : await discover(this.backups, this.archive?.location, signal, (path) => emptyFolders.push(path));
     this.walFolder = this.archive && (await WalFolder.list(this.archive, signal));
     const found = await survey({ storage: this.backups, wal: this.walFolder }, candidates, signal);
     const { chains, broken } = linkChains(found.stored);
     this.chains = chains;
     this.leftOut = [
       ...describeLeftOut("backup-unfinished", found.unfinished, "pg_basebackup seems to be still writing"),
+      ...describeLeftOut("backup-empty", emptyFolders, "they are empty folders, such as a failed pg_basebackup leaves"),
       ...describeLeftOut("not-a-backup", found.unrelated, "a tar from pg_basebackup begins with backup_label"),
     ];
     return {

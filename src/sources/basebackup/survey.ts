@@ -1,8 +1,8 @@
-import { microsOf } from "../../core/time.ts";
 import { AbsentFile, type Storage } from "../../storage/storage.ts";
 import type { DamagedBackup } from "../../wal/catalogue.ts";
 import { DamagedFile } from "../common/damage.ts";
 import { inParallel } from "../common/parallel.ts";
+import { isShrinking } from "../common/shrinking.ts";
 import {
   addManifestFacts,
   describe,
@@ -12,11 +12,10 @@ import {
   type StoredBackup,
 } from "./describe.ts";
 import type { Candidate } from "./discover.ts";
+import { isJustBegun, isUnfinished } from "./unfinished.ts";
 
 /** Manifests are read in full, newest first, up to this much; older backups then go without their sizes. */
 const MANIFEST_BUDGET_BYTES = 32 * 1024 * 1024;
-/** An unfinished backup that nothing has written to for this long was abandoned. */
-const WRITING_MICROS = 10 * 60 * 1e6;
 
 export interface Survey {
   /** Oldest first. */
@@ -38,6 +37,9 @@ export async function survey(repository: Repository, candidates: Candidate[], si
     if (error instanceof AbsentFile && !(await stillExists(storage, candidate, signal))) return;
     if (!(error instanceof DamagedFile)) throw error;
     const takenAt = await guessTakenAt(storage, candidate, signal);
+    // Undated damage would count against the newest backup, so make sure that it is not an old one on its way out.
+    if (takenAt === null && candidate.format === "plain" && (await isShrinking(storage, candidate.path, signal)))
+      return;
     result.damaged.push({ label: candidate.label, problem: error.problem, takenAt });
   };
 
@@ -47,8 +49,7 @@ export async function survey(repository: Repository, candidates: Candidate[], si
     try {
       const stored = await describe(repository, candidate, signal);
       if (!stored) result.unrelated.push(candidate.label);
-      else if (lacksAnEnd(stored, manifestsAreUsual) && (await isBeingWritten(storage, candidate, signal)))
-        result.unfinished.push(candidate.label);
+      else if (await isUnfinished(storage, stored, manifestsAreUsual, signal)) result.unfinished.push(candidate.label);
       else described.push(stored);
     } catch (error) {
       signal.throwIfAborted();
@@ -60,9 +61,9 @@ export async function survey(repository: Repository, candidates: Candidate[], si
     described.every(({ backup }) => backup.startSegment < segment),
   );
   for (const [candidate, error] of failures) {
-    const isUnfinished =
-      error instanceof DamagedFile && !aNewerOneFinished && (await isBeingWritten(storage, candidate, signal));
-    if (isUnfinished) result.unfinished.push(candidate.label);
+    const isExcused =
+      error instanceof DamagedFile && !aNewerOneFinished && (await isJustBegun(storage, candidate, signal));
+    if (isExcused) result.unfinished.push(candidate.label);
     else await noteDamage(candidate, error);
   }
 
@@ -89,25 +90,6 @@ export async function stillExists(storage: Storage, candidate: Candidate, signal
 
 function newestFirst({ backup: a }: StoredBackup, { backup: b }: StoredBackup): number {
   return b.startedBy - a.startedBy || Number(b.startLsn - a.startLsn);
-}
-
-/** pg_basebackup names its manifest last. A tar shows nothing else without being read to its end. */
-function lacksAnEnd({ candidate, backup }: StoredBackup, manifestsAreUsual: boolean): boolean {
-  if (candidate.names.includes("backup_manifest.tmp")) return true;
-  return candidate.format === "tar" && backup.endLsn === null && manifestsAreUsual;
-}
-
-/** The server sends pg_control last, so a plain backup that has it is waiting at most for its manifest. */
-async function isBeingWritten(storage: Storage, candidate: Candidate, signal: AbortSignal): Promise<boolean> {
-  if (candidate.format === "single" || manifestOf(candidate) !== null) return false;
-  const since = microsOf(new Date()) - WRITING_MICROS;
-  let [isRecent, hasControlFile, hasManifestDraft] = [false, false, false];
-  for await (const page of storage.walk(candidate.path, signal)) {
-    isRecent ||= page.some((entry) => entry.modifiedAt > since);
-    hasControlFile ||= page.some((entry) => entry.path.endsWith("global/pg_control"));
-    hasManifestDraft ||= page.some((entry) => entry.path.endsWith("backup_manifest.tmp"));
-  }
-  return isRecent && (hasManifestDraft || !hasControlFile);
 }
 
 /** Drops a link such as `latest` that leads to a backup already listed under its own name. */

@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { DrillError } from "../../core/errors.ts";
 import { copyTree } from "../common/copy-tree.ts";
 import { removedMidRun } from "../common/damage.ts";
 import { inParallel } from "../common/parallel.ts";
+import { isShrinking } from "../common/shrinking.ts";
 import { type TreeDestination, type WrittenTree, writeTree } from "../common/tree-writer.ts";
 import { type Reading, readExpectedFiles, unpackTar } from "../common/unpack-tar.ts";
 import { verifyWritten } from "../common/verify-written.ts";
@@ -13,8 +13,6 @@ import type { Candidate } from "./discover.ts";
 import { stillExists } from "./survey.ts";
 
 const PARALLEL_TARS = 4;
-/** Long enough for a running `rm -r` to remove another file. */
-const REMOVAL_PAUSE_MS = 200;
 
 /** Writes and verifies the output of one pg_basebackup. */
 export async function writeOne(
@@ -49,17 +47,9 @@ async function unpack(reading: Reading, candidate: Candidate, destination: TreeD
 }
 
 async function isBeingRemoved({ storage, signal }: Reading, candidate: Candidate): Promise<boolean> {
-  const countFiles = async (): Promise<number> => {
-    let count = 0;
-    for await (const page of storage.walkNames(candidate.path, signal)) count += page.length;
-    return count;
-  };
   try {
     if (!(await stillExists(storage, candidate, signal))) return true;
-    if (candidate.format !== "plain") return false;
-    const before = await countFiles();
-    await sleep(REMOVAL_PAUSE_MS);
-    return (await countFiles()) < before;
+    return candidate.format === "plain" && (await isShrinking(storage, candidate.path, signal));
   } catch {
     // The failure that led here says more than this one.
     return false;

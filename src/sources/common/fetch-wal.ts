@@ -35,9 +35,12 @@ export interface StoredWal {
   unfinished?: boolean;
 }
 
-/** A bucket needs many requests in flight to hide their latency; a disk needs only every core busy. */
+/**
+ * A disk needs only every core busy. A network needs requests in flight to hide its latency; more than eight would
+ * strain the runner's memory, and pass the ten new connections that sshd allows a pgBackRest repository host.
+ */
 export function walPaceFor(storage: WalStore): WalArchive["walPace"] {
-  return storage.remote ? { batch: 4, parallel: 4 } : { batch: 8, parallel: Math.min(availableParallelism(), 4) };
+  return storage.remote ? { batch: 2, parallel: 4 } : { batch: 8, parallel: Math.min(availableParallelism(), 4) };
 }
 
 /** Does `WalArchive.fetchWal` for files in a storage, whatever their compression. */

@@ -14,9 +14,6 @@ import { Program } from "./program.ts";
 import { openRepoFiles, type RepoFiles } from "./repo-files.ts";
 import { restore } from "./restore.ts";
 
-/** Eight programs at once stay under the ten unauthenticated connections that sshd allows by default. */
-const REMOTE_PACE = { batch: 2, parallel: 4 };
-
 export async function openPgbackrest(spec: PgbackrestSpec, { scratchDir }: SourceContext): Promise<Source> {
   const repositories = await readRepositories(spec, process.env);
   const position = spec.repo && repositories.findIndex(({ number }) => number === spec.repo) + 1;
@@ -43,7 +40,7 @@ class PgbackrestSource implements Source {
     private readonly otherRepositories: Assumption[],
   ) {
     this.files = openRepoFiles(program);
-    this.walPace = this.files.remote ? REMOTE_PACE : walPaceFor(this.files);
+    this.walPace = walPaceFor(this.files);
   }
 
   async catalogue(signal: AbortSignal): Promise<Catalogue> {

@@ -1,3 +1,4 @@
+import { appendFileSync } from "node:fs";
 import {
   appendFile,
   chmod,
@@ -250,7 +251,10 @@ describe("the catalogue", () => {
     await lab.sh("tar", "-cf", join(folder, "etc.tar"), "-C", "/etc", "hosts");
     const { backups, damaged, source } = await listing(folder);
     expect([labelsOf(backups), damaged]).toEqual([["20270101.tar.gz", "older", "2027/01/02"], []]);
-    expect(source.assumptions()).toEqual([{ id: "not-a-backup", text: expect.stringContaining("etc.tar") }]);
+    expect(source.assumptions()).toEqual([
+      { id: "backup-empty", text: expect.stringContaining(": empty.") },
+      { id: "not-a-backup", text: expect.stringContaining("etc.tar") },
+    ]);
   });
 
   test("leaves out a backup that is being written, until it is plainly abandoned", async () => {
@@ -265,6 +269,20 @@ describe("the catalogue", () => {
     expect(source.assumptions()).toContainEqual({ id: "backup-unfinished", text: expect.stringContaining("newer") });
     await utimes(tar, 0, Date.now() / 1000 - 3600);
     expect(labelsOf((await unarchived()).damaged)).toEqual(["newer"]);
+  });
+
+  test("leaves out a single tar that is still growing", async () => {
+    const folder = await besideOlder();
+    const [whole, tar] = [await readFile(lab.path("single.tar.gz")), join(folder, "today.tar.gz")];
+    let written = 100_000;
+    await writeFile(tar, whole.subarray(0, written));
+    const writer = setInterval(() => appendFileSync(tar, whole.subarray(written, ++written)), 20);
+    const { backups, damaged } = await withSource(
+      lab,
+      { type: "basebackup", backups: folder },
+      (_, found) => found,
+    ).finally(() => clearInterval(writer));
+    expect([labelsOf(backups), damaged]).toEqual([["older"], []]);
   });
 
   test("does not take a finished backup that lost its manifest and its data for one being written", async () => {

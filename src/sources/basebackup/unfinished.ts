@@ -1,0 +1,57 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { microsOf } from "../../core/time.ts";
+import type { FileFacts, Storage } from "../../storage/storage.ts";
+import { manifestOf, type StoredBackup } from "./describe.ts";
+import type { Candidate } from "./discover.ts";
+
+/** An unfinished backup that nothing has written to for this long was abandoned. */
+const ABANDONED_MICROS = 10 * 60e6;
+/** A tar changed this recently is watched for a moment, to see whether it grows. */
+const FRESH_MICROS = 3e6;
+const WATCH_MS = 1000;
+
+/** For a backup whose label can be read. `manifestsAreUsual` says that others in the repository have one. */
+export async function isUnfinished(
+  storage: Storage,
+  { candidate, backup }: StoredBackup,
+  manifestsAreUsual: boolean,
+  signal: AbortSignal,
+): Promise<boolean> {
+  // pg_basebackup names its manifest last.
+  if (manifestOf(candidate) !== null) return false;
+  if (candidate.names.includes("backup_manifest.tmp")) return isJustBegun(storage, candidate, signal);
+  if (backup.endLsn !== null) return false;
+  if (candidate.format === "tar" && manifestsAreUsual) return isJustBegun(storage, candidate, signal);
+  return isGrowing(storage, candidate, signal);
+}
+
+/** For a backup that lacks something: whether pg_basebackup may be yet to write it. */
+export async function isJustBegun(storage: Storage, candidate: Candidate, signal: AbortSignal): Promise<boolean> {
+  if (manifestOf(candidate) !== null) return false;
+  if (candidate.format === "single") {
+    // It stays empty while the server makes its checkpoint.
+    const facts = await storage.stat(candidate.path, signal);
+    return facts?.size === 0 ? changedWithin(ABANDONED_MICROS, facts) : isGrowing(storage, candidate, signal);
+  }
+  let [isRecent, hasControlFile] = [false, false];
+  for await (const page of storage.walk(candidate.path, signal)) {
+    isRecent ||= page.some((entry) => changedWithin(ABANDONED_MICROS, entry));
+    hasControlFile ||= page.some((entry) => entry.path.endsWith("global/pg_control"));
+  }
+  // The server sends pg_control last, so a plain backup that has it is waiting at most for its manifest.
+  return isRecent && (!hasControlFile || candidate.names.includes("backup_manifest.tmp"));
+}
+
+/** An object in a bucket appears whole, and so never grows. */
+async function isGrowing(storage: Storage, { tars }: Candidate, signal: AbortSignal): Promise<boolean> {
+  if (storage.remote) return false;
+  const look = (): Promise<(FileFacts | null)[]> => Promise.all(tars.map(({ path }) => storage.stat(path, signal)));
+  const before = await look();
+  if (!before.some((facts) => facts && changedWithin(FRESH_MICROS, facts))) return false;
+  await sleep(WATCH_MS);
+  return (await look()).some((facts, index) => facts?.size !== before[index]?.size);
+}
+
+function changedWithin(micros: number, { modifiedAt }: FileFacts): boolean {
+  return modifiedAt > microsOf(new Date()) - micros;
+}
