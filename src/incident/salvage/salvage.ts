@@ -14,7 +14,7 @@ import type { Report } from "../../result/report.ts";
 import type { Run } from "../../result/run.ts";
 import { capture as runInside } from "../../sandbox/capture.ts";
 import { BOX, SOCKETS } from "../../sandbox/sandbox.ts";
-import { withClient } from "../../sandbox/server.ts";
+import { startUpOptions, withClient } from "../../sandbox/server.ts";
 import type { Drill } from "../../spec/drill.ts";
 import { parseTarget } from "../../spec/target.ts";
 import { changesOf } from "../changes.ts";
@@ -174,8 +174,7 @@ async function applyPatch(
     PGPORT: String(server.port),
     PGUSER: server.user,
     PGDATABASE: database,
-    PGOPTIONS:
-      "-c role=none -c statement_timeout=0 -c default_transaction_read_only=off -c log_min_messages=panic -c client_min_messages=error",
+    PGOPTIONS: `${startUpOptions(server.major)} -c client_min_messages=error`,
   };
   const psql = ["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-v", "VERBOSITY=sqlstate", "-f", `${BOX}/${PATCH_FILE}`];
   const { exitCode, stderr } = await runInside(site.sandbox, psql, { env });
