@@ -38,9 +38,15 @@ export interface Context {
   kind: Report["kind"];
   /** The time of the archive's newest record. */
   newestRecord: Micros | null;
+  /** What the RPO counts back from: the run's start, or with people's phases before it, the machine's. */
+  lostAt?: Date;
 }
 
-export function reportOf(attempt: Attempt, phases: Phase[], { run, session, kind, newestRecord }: Context): Report {
+export function reportOf(
+  attempt: Attempt,
+  phases: Phase[],
+  { run, session, kind, newestRecord, lostAt = run.startedAt }: Context,
+): Report {
   const { drill, restoration } = session;
   const { target, plan, stop, verification, inventory } = attempt;
   const resolved = plan?.resolved ?? (stop ? `lsn:${formatLsn(stop.lastRecord)}` : null);
@@ -55,7 +61,7 @@ export function reportOf(attempt: Attempt, phases: Phase[], { run, session, kind
     ...(attempt.cutover && { cutover: attempt.cutover }),
     phases,
     rto: measuredRto(phases, attempt.wall ?? { writableMs: null, measuredMs: null }, drill.objectives.rto),
-    rpo: measuredRpo(run.startedAt, newestRecord, drill.objectives.rpo),
+    rpo: measuredRpo(lostAt, newestRecord, drill.objectives.rpo),
     checks: verification?.checks ?? skippedChecks(session),
     outbound: [
       ...(restoration ? outboundInSettings(restoration) : []),

@@ -50,11 +50,12 @@ async function restoreOnce(
     attempt.phases ??= timeline.phases(drill.tabletop.phases);
   };
   let recovered: Recovered | undefined;
+  let lostAt: Date | undefined;
   try {
     try {
       const [only] = attempts;
       if (only && drill.targets.length === 1) {
-        await options.attendant?.before(run);
+        if (options.attendant) lostAt = await options.attendant.before(run).then(() => new Date());
         recovered = await recover(run, session, only, options);
         if (!only.verification?.failure) await options.attendant?.after(run);
         settle(only);
@@ -65,7 +66,13 @@ async function restoreOnce(
       for (const attempt of attempts.filter(({ phases }) => !phases)) settle(Object.assign(attempt, { failure }));
       if (attempts[0]) await options.rescue?.(session, attempts[0]);
     }
-    const context = { run, session, kind: options.kind ?? "drill", newestRecord: await findNewestRecord(session) };
+    const context = {
+      run,
+      session,
+      kind: options.kind ?? "drill",
+      lostAt,
+      newestRecord: await findNewestRecord(session),
+    };
     const reports = new Map(
       attempts.flatMap((attempt) =>
         attempt.phases ? [[attempt, reportOf(attempt, attempt.phases, context)] as const] : [],

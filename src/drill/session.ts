@@ -63,7 +63,7 @@ export class Session {
       fetchWal: (names, folder, signal) => source.fetchWal(names, folder, signal).then(() => guard.touch()),
     };
     const supply = { archive, scratchDir: workspace.folder("wal"), signal: guard.signal };
-    const listing = source.catalogue(guard.signal).then((catalogue) => Repository.open(supply, catalogue));
+    const listing = Repository.open(supply, () => source.catalogue(guard.signal));
     this.repository = await guard.watch("listing the repository", listing);
     this.opened = { source, repository: this.repository, workspace };
     return this.opened;

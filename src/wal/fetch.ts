@@ -1,8 +1,12 @@
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { DrillError } from "../core/errors.ts";
 import type { WalArchive } from "./archive.ts";
 import type { SegmentFile } from "./route.ts";
+
+/** How long a live archiver gets to finish what it was writing when we looked. */
+export const ARCHIVER_MS = 1000;
 
 /** An archive, and where and until when its files may be fetched. */
 export interface WalSupply {
@@ -64,13 +68,14 @@ export async function* fetchInOrder(
       const fault = await settled;
       queue.shift();
       if (readAhead && !fault) fill(archive.walPace.parallel);
-      const separable = files.length > 1 && fault instanceof DrillError && fault.code === "wal-corrupt";
-      if (fault && !separable) throw fault;
+      if (fault && !(fault instanceof DrillError && fault.code === "wal-corrupt")) throw fault;
       for (const file of files) {
         outer.throwIfAborted();
         const path = join(folder, file.listedAs);
+        const unsure = file.growsTo !== undefined && (fault || (await stat(path)).size < file.growsTo);
+        if (unsure) await sleep(ARCHIVER_MS);
         // The damage may lie past the target, so the batch's good files must still get through.
-        if (fault) await rm(path, { force: true }).then(() => fetch([file]));
+        if (fault || unsure) await rm(path, { force: true }).then(() => fetch([file]));
         yield { ...file, path };
         await rm(path, { force: true });
       }

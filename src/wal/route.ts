@@ -52,6 +52,8 @@ export interface SegmentFile {
   listedAs: string;
   /** It was still being written, so it may stop anywhere. */
   unfinished: boolean;
+  /** For the archive's newest segment, which an archiver may still be copying: the size that it must come to. */
+  growsTo?: number;
 }
 
 /** The segments that lead along one lineage. A segment in which a timeline begins is that timeline's. */
@@ -98,7 +100,9 @@ export class Route {
     for (let number = first, end = Math.min(last + 1, this.firstAbsent(first)); number < end; number++) {
       const name = this.nameAt(number);
       const listedAs = this.index.names.has(name) ? name : `${name}.partial`;
-      yield { number, name, listedAs, unfinished: listedAs !== name || this.bundled.has(name) };
+      const unfinished = listedAs !== name || this.bundled.has(name);
+      const growsTo = number === this.last && !unfinished ? this.geometry.segmentBytes : undefined;
+      yield { number, name, listedAs, unfinished, growsTo };
     }
   }
 }

@@ -40,7 +40,22 @@ export interface Inventory {
 }
 
 /** What the databases themselves hold that could act, in every one that takes connections. */
-export async function outboundInCatalog({ server, database }: Arrival): Promise<Inventory> {
+export function outboundInCatalog(arrival: Arrival): Promise<Inventory> {
+  // A damaged catalog is for the checks to name.
+  return inCluster(arrival).catch((error: unknown) => ({
+    outbound: [],
+    assumptions: [unlisted("The cluster", error)],
+  }));
+}
+
+function unlisted(what: string, error: unknown): Assumption {
+  return {
+    id: "outbound-unlisted",
+    text: `${what} could not be searched for outbound workers (${messageOf(error)}); isolation stopped any it has.`,
+  };
+}
+
+async function inCluster({ server, database }: Arrival): Promise<Inventory> {
   const overview =
     "select array(select datname::text from pg_catalog.pg_database where datallowconn and datname <> 'template0' and datconnlimit <> -2 order by 1) as names, (select count(*)::int from pg_catalog.pg_prepared_xacts) as prepared";
   const { names, prepared } = await withClient(
@@ -55,8 +70,7 @@ export async function outboundInCatalog({ server, database }: Arrival): Promise<
   }
   const found = await pLimit(availableParallelism()).map(names as string[], (name) =>
     withClient(server, name, (client) => inDatabase(client, name)).catch((error: unknown) => {
-      const text = `The database ${name} could not be searched for outbound workers (${messageOf(error)}); isolation stopped any it has.`;
-      assumptions.push({ id: "outbound-unlisted", text });
+      assumptions.push(unlisted(`The database ${name}`, error));
       return [];
     }),
   );

@@ -1,7 +1,8 @@
 import { open, readFile } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Micros } from "../../core/time.ts";
 import type { Backup, Catalogue } from "../../wal/catalogue.ts";
-import { type WalSupply, withWalFile } from "../../wal/fetch.ts";
+import { ARCHIVER_MS, type WalSupply, withWalFile } from "../../wal/fetch.ts";
 import { isWalFault, newestTime } from "../../wal/follow.ts";
 import { type Lineage, parseHistory } from "../../wal/history.ts";
 import { Geometry, historyName, sizesThatFit } from "../../wal/names.ts";
@@ -9,6 +10,7 @@ import { LONG_HEADER, parseSegmentHeader, type SegmentHeader } from "../../wal/p
 import { type Route, WalIndex } from "../../wal/route.ts";
 
 const USUAL_SEGMENT_BYTES = 2 ** 24;
+const IN_FLIGHT_SEGMENTS = 32;
 
 /** A catalogue, with what can be learnt by reading its WAL. */
 export class Repository {
@@ -29,9 +31,19 @@ export class Repository {
     this.index = new WalIndex(catalogue.wal, geometry);
   }
 
-  static async open(supply: WalSupply, catalogue: Catalogue): Promise<Repository> {
-    const segmentBytes = catalogue.segmentBytes ?? (await findSegmentBytes(supply, catalogue));
-    return new Repository(supply, catalogue, new Geometry(segmentBytes));
+  /** Parallel archivers finish out of order, so a hole at the very end gets a second look. The end itself stays put. */
+  static async open(supply: WalSupply, list: () => Promise<Catalogue>): Promise<Repository> {
+    const catalogue = await list();
+    const geometry = new Geometry(catalogue.segmentBytes ?? (await findSegmentBytes(supply, catalogue)));
+    const repository = new Repository(supply, catalogue, geometry);
+    const [timeline = 1] = repository.index.timelines;
+    const [before, end] = repository.index.spansOf(timeline).slice(-2);
+    if (!before || !end || end.last - before.last > IN_FLIGHT_SEGMENTS) return repository;
+    await sleep(ARCHIVER_MS);
+    const late = [...(await list()).wal].filter(
+      (name) => name > geometry.name(timeline, before.last) && name < geometry.name(timeline, end.first),
+    );
+    return new Repository(supply, { ...catalogue, wal: new Set([...catalogue.wal, ...late]) }, geometry);
   }
 
   /** The text of a timeline's history file, or null if the archive has none. */

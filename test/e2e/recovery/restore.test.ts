@@ -26,7 +26,7 @@ test("restore, cut over, write, and then drill the old backup through the new ti
   await live.step();
   await live.stop();
 
-  const to = lab.path("recovered/data");
+  const to = lab.path("recovered");
   const drill = await lab.drill({
     target: `xid:${live.steps[2].xid}`,
     checks: [{ name: "skipped", type: "command", run: "exit 1" }],

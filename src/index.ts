@@ -1,0 +1,41 @@
+import { runDrill as rehearse } from "./drill/run.ts";
+import { type Recorded, recordRun } from "./publish/record.ts";
+import type { TimedEvent } from "./result/run.ts";
+import type { Drill } from "./spec/drill.ts";
+import { loadDrill } from "./spec/load.ts";
+import { parseTarget } from "./spec/target.ts";
+
+export { UsageError } from "./core/errors.ts";
+export { readReport } from "./publish/read-report.ts";
+export type { CheckResult } from "./result/check.ts";
+export { type Report, reportSchema, type Verdict } from "./result/report.ts";
+export type { RunEvent } from "./result/run.ts";
+export { drillSchema } from "./spec/drill.ts";
+export type { Drill, Recorded, TimedEvent };
+export { loadDrill };
+
+export interface RunOptions {
+  /** Instead of the drill's own. */
+  target?: string;
+  /** The label of the backup to start from. */
+  backup?: string;
+  /** A new or empty folder for the reports; without one they are only in the history. */
+  out?: string;
+  /** Aborting it ends the run with a `cancelled` report. */
+  signal?: AbortSignal;
+  onEvent?(event: TimedEvent): void;
+}
+
+/**
+ * Does what `pgrehearse run` does for one drill, and resolves with a report for each target, whatever its verdict.
+ * It rejects only with a `UsageError`, for a bad drill file or option.
+ */
+export async function runDrill(drill: string | Drill, options: RunOptions = {}): Promise<Recorded[]> {
+  const { target, backup, out, signal = new AbortController().signal, onEvent = () => {} } = options;
+  const loaded = typeof drill === "string" ? await loadDrill(drill) : drill;
+  const aimed: Drill = target === undefined ? loaded : { ...loaded, targets: [parseTarget(target)] };
+  const warn = (text: string): void => process.emitWarning(text, "PgrehearseWarning");
+  return recordRun(aimed, { out, signal, warn, watch: (run) => run.listen(onEvent) }, (run) =>
+    rehearse(run, aimed, { backup }),
+  );
+}
