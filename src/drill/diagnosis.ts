@@ -28,6 +28,7 @@ const PROGRAMS: [program: string, aptPackage: string, neededFor: string][] = [
   ["xz", "xz-utils", "xz backups and WAL"],
   ["bzip2", "bzip2", "bzip2 backups and WAL"],
   ["pgbackrest", "pgbackrest", "pgBackRest repositories"],
+  ["eatmydata", "eatmydata", "quicker pgBackRest restores of many small files"],
 ];
 
 /** Tries each thing rather than guessing from what is installed. */
@@ -53,7 +54,7 @@ export async function diagnoseMachine(): Promise<Diagnosis> {
       return {
         subject: program,
         ok,
-        detail: `${ok ? "Reads" : "Not installed; needed only for"} ${neededFor}.`,
+        detail: `${ok ? "For" : "Not installed; needed only for"} ${neededFor}.`,
         fix: ok ? null : `apt-get install ${aptPackage}`,
       };
     }),

@@ -19,7 +19,7 @@ test("the packed package installs elsewhere, and an ordinary user runs its demo,
   const { packages } = JSON.parse(await readFile(join(PROJECT, "package-lock.json"), "utf8"));
   const needed = Object.keys(packages).filter((path) => path && !packages[path].dev && existsSync(join(PROJECT, path)));
   const topLevel = needed.filter((path) => path.lastIndexOf("node_modules") === 0);
-  await execa("cp", ["-r", "--parents", ...topLevel, app], { cwd: PROJECT });
+  await execa("cp", ["-r", "--parents", ...topLevel, "node_modules/.bin", app], { cwd: PROJECT });
   await writeFile(
     join(app, "package.json"),
     JSON.stringify({ type: "module", dependencies: packages[""].dependencies }),

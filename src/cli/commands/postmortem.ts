@@ -1,11 +1,6 @@
 import type { Command } from "commander";
-import { type DocumentOptions, withDocumentOptions } from "../document-options.ts";
-
-interface Options extends DocumentOptions {
-  events?: string;
-  zone?: string;
-  date?: string;
-}
+import { withDocumentOptions } from "../document-options.ts";
+import type { PostmortemFlags } from "../print-postmortem.ts";
 
 export function definePostmortem(program: Command): void {
   withDocumentOptions(program.command("postmortem"))
@@ -15,22 +10,7 @@ export function definePostmortem(program: Command): void {
     .option("--zone <zone>", "for times written without one, such as Europe/Moscow or +03")
     .option("--date <date>", "for times written without one, such as 2027-01-02")
     .addHelpText("after", "\nExample:\n  pgrehearse postmortem bisect salvage --events events.yaml --out postmortem")
-    .action(postmortem);
-}
-
-async function postmortem(paths: string[], options: Options): Promise<void> {
-  const [{ readReport }, { readEvents }, { buildPostmortem }, { describePostmortem }, { printDocument }] =
-    await Promise.all([
-      import("../../publish/read-report.ts"),
-      import("../../incident/postmortem/events-file.ts"),
-      import("../../incident/postmortem/postmortem.ts"),
-      import("../../incident/postmortem/describe.ts"),
-      import("../print-document.ts"),
-    ]);
-  const account = await readEvents(options.events, options);
-  const reports = [];
-  for (const path of paths) reports.push(await readReport(path));
-  const result = buildPostmortem(account, reports);
-  const format = options.format ?? (options.out === undefined ? "markdown" : "text");
-  await printDocument("postmortem", describePostmortem(result), result, { format, out: options.out });
+    .action(async (paths: string[], flags: PostmortemFlags) => {
+      await (await import("../print-postmortem.ts")).printPostmortem(paths, flags);
+    });
 }

@@ -36,3 +36,18 @@ begin;
 delete from booking where lesson_id <= 4;
 insert into booking (lesson_id, student_id) select 5, student_id from booking where lesson_id = 5;
 commit;`;
+
+/** The events file that the club's team would write, given when things really happened. */
+export function accountOf(at: Record<"start" | "detected" | "decision", string>): object {
+  return {
+    title: "Paid bookings deleted by the merge script",
+    events: [
+      { at: at.start, type: "start", what: "The script to merge five lessons ran" },
+      { at: at.detected, type: "detected", what: "A drill failed three checks" },
+      { at: at.decision, type: "decision", what: "Salvage, rather than switch to the earlier copy" },
+    ],
+    rootCause: "The script deleted the bookings of four lessons before it had copied them.",
+    amplifiers: ["Payments have no foreign key to bookings, so nothing refused the deletion."],
+    actions: [{ what: "Add the foreign key", owner: "database on-call", doneWhen: "Deleting a paid booking fails" }],
+  };
+}

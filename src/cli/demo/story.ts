@@ -1,16 +1,23 @@
 import { mkdtemp, readFile, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { stringify } from "yaml";
 import { shellJoin } from "../../core/shell.ts";
 import { runDrill } from "../../drill/run.ts";
+import { bisect } from "../../incident/bisect/bisect.ts";
+import { parseBounds } from "../../incident/range.ts";
+import { salvage } from "../../incident/salvage/salvage.ts";
 import { claimOutFolder } from "../../publish/out-folder.ts";
+import type { Job } from "../../publish/record.ts";
 import { escapeTerminal } from "../../report/escape.ts";
 import type { Report } from "../../result/report.ts";
-import type { Drill } from "../../spec/drill.ts";
 import { loadDrill } from "../../spec/load.ts";
 import { parseTarget } from "../../spec/target.ts";
 import { interruption } from "../interruption.ts";
 import { perform } from "../perform.ts";
+import { printPostmortem } from "../print-postmortem.ts";
+import { tell } from "../tell.ts";
+import { accountOf } from "./club.ts";
 import { liveThroughIncident } from "./production.ts";
 
 const shipped = (path: string): Promise<string> => readFile(new URL(`../../../${path}`, import.meta.url), "utf8");
@@ -29,18 +36,46 @@ export async function tellStory({ out }: { out?: string }): Promise<void> {
   const drill = await loadDrill(file);
   await finish();
 
-  async function drillAt(target: string, name: string): Promise<Report | undefined> {
+  async function act(name: string, job: Job): Promise<Report | undefined> {
     interruption.throwIfAborted();
-    const aimed: Drill = { ...drill, targets: [parseTarget(target)] };
-    return (await perform(aimed, { out: join(folder, name) }, (run) => runDrill(run, aimed)))[0]?.report;
+    return (await perform(drill, { out: join(folder, name) }, job))[0]?.report;
   }
 
-  say("Drill 1: recover to the latest point. The restore works, but the invariants should fail.");
-  if ((await drillAt("latest", "1-latest"))?.failure?.code !== "check-failed") return offScript();
-  say(`Drill 2: recover to ${before}, just before the script. They should pass.`);
-  if ((await drillAt(before, "2-before"))?.verdict !== "passed") return offScript();
+  say("1. A drill to the latest point. The restore works, but the invariants should fail.");
+  const latest = await act("1-latest", (run) => runDrill(run, drill));
+  if (latest?.failure?.code !== "check-failed") return offScript();
+
+  say(`2. A drill to ${before}, just before the script. They should pass.`);
+  const earlier = await act("2-before", (run) => runDrill(run, { ...drill, targets: [parseTarget(before)] }));
+  if (earlier?.verdict !== "passed") return offScript();
+
+  say("3. Switching to that copy would lose the later bookings. So first, which transaction did it?");
+  const culprit = (
+    await act("3-bisect", async (run) => [
+      await bisect(run, drill, { ...parseBounds({}), check: "paid for something" }),
+    ])
+  )?.culprit;
+  if (!culprit) return offScript();
+
+  say(`4. Undo transaction ${culprit.xid}, and keep what people did after it.`);
+  const mended = await act("4-salvage", async (run) => [
+    await salvage(run, drill, { xids: [Number(culprit.xid)], announce: tell }),
+  ]);
+  if (mended?.verdict !== "passed") return offScript();
+
+  say("5. The postmortem. The patch was never applied to production, so the return of traffic stays blank.");
+  const events = join(folder, "events.yaml");
+  await writeFile(
+    events,
+    stringify(accountOf({ start: culprit.committedAt, detected: latest.startedAt, decision: mended.startedAt })),
+  );
+  await printPostmortem([join(folder, "3-bisect"), join(folder, "4-salvage")], {
+    events,
+    out: join(folder, "5-postmortem"),
+  });
 
   say(`It all turned out as expected. The backup is yours to try: ${shellJoin(["pgrehearse", "backups", file])}`);
+  process.stdout.write(`Report: ${escapeTerminal(join(folder, "2-before", "report.html"))}\n`);
   process.exitCode = 0;
 }
 
