@@ -8,6 +8,7 @@ COPY package.json package-lock.json tsconfig.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY src src
 COPY scripts scripts
+COPY drills drills
 RUN npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund \
  && rm -r src scripts && chmod -R a+rX . && chmod +x dist/cli/main.js
 
@@ -18,7 +19,7 @@ RUN apt-get update \
  && mkdir -p /etc/postgresql-common/createcluster.d \
  && echo "create_main_cluster = false" > /etc/postgresql-common/createcluster.d/none.conf \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-      ${PACKAGES} bubblewrap ca-certificates locales-all zstd lz4 xz-utils bzip2 \
+      ${PACKAGES} bubblewrap ca-certificates locales-all eatmydata zstd lz4 xz-utils bzip2 \
  && rm -r /var/lib/apt/lists/* /etc/ssl/private/* \
  && useradd --uid 10001 --user-group --home-dir /tmp --no-create-home pgrehearse
 COPY --from=build /opt/pgrehearse /opt/pgrehearse
