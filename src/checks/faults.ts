@@ -15,6 +15,7 @@ export function describeError(error: unknown): string {
   if (FROM_A_FUNCTION.test(code) || /^(exec_stmt_|PLy_|plperl_)/.test(routine ?? "")) {
     return `a function raised an error, whose text is withheld because it may quote rows (SQLSTATE ${code})`;
   }
+  if (code === "55P03") return "a prepared or unfinished transaction holds a lock on what it reads";
   // An error with a position is about the query's own text.
   if (position) return hint ? `${message} (${hint.replace(/\.$/, "")})` : message;
   if (NEVER_QUOTES_ROWS.test(code)) return message;

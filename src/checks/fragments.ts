@@ -1,7 +1,6 @@
 import pg from "pg";
 import { formatTime, type Micros } from "../core/time.ts";
-import { CheckError, MAX_SAMPLES } from "./check.ts";
-import type { Session } from "./session.ts";
+import { CheckError } from "./check.ts";
 import type { Column, Table } from "./tables.ts";
 
 /** Built-in names are qualified here, because these run under the database's search path beside users' conditions. */
@@ -49,12 +48,6 @@ export function rowLabel(table: Table): string {
   if (table.kind === "v") return "null::pg_catalog.text";
   const partition: [string, string][] = table.kind === "p" ? [["partition", "tableoid::pg_catalog.regclass"]] : [];
   return labelOf([...partition, ["ctid", "ctid"]]);
-}
-
-/** The first few of a query's `label` column. */
-export async function sample(session: Session, query: string, values: unknown[] = []): Promise<string[]> {
-  const { rows } = await session.query<{ label: string | null }>(`${query} limit ${MAX_SAMPLES}`, values);
-  return rows.flatMap(({ label }) => label ?? []);
 }
 
 export function timeLiteral(time: Micros): string {

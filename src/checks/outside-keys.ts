@@ -13,6 +13,7 @@ export interface KeyFile {
 }
 
 const INTEGERS = ["int2", "int4", "int8"];
+const GARBLED = /[\p{Cc}\uFFFD]/u;
 const MAX_INTEGER = 2n ** 63n - 1n;
 
 /** Whether keys of this column are read as whole numbers, which PostgreSQL compares with any of its integer types. */
@@ -48,7 +49,7 @@ export async function readKeys(
 }
 
 function spell(written: string, type: string): string | null {
-  if (/[\0\uFFFD]/.test(written)) return null;
+  if (GARBLED.test(written)) return null;
   if (isInteger({ type })) return spellInteger(written);
   if (type === "numeric") return spellInteger(written) ?? (/^-?\d+\.\d+$/.test(written) ? written : null);
   if (type === "citext") return written.toLowerCase();
@@ -68,7 +69,7 @@ function spellInteger(written: string): string | null {
 
 /** Names the cause without the value, which could be someone's address in the wrong column. */
 function complaint(written: string, type: string): string {
-  if (/[\0\uFFFD]/.test(written)) return "this key is not UTF-8 text; save the file as CSV in UTF-8";
+  if (GARBLED.test(written)) return "this key holds control characters or is not UTF-8; save the file as CSV in UTF-8";
   if (/^[\d.,]+e\+?\d+$/i.test(written)) return "a spreadsheet has rounded this key; export the column as text";
   if (/^\d+[.,]000$/.test(written)) return "this key could hold decimals or thousands; write it with digits only";
   return `this is not a key of type ${type} (${count(written.length, "character")}); correct or remove the line`;

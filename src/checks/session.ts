@@ -2,17 +2,18 @@ import pg from "pg";
 import type { Scope } from "../core/scope.ts";
 import { connect, type Server } from "../sandbox/server.ts";
 
-/** Nothing releases a lock while replay is paused, so waiting longer would not help. */
-const PAUSED_LOCK_TIMEOUT = "100ms";
+/** Nothing releases a lock that a prepared transaction or paused replay holds, so waiting longer would not help. */
+const HOPELESS_WAIT = "100ms";
 
 /** SQL_ASCII promises nothing about its bytes, so they must not be validated as UTF-8 on their way out. */
 const SET_UP = `
   select
     set_config('jit', 'off', false),
+    (select set_config('lock_timeout', '${HOPELESS_WAIT}', false) from pg_prepared_xact() limit 1),
     set_config('work_mem', greatest(pg_size_bytes(current_setting('work_mem')),
       least(pg_size_bytes(current_setting('shared_buffers')) / 8, 256 * 1024 * 1024)) / 1024 || 'kB', false),
     case getdatabaseencoding() when 'SQL_ASCII' then set_config('client_encoding', 'SQL_ASCII', false) end`;
-const OWN_PATH = "set local search_path = pg_catalog, pg_temp";
+export const OWN_PATH = "set local search_path = pg_catalog, pg_temp";
 
 export interface SessionOptions {
   signal: AbortSignal;
@@ -46,7 +47,7 @@ export class Session {
       snapshot && `set transaction snapshot ${pg.escapeLiteral(snapshot)}`,
       `set statement_timeout = ${Math.ceil(timeoutMs)}`,
       "set exit_on_error = off",
-      server.paused && `set lock_timeout = '${PAUSED_LOCK_TIMEOUT}'`,
+      server.paused && `set lock_timeout = '${HOPELESS_WAIT}'`,
       server.major >= 14 && "set client_connection_check_interval = '1s'",
       "select pg_catalog.current_schemas(true)::pg_catalog.text[] as schemas",
     ].filter(Boolean);

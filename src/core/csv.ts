@@ -130,7 +130,7 @@ function filled(record: string[]): number {
 }
 
 function isBlank(record: string[]): boolean {
-  return record.every((cell) => cell.trim() === "") || /^#(\s|$)/.test(record[0] ?? "");
+  return record.every((cell) => cell.trim() === "") || /^(#(\s|$)|```)/.test(record[0] ?? "");
 }
 
 /** Exports that were pasted together have their header more than once. */

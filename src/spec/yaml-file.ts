@@ -11,6 +11,7 @@ const MAX_PROBLEMS = 10;
 /** The parser's own words for these are meant for programmers. */
 const REWORDED: Record<string, string> = {
   MULTIPLE_DOCS: "a file holds one document; put what follows --- in a file of its own",
+  MULTILINE_IMPLICIT_KEY: 'this line is not "key: value", with an ordinary space after the colon',
   BLOCK_AS_IMPLICIT_KEY: 'a value that holds ": " needs quotes, or this line or the next is indented wrongly',
 };
 
@@ -27,7 +28,7 @@ export async function readYamlFile<T>(
 ): Promise<YamlFile<T>> {
   const text = await readText(path);
   const lineCounter = new LineCounter();
-  const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
+  const document = parseDocument(text.replace(/\r\n?/g, "\n"), { lineCounter, prettyErrors: false, merge: true });
   const refuse = (problems: { offset: number; message: string }[]): UsageError => {
     const lines = problems.map(({ offset, message }) => `${path}:${lineCounter.linePos(offset).line}: ${message}`);
     return new UsageError([...new Set(lines)].slice(0, MAX_PROBLEMS).join("\n"));

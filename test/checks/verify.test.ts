@@ -99,8 +99,12 @@ describe("a queue", () => {
   });
 });
 
-test("a paused copy answers what it can, and says when only promotion would help", async () => {
+test("a lock that nothing will release is not waited for, and a paused copy says when promotion would help", async () => {
   await copy.live.sql("begin; lock table step; prepare transaction 'in flight'");
+  const blocked = await copy.verify({ integrity: "deep", checks: [sql("locked", "select from step")] });
+  expect(blocked.failure).toMatchObject({ code: "check-failed", message: expect.stringContaining("holds a lock") });
+  expect(blocked.assumption("locked-relations")).toContain("public.step");
+
   const standby = new Cluster(copy.lab, await copy.live.backup("standby", [], { settle: false }));
   await copy.lab.sh("touch", `${standby.dataDir}/standby.signal`);
   await standby.start();

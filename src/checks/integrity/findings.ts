@@ -55,6 +55,7 @@ export class Findings {
     const fault = machineFault(error, database);
     if (fault) this.tallies[aspect].fault ??= fault;
     else if (!(error instanceof pg.DatabaseError)) throw error;
+    else if (error.code === "55P03") this.remark("locked-relations", where, [where]);
     else this.damage(aspect, where, describeError(error));
   }
 

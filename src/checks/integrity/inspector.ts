@@ -1,15 +1,22 @@
 import pg from "pg";
+import { DrillError } from "../../core/errors.ts";
 import { Scope } from "../../core/scope.ts";
+import { formatDuration } from "../../core/units.ts";
 import type { Server } from "../../sandbox/server.ts";
-import { batch, Session } from "../session.ts";
+import { batch, OWN_PATH, Session } from "../session.ts";
 import type { Probe, RemarkId } from "./probe.ts";
 import { borrowTools } from "./tools.ts";
 
+/** A deadline that only a loop in damaged pages or a dead disk reaches. */
+const [BASE_MS, PAGE_MS] = [3_600_000, 50];
+
+interface Found {
+  problem: string;
+  remark?: RemarkId | null;
+}
+
 /** What a probe found, or the error that the server raised on it. */
-export type Observation = { probe: Probe } & (
-  | { problem: string; remark?: RemarkId | null }
-  | { error: pg.DatabaseError }
-);
+export type Observation = { probe: Probe } & (Found | { error: pg.DatabaseError });
 
 /** One worker's connection, which moves from database to database. */
 export class Inspector {
@@ -45,12 +52,20 @@ export class Inspector {
         probes.map(({ argument }) => argument),
         tools,
       );
-      return batch(client, `set local search_path = pg_catalog, pg_temp; ${settings}; ${text}`).catch((error) => {
-        if (error instanceof pg.DatabaseError && error.severity === "ERROR") return error;
-        throw error;
+      const deadline = Math.min(2 ** 31 - 1, BASE_MS + PAGE_MS * probes.reduce((sum, { cost }) => sum + cost, 0));
+      const preamble = `set local statement_timeout = ${deadline}; ${OWN_PATH}; ${settings}`;
+      return batch(client, `${preamble}; ${text}`).catch((error) => {
+        if (!(error instanceof pg.DatabaseError && error.severity === "ERROR")) throw error;
+        if (error.code !== "57014") return error;
+        const message = `An integrity check in the database "${database}" did not end in ${formatDuration(deadline)}.`;
+        throw new DrillError(
+          "stalled",
+          message,
+          "Check the scratch disk, and run pg_amcheck on a copy held by --keep.",
+        );
       });
     });
-    if (Array.isArray(outcome)) return outcome.at(-1)?.rows.map((row) => ({ ...row, probe: probes[row.n] })) ?? [];
+    if (Array.isArray(outcome)) return this.confirm(database, probes, outcome.at(-1)?.rows ?? []);
     if (probes.length === 1) return [{ probe: first, error: outcome }];
     const half = Math.ceil(probes.length / 2);
     return [
@@ -74,6 +89,17 @@ export class Inspector {
   async close(): Promise<void> {
     this.current = undefined;
     await this.scope.close();
+  }
+
+  private async confirm(database: string, probes: Probe[], rows: (Found & { n: number })[]): Promise<Observation[]> {
+    const observations: Observation[] = [];
+    for (const row of rows) {
+      const probe = probes[row.n] as Probe;
+      observations.push(
+        ...(probe.closerLook ? await this.examine(database, [probe.closerLook()]) : [{ ...row, probe }]),
+      );
+    }
+    return observations;
   }
 
   private async enter(database: string): Promise<NonNullable<typeof this.current>> {

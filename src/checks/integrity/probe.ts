@@ -16,6 +16,8 @@ export interface Probe {
   argument: string;
   /** An index whose order depends on a collation that this sandbox may implement differently. */
   drifted?: boolean;
+  /** This probe only screens: if it finds anything, the one made here decides. */
+  closerLook?(): Probe;
 }
 
 export interface Method {
@@ -57,6 +59,8 @@ export const REMARKS = {
     "The sandbox has another version of a collation than the one recorded; a real recovery there would need REINDEX",
   "sequences-behind": "Sequences are behind their columns, though they would not soon repeat a key",
   "unvalidated-constraints": "Constraints that are NOT VALID or temporal were not re-proved",
+  "locked-relations":
+    "Locks of prepared transactions, which a real recovery must resolve, kept these from being checked",
   "unchecked-databases": "Databases that are half dropped or cannot be opened by name were not checked",
 } as const;
 export type RemarkId = keyof typeof REMARKS;

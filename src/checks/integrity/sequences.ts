@@ -7,6 +7,7 @@ const NEAR_CALLS = 1_000_000;
 
 interface Feed {
   oid: number;
+  sequenceOid: number;
   sequence: string;
   table: string;
   column: string;
@@ -29,7 +30,7 @@ const FEEDS = `
     select d.objid, d.refobjid, d.refobjsubid from pg_depend d
     where d.classid = 'pg_class'::regclass and d.refclassid = 'pg_class'::regclass and d.refobjsubid > 0
       and d.deptype in ('a', 'i') and not exists (select from pg_attrdef where (adrelid, adnum) = (refobjid, refobjsubid)))
-  select c.oid, s.seqrelid::regclass::text as sequence, c.oid::regclass::text as table, quote_ident(a.attname) as column,
+  select c.oid, s.seqrelid as "sequenceOid", s.seqrelid::regclass::text as sequence, c.oid::regclass::text as table, quote_ident(a.attname) as column,
     s.seqincrement as step, s.seqmin as min, s.seqmax as max, s.seqcycle as cycles, greatest(c.relpages, 0) as pages,
     (select coalesce(bool_or(a.attnum = any(indkey)), true) from pg_index where indrelid = c.oid and indisunique) as "isKey"
   from feeds join pg_sequence s on s.seqrelid = sequence join pg_class c on c.oid = relation
@@ -41,15 +42,28 @@ const FEEDS = `
   order by c.oid`;
 
 /** Each probe locks a table, its indexes and a sequence, and the lock table is small. */
-const compare: Method = { batchSize: 25, query: unionOf };
+const screen: Method = {
+  batchSize: 25,
+  query: (batch) => `select unnest(array_positions(array[${batch}], true)) - 1 as n`,
+};
+const compare: Method = { batchSize: 1, query: unionOf };
 
 export async function surveySequences(session: Session): Promise<Survey> {
   const feeds = await session.catalog<Feed>(FEEDS);
   const probes = feeds.map((feed): Probe => {
     const cost = feed.isKey ? 1 : feed.pages;
-    return { aspect: "sequences", oid: feed.oid, cost, examines: 1, method: compare, argument: collision(feed) };
+    const probe = { aspect: "sequences", oid: feed.oid, cost, examines: 1 } as const;
+    const closerLook = (): Probe => ({ ...probe, method: compare, argument: collision(feed) });
+    return { ...probe, method: screen, argument: isBehind(feed), closerLook };
   });
   return { probes, remarks: {} };
+}
+
+/** Much cheaper to plan than `collision`. The last value is NULL until the sequence is called after a restart. */
+function isBehind({ sequenceOid, table, column, step }: Feed): string {
+  const [furthest, beyond] = step.startsWith("-") ? ["min", "<"] : ["max", ">"];
+  const reached = `${furthest}(${column})`;
+  return `(select coalesce(${reached} ${beyond} pg_sequence_last_value(${sequenceOid}), ${reached} is not null) from ${table})`;
 }
 
 /** The first value that the sequence has yet to hand out and that a row already holds. */

@@ -1,8 +1,9 @@
 import { count } from "../../core/units.ts";
 import type { SpecOf } from "../../spec/checks.ts";
-import { type Check, MAX_SAMPLES } from "../check.ts";
+import type { Check } from "../check.ts";
 import { asKeys, COUNT, keysOf, noneNull, rowLabel, rowsOf, sameKeys } from "../fragments.ts";
 import { findColumn, findKey, findTable } from "../tables.ts";
+import { OFFENDERS, tally } from "../tally.ts";
 
 export const capacity: Check<SpecOf<"capacity">> = {
   async examine(spec, { begin }) {
@@ -23,22 +24,18 @@ export const capacity: Check<SpecOf<"capacity">> = {
           where used > room`
       : `select ${keys} from pgrehearse_groups g where used > ${limit} and ${noneNull(keys)}`;
     // Without a parent to show, the grouping columns would be row data, so the rows themselves are shown.
-    const labels = parent
-      ? "select label from pgrehearse_overfull"
-      : `select label from (select ${rowLabel(table)} as label, ${asKeys(by)} from ${rows}) r
-          join pgrehearse_overfull g on ${sameKeys("r", "g", by)} where exists (select from pgrehearse_overfull)`;
+    const members = `select label from (select ${rowLabel(table)} as label, ${asKeys(by)} from ${rows}) r
+      join ${OFFENDERS} g on ${sameKeys("r", "g", by)}`;
 
-    const found = await session.one(`
-      with pgrehearse_groups as materialized (${groups}), pgrehearse_overfull as materialized (${overfull})
-      select (select pg_catalog.sum(n) from pgrehearse_groups) as examined,
-        (select ${COUNT} from pgrehearse_overfull) as violations, array(${labels} limit ${MAX_SAMPLES}) as samples`);
-    const violations = Number(found.violations);
+    const found = await tally(session, {
+      shared: `pgrehearse_groups as materialized (${groups})`,
+      offenders: overfull,
+      examined: "select pg_catalog.sum(n) from pgrehearse_groups",
+      labels: parent ? undefined : members,
+    });
+    const { violations } = found;
     const what = parent ? `${count(violations, "row")} of ${parent.table.name}` : count(violations, "group");
-    return {
-      examined: Number(found.examined),
-      violations,
-      message: violations > 0 ? `${what} with more ${spec.sum ?? "rows"} in ${spec.table} than ${spec.limit}.` : null,
-      samples: found.samples.filter(Boolean),
-    };
+    const message = `${what} with more ${spec.sum ?? "rows"} in ${spec.table} than ${spec.limit}.`;
+    return { ...found, message: violations > 0 ? message : null };
   },
 };

@@ -3,12 +3,13 @@ import { UsageError } from "../../core/errors.ts";
 import { count } from "../../core/units.ts";
 import type { SpecOf } from "../../spec/checks.ts";
 import { type Check, CheckError, type Context, type Finding, MAX_SAMPLES, NeedsPromotion } from "../check.ts";
-import { COUNT, rowLabel, rowsOf } from "../fragments.ts";
+import { rowLabel, rowsOf } from "../fragments.ts";
 import { isInteger, readKeys } from "../outside-keys.ts";
 import { rowsHeld } from "../rows-held.ts";
 import type { Session } from "../session.ts";
 import { parts, Spill } from "../spill.ts";
 import { type Column, findColumn, findTable } from "../tables.ts";
+import { tally } from "../tally.ts";
 
 type Spec = SpecOf<"erased">;
 
@@ -26,14 +27,10 @@ export const erased: Check<Spec> = {
     const samples: string[] = [];
     let [listed, violations] = [0, 0];
     for await (const ids of erasedIds(spec, column, context)) {
-      const found = await session.one(
-        `with pgrehearse_rows as materialized (${present}) select (select ${COUNT} from pgrehearse_rows) as n,
-          array(select label from pgrehearse_rows limit ${MAX_SAMPLES - samples.length}) as samples`,
-        [ids],
-      );
+      const found = await tally(session, { offenders: present }, [ids]);
       listed += ids.length;
-      violations += Number(found.n);
-      samples.push(...found.samples.filter(Boolean));
+      violations += found.violations;
+      samples.push(...found.samples.slice(0, MAX_SAMPLES - samples.length));
     }
     if (listed === 0) return { examined: 0, violations, message: "The ledger lists nobody." };
     const message =

@@ -1,11 +1,12 @@
 import pg from "pg";
 import { count } from "../../core/units.ts";
 import type { SpecOf } from "../../spec/checks.ts";
-import { type Check, CheckError, type Finding, MAX_SAMPLES } from "../check.ts";
-import { COUNT, labelOf } from "../fragments.ts";
+import { type Check, CheckError, type Finding } from "../check.ts";
+import { labelOf } from "../fragments.ts";
 import { rowsHeld } from "../rows-held.ts";
 import type { Session } from "../session.ts";
 import { noSuchTable } from "../tables.ts";
+import { OFFENDERS, tally } from "../tally.ts";
 
 type Expectation = NonNullable<SpecOf<"sql">["expect"]>;
 
@@ -50,14 +51,13 @@ async function countRows(
   const keys = await keyFields(session, fields);
   const aliases = fields.length > 0 ? `(${fields.map((_, index) => `c${index}`)})` : "";
   const label = keys.length > 0 ? labelOf(keys.map((index) => [fields[index]?.name ?? "", `c${index}`])) : "''";
-  const found = await session.one(`
-    with pgrehearse_rows as materialized (select ${keys.map((index) => `c${index}`)} from ${subquery} q${aliases})
-    select (select ${COUNT} from pgrehearse_rows) as n,
-      array(select ${label} from pgrehearse_rows limit ${MAX_SAMPLES}) as samples`);
-  const violations = Number(found.n);
+  const { violations, samples } = await tally(session, {
+    offenders: `select ${keys.map((index) => `c${index}`)} from ${subquery} q${aliases}`,
+    labels: `select ${label} from ${OFFENDERS}`,
+  });
   const advice = keys.length > 0 ? "" : "; select a primary key to see which";
   const message = violations > 0 ? `The query returned ${count(violations, "row")}${advice}.` : null;
-  return { violations, message, samples: found.samples.filter(Boolean) };
+  return { violations, message, samples };
 }
 
 /** Which of the result's columns come straight from a primary key. Any other could be personal data. */
