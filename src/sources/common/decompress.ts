@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { on } from "node:events";
 import type { Writable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { finished } from "node:stream/promises";
@@ -46,7 +47,8 @@ async function* gunzip(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   const inflater = createGunzip({ chunkSize: INFLATE_BYTES });
   const feeding = feed(chunks, inflater);
   try {
-    yield* inflater;
+    // Iterating the stream itself would copy waiting chunks into one.
+    for await (const [chunk] of on(inflater, "data", { close: ["end"], highWaterMark: 2, lowWaterMark: 2 })) yield chunk;
   } catch (error) {
     throw codeOf(error)?.startsWith("Z_") ? new Malformed(`gzip: ${messageOf(error)}`) : error;
   } finally {

@@ -1,4 +1,5 @@
 import { closeSync, ftruncateSync, openSync, writeSync } from "node:fs";
+import { spend } from "./spend.ts";
 
 const ZEROS = Buffer.alloc(64 * 1024);
 
@@ -7,7 +8,7 @@ export async function writeSparse(path: string, chunks: AsyncIterable<Buffer>): 
   const file = openSync(path, "w", 0o600);
   try {
     let size = 0;
-    for await (const chunk of chunks) {
+    for await (const chunk of spend(chunks)) {
       const length = lengthWithoutTrailingZeros(chunk);
       for (let at = 0; at < length; ) at += writeSync(file, chunk, at, length - at, size + at);
       size += chunk.length;

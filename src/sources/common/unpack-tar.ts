@@ -2,6 +2,7 @@ import { type Storage, within } from "../../storage/storage.ts";
 import { DamagedFile, Malformed } from "./damage.ts";
 import { decompress } from "./decompress.ts";
 import { ExpectedFiles } from "./expected-files.ts";
+import { spend } from "./spend.ts";
 import { type ByteSink, type TarEntry, TarReader } from "./tar.ts";
 import type { TreeWriter } from "./tree-writer.ts";
 
@@ -19,7 +20,7 @@ export async function unpackTar(reading: Reading, path: string, into: string, wr
   if (into !== "") writer.folder(into);
   const reader = new TarReader((entry) => place(entry, into, writer));
   await blameFile(writer.label, path, async () => {
-    for await (const chunk of decompress(counted(reading, path))) {
+    for await (const chunk of spend(decompress(counted(reading, path)))) {
       reading.signal.throwIfAborted();
       reader.push(chunk);
       // A kilobyte can inflate to megabytes, and that is progress too.
