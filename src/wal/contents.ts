@@ -10,6 +10,8 @@ export const XLOG = {
   parameterChange: 0x60,
   restorePoint: 0x70,
   endOfRecovery: 0x90,
+  pageImageForHint: 0xa0,
+  pageImage: 0xb0,
 } as const;
 
 const XACT = { commit: 0x00, prepare: 0x10, abort: 0x20, commitPrepared: 0x30, abortPrepared: 0x40 } as const;

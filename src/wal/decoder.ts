@@ -27,11 +27,16 @@ interface Pending {
   headerSeen: boolean;
 }
 
+/** A record header's resource manager and its four bits of info, as one number. */
+function kindAt(buffer: Buffer, at: number): number {
+  return ((buffer[at + 17] ?? 0) << 4) | ((buffer[at + 16] ?? 0) >> 4);
+}
+
 /** Turns consecutive pages into records. Positions are distances from `origin`, which keeps bigints off the hot path. */
 export class Decoder {
   readonly record: WalRecord;
-  /** The resource managers whose records are visited. Checkpoints and commits always are. */
-  readonly wanted = new Uint8Array(256);
+  /** The kinds of record that are visited, indexed as `kindAt` does. */
+  private readonly wanted = new Uint8Array(4096);
   /** Every record that ends at or after this position is visited too. */
   watchFrom = Number.POSITIVE_INFINITY;
   /** The last complete record; -1 before the first. */
@@ -42,16 +47,18 @@ export class Decoder {
   readableTo = Number.POSITIVE_INFINITY;
   private readonly originLow: number;
 
-  /** `visit` returns true to stop. */
+  /** Checkpoints, commits and the like are visited, and the records of `rmids`. `visit` returns true to stop. */
   constructor(
     origin: Lsn,
     private readonly segmentBytes: number,
+    rmids: readonly number[],
     private readonly visit: (record: WalRecord) => boolean,
   ) {
     this.record = new WalRecord(origin);
     this.originLow = Number(origin & 0xffffffffn);
-    this.wanted[RM.xlog] = 1;
-    this.wanted[RM.transaction] = 1;
+    for (const rmid of [RM.xlog, RM.transaction, ...rmids]) this.wanted.fill(1, rmid << 4, (rmid + 1) << 4);
+    // Page images can be most of the WAL, and each would have to be pieced together.
+    for (const info of [XLOG.pageImage, XLOG.pageImageForHint]) this.wanted[(RM.xlog << 4) | (info >> 4)] = 0;
   }
 
   /** Decodes the page at `buffer[page]`, which lies at `position`; `entry` is a known record's offset within it. */
@@ -81,7 +88,7 @@ export class Decoder {
       if (!this.follows(words[(at >> 2) + 2] ?? 0))
         return new Break(base + at, "a record does not follow the one before");
       const next = (at + length + 7) & ~7;
-      if (this.wanted[buffer[at + 17] ?? 0] || base + next >= this.watchFrom) {
+      if (this.wanted[kindAt(buffer, at)] || base + next >= this.watchFrom) {
         const step = this.deliver(buffer, at, length, base + at, base + next);
         if (step !== "more") return step;
       } else {
@@ -139,7 +146,7 @@ export class Decoder {
         return new Break(pending.from, "a record does not follow the one before");
       // Page headers lengthen a record on disk by well under a hundredth.
       const watched = pending.from + pending.length * 1.01 + 128 >= this.watchFrom;
-      if (!this.wanted[header[at + 17] ?? 0] && !watched) pending.parts = null;
+      if (!this.wanted[kindAt(header, at)] && !watched) pending.parts = null;
     }
     pending.parts?.push(Buffer.from(buffer.subarray(from, to)));
     return undefined;

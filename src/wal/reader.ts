@@ -50,8 +50,9 @@ export class WalReader {
   ) {
     const { geometry, lineage } = route;
     this.origin = geometry.startOf(geometry.segmentAt(reading.from));
-    this.decoder = new Decoder(this.origin, geometry.segmentBytes, (record) => this.inspect(record));
-    for (const rmid of reading.rmids ?? []) this.decoder.wanted[rmid] = 1;
+    this.decoder = new Decoder(this.origin, geometry.segmentBytes, reading.rmids ?? [], (record) =>
+      this.inspect(record),
+    );
     const later = lineage.slice(1).filter(({ begins }) => begins > reading.from);
     this.forks = later.map(({ begins }) => Number(begins - this.origin));
   }

@@ -48,7 +48,8 @@ async function* gunzip(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   const feeding = feed(chunks, inflater);
   try {
     // Iterating the stream itself would copy waiting chunks into one.
-    for await (const [chunk] of on(inflater, "data", { close: ["end"], highWaterMark: 2, lowWaterMark: 2 })) yield chunk;
+    for await (const [chunk] of on(inflater, "data", { close: ["end"], highWaterMark: 2, lowWaterMark: 2 }))
+      yield chunk;
   } catch (error) {
     throw codeOf(error)?.startsWith("Z_") ? new Malformed(`gzip: ${messageOf(error)}`) : error;
   } finally {
