@@ -38,7 +38,7 @@ export class Barman {
     const lines = Object.entries(all).map(([name, value]) => `${name} = ${value}\n`);
     const general = `barman_user = ${this.user}\nbarman_home = ${this.home}\nlog_file = ${lab.path("barman.log")}`;
     await writeFile(lab.path("barman.conf"), `[barman]\n${general}\n[club]\n${lines.join("")}`);
-    return lab.sh("barman", "-c", lab.path("barman.conf"), ...args);
+    return this.python(["barman", "-c", lab.path("barman.conf"), ...args]);
   }
 
   /** Returns the backup's id. Ids count whole seconds, so it waits one out. */
@@ -70,7 +70,13 @@ export class Barman {
   }
 
   cloud(s3, program, ...args) {
-    return this.lab.exec([program, "--endpoint-url", s3.endpoint, ...args], { env: s3.env });
+    return this.python([program, "--endpoint-url", s3.endpoint, ...args], s3.env);
+  }
+
+  /** An unpacked suite has no compiled modules, and compiling them takes most of each call. */
+  python(argv, env = {}) {
+    const cache = this.lab.suite && { PYTHONPYCACHEPREFIX: this.lab.path("compiled") };
+    return this.lab.exec(argv, { env: { ...env, ...cache } });
   }
 }
 
