@@ -2,8 +2,7 @@ import { runDrill as rehearse } from "./drill/run.ts";
 import { type Recorded, recordRun } from "./publish/record.ts";
 import type { TimedEvent } from "./result/run.ts";
 import type { Drill } from "./spec/drill.ts";
-import { loadDrill } from "./spec/load.ts";
-import { parseTarget } from "./spec/target.ts";
+import { aimAt, loadDrill } from "./spec/load.ts";
 
 export { UsageError } from "./core/errors.ts";
 export { readReport } from "./publish/read-report.ts";
@@ -32,8 +31,7 @@ export interface RunOptions {
  */
 export async function runDrill(drill: string | Drill, options: RunOptions = {}): Promise<Recorded[]> {
   const { target, backup, out, signal = new AbortController().signal, onEvent = () => {} } = options;
-  const loaded = typeof drill === "string" ? await loadDrill(drill) : drill;
-  const aimed: Drill = target === undefined ? loaded : { ...loaded, targets: [parseTarget(target)] };
+  const aimed = aimAt(typeof drill === "string" ? await loadDrill(drill) : drill, target);
   const warn = (text: string): void => process.emitWarning(text, "PgrehearseWarning");
   return recordRun(aimed, { out, signal, warn, watch: (run) => run.listen(onEvent) }, (run) =>
     rehearse(run, aimed, { backup }),

@@ -2,7 +2,7 @@ import { readdir, realpath, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf, UsageError } from "../core/errors.ts";
 import type { Drill } from "../spec/drill.ts";
-import { loadDrill } from "../spec/load.ts";
+import { aimAt, loadDrill } from "../spec/load.ts";
 
 const DRILL_FILE = /^[^.].*\.(ya?ml|json)$/i;
 
@@ -16,7 +16,7 @@ export async function findDrillFiles(paths: readonly string[]): Promise<string[]
 }
 
 /** Reports the faults of all the files together. */
-export async function loadDrills(paths: readonly string[]): Promise<Drill[]> {
+export async function loadDrills(paths: readonly string[], target?: string): Promise<Drill[]> {
   const drills: Drill[] = [];
   const faults: string[] = [];
   for (const file of await findDrillFiles(paths)) {
@@ -28,7 +28,7 @@ export async function loadDrills(paths: readonly string[]): Promise<Drill[]> {
     }
   }
   if (faults.length > 0) throw new UsageError(faults.join("\n"));
-  return drills;
+  return drills.map((drill) => aimAt(drill, target));
 }
 
 async function filesAt(path: string): Promise<string[]> {

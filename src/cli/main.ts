@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
 import { Cancelled, DrillError, UsageError } from "../core/errors.ts";
+import { VERSION } from "../core/package.ts";
 import { redact } from "../core/secrets.ts";
-import { VERSION } from "../core/version.ts";
 import { cancelledStatus, exitStatus, verdictOf } from "../result/verdict.ts";
 import { COMMANDS } from "./commands.ts";
 import { interruption } from "./interruption.ts";

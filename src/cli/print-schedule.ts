@@ -1,7 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { UsageError } from "../core/errors.ts";
-import { VERSION } from "../core/version.ts";
+import { VERSION } from "../core/package.ts";
 import { claimOutFolder } from "../publish/out-folder.ts";
 import { githubSchedule } from "../publish/schedule/github.ts";
 import { cronSchedule, systemdSchedule } from "../publish/schedule/host.ts";

@@ -1,8 +1,7 @@
 import { UsageError } from "../core/errors.ts";
 import { runRestore } from "../drill/restore/restore.ts";
 import { escapeTerminal } from "../report/escape.ts";
-import { loadDrill } from "../spec/load.ts";
-import { parseTarget } from "../spec/target.ts";
+import { aimAt, loadDrill } from "../spec/load.ts";
 import { perform } from "./perform.ts";
 
 export interface RestoreFlags {
@@ -16,8 +15,7 @@ export interface RestoreFlags {
 }
 
 export async function restoreAndPrint(path: string, flags: RestoreFlags): Promise<void> {
-  const drill = await loadDrill(path);
-  if (flags.target !== undefined) drill.targets = [parseTarget(flags.target)];
+  const drill = aimAt(await loadDrill(path), flags.target);
   const tablespaces = new Map((flags.tablespace ?? []).map(parseMapping));
   const [recorded] = await perform(drill, flags, (run) => runRestore(run, drill, { ...flags, tablespaces }));
   const directory = recorded?.report.recovery?.directory;

@@ -9,8 +9,6 @@ import { VERDICTS } from "../report/sections/verdict.ts";
 import { blocksToTerminal } from "../report/terminal.ts";
 import { formatOptionalDuration } from "../report/words.ts";
 import type { Drill } from "../spec/drill.ts";
-import { parseTarget } from "../spec/target.ts";
-import { loadDrills } from "./drill-files.ts";
 import { interruption } from "./interruption.ts";
 import { statusOf } from "./perform.ts";
 import { printReports } from "./print.ts";
@@ -26,9 +24,7 @@ export interface RunFlags extends RehearsalFlags {
   jobs: string;
 }
 
-export async function runDrills(paths: string[], flags: RunFlags): Promise<void> {
-  const target = flags.target === undefined ? null : parseTarget(flags.target);
-  const drills = (await loadDrills(paths)).map((drill): Drill => (target ? { ...drill, targets: [target] } : drill));
+export async function runDrills(drills: Drill[], flags: RunFlags): Promise<void> {
   await refuseBadInput(drills, flags);
   const [only, ...others] = drills;
   if (flags.dryRun) return printPlans(drills, flags);

@@ -1,7 +1,7 @@
 import { availableParallelism, hostname, totalmem, userInfo } from "node:os";
 import { asDrillError, Cancelled, messageOf } from "../core/errors.ts";
+import { VERSION } from "../core/package.ts";
 import { redact } from "../core/secrets.ts";
-import { VERSION } from "../core/version.ts";
 import { type Failure, type Report, SCHEMA_VERSION } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
 import { verdictOf } from "../result/verdict.ts";

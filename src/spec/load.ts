@@ -1,5 +1,6 @@
 import { type Drill, drillSchema } from "./drill.ts";
 import { estimatesOf, loadRunbook } from "./runbook.ts";
+import { parseTarget } from "./target.ts";
 import { readYamlFile } from "./yaml-file.ts";
 
 /** Reads a drill file and its runbook. Any fault is a UsageError that gives file, line and cause. */
@@ -9,4 +10,9 @@ export async function loadDrill(path: string, env: NodeJS.ProcessEnv = process.e
   const runbook = await loadRunbook(value.runbook);
   const phases = { ...estimatesOf(runbook), ...value.tabletop.phases };
   return { ...value, tabletop: { ...value.tabletop, phases }, runbook, file };
+}
+
+/** The drill with a target from the command line in place of its own, if one was given. */
+export function aimAt(drill: Drill, target: string | undefined): Drill {
+  return target === undefined ? drill : { ...drill, targets: [parseTarget(target)] };
 }

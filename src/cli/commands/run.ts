@@ -24,7 +24,8 @@ Examples:
 Exit status: 0 passed, 1 failed, 2 bad input, 3 objective missed, 4 this machine could not run the drill.`,
     )
     .action(async (paths: string[], flags: RunFlags) => {
-      const { runDrills } = await import("../run-drills.ts");
-      await runDrills(paths, flags);
+      // The drills come first, so that a bad one is refused without loading what would run it.
+      const drills = await (await import("../drill-files.ts")).loadDrills(paths, flags.target);
+      await (await import("../run-drills.ts")).runDrills(drills, flags);
     });
 }

@@ -2,6 +2,7 @@ import { mkdtemp, readFile, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { stringify } from "yaml";
+import { packageFile } from "../../core/package.ts";
 import { shellJoin } from "../../core/shell.ts";
 import { runDrill } from "../../drill/run.ts";
 import { bisect } from "../../incident/bisect/bisect.ts";
@@ -11,16 +12,13 @@ import { claimOutFolder } from "../../publish/out-folder.ts";
 import type { Job } from "../../publish/record.ts";
 import { escapeTerminal } from "../../report/escape.ts";
 import type { Report } from "../../result/report.ts";
-import { loadDrill } from "../../spec/load.ts";
-import { parseTarget } from "../../spec/target.ts";
+import { aimAt, loadDrill } from "../../spec/load.ts";
 import { interruption } from "../interruption.ts";
 import { perform } from "../perform.ts";
 import { printPostmortem } from "../print-postmortem.ts";
 import { tell } from "../tell.ts";
 import { accountOf } from "./club.ts";
 import { liveThroughIncident } from "./production.ts";
-
-const shipped = (path: string): Promise<string> => readFile(new URL(`../../../${path}`, import.meta.url), "utf8");
 
 function say(text: string): void {
   process.stdout.write(`\n== ${escapeTerminal(text)}\n\n`);
@@ -32,7 +30,7 @@ export async function tellStory({ out }: { out?: string }): Promise<void> {
   say("A course-booking site takes its nightly backup. Next day a bad script damages the bookings, and work goes on.");
   const before = await liveThroughIncident(folder, interruption);
   const file = join(folder, "drill.yaml");
-  await writeFile(file, await shipped("drills/demo.yaml"));
+  await writeFile(file, await readFile(packageFile("drills/demo.yaml")));
   const drill = await loadDrill(file);
   await finish();
 
@@ -46,7 +44,7 @@ export async function tellStory({ out }: { out?: string }): Promise<void> {
   if (latest?.failure?.code !== "check-failed") return offScript();
 
   say(`2. A drill to ${before}, just before the script. They should pass.`);
-  const earlier = await act("2-before", (run) => runDrill(run, { ...drill, targets: [parseTarget(before)] }));
+  const earlier = await act("2-before", (run) => runDrill(run, aimAt(drill, before)));
   if (earlier?.verdict !== "passed") return offScript();
 
   say("3. Switching to that copy would lose the later bookings. So first, which transaction did it?");

@@ -1,9 +1,11 @@
+import { pathToFileURL } from "node:url";
 import { stringify } from "yaml";
+import { packageFile } from "../../core/package.ts";
 import { VERBATIM_KEYS } from "../../spec/fields.ts";
 import type { Study } from "./study.ts";
 import type { Suggestion } from "./suggest.ts";
 
-const SCHEMA = new URL("../../../schemas/drill.schema.json", import.meta.url);
+const SCHEMA = pathToFileURL(packageFile("schemas/drill.schema.json"));
 
 export interface Draft extends Study {
   name: string;

@@ -2,7 +2,7 @@ import { unescape as decodePercents } from "node:querystring";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ExponentialBackoff, handleWhen, retry } from "cockatiel";
 import { codeOf, messageOf } from "../../core/errors.ts";
-import { VERSION } from "../../core/version.ts";
+import { VERSION } from "../../core/package.ts";
 
 export interface Request {
   method: "GET" | "POST" | "PUT";

@@ -1,11 +1,11 @@
 import { userInfo } from "node:os";
-import { fileURLToPath } from "node:url";
+import { packageFile } from "../../core/package.ts";
 import { shellJoin } from "../../core/shell.ts";
 import { listOf } from "../../report/words.ts";
 import { calendarEvent, cronExpression } from "./cadence.ts";
 import { type Definition, neededVariables, type Schedule, type ScheduledJob } from "./job.ts";
 
-const MAIN = fileURLToPath(new URL("../../cli/main.js", import.meta.url));
+const MAIN = packageFile("dist/cli/main.js");
 /** Carried over, so that scheduled runs use the scratch disk and the history that runs by hand do. */
 const PLACES = ["TMPDIR", "XDG_STATE_HOME"];
 
