@@ -2,7 +2,7 @@ import type { Copy } from "../../recovery/copy.ts";
 import type { Destination } from "../../recovery/feed/feed.ts";
 import type { Goal, Stop } from "../../recovery/goal.ts";
 import type { Wal } from "../commits.ts";
-import { type Mark, markCommits, split } from "./marks.ts";
+import { type Mark, markCommits, choose } from "./marks.ts";
 import type { Probe, Prober } from "./probe.ts";
 
 /** The first pass looks at no fewer points, since it is the only one that can see the check flip more than once. */
@@ -49,7 +49,7 @@ export class Search {
     const marks = await markCommits(this.wal, (probes[0] as Probe).stop, goal);
     let bracket: Bracket | undefined;
     let nth = 0;
-    for (const commit of split(marks, marks.length <= 2 * FIRST_PARTS ? marks.length : FIRST_PARTS)) {
+    for (const commit of choose(marks, marks.even.length <= 2 * FIRST_PARTS ? 2 * FIRST_PARTS : FIRST_PARTS)) {
       const [previous, probe] = [probes.at(-1), await this.prober.probeCommit(this.copy, commit)];
       if (previous?.passed && !probe.passed)
         bracket = { good: previous.stop, bad: probe, commit, suspects: commit.nth - nth };
@@ -76,7 +76,7 @@ export class Search {
     ]);
     this.restartMs = performance.now() - began;
     let nth = 0;
-    for (const commit of split(marks, parts)) {
+    for (const commit of choose(marks, parts)) {
       const known = commit.after.end === bracket.commit.after.end;
       const probe = known ? bracket.bad : await this.prober.probeCommit(this.copy, commit);
       if (!probe.passed) return { good, bad: probe, commit, suspects: commit.nth - nth };
@@ -94,7 +94,7 @@ export class Search {
 }
 
 /** The number of parts for a pass that makes the rest of the search cheapest, with a restart costing so many probes. */
-export function partsFor(suspects: number, restartCost: number): number {
+function partsFor(suspects: number, restartCost: number): number {
   const options = Array.from({ length: Math.ceil(Math.log2(suspects)) }, (_, n) => {
     const parts = Math.ceil(suspects ** (1 / (n + 1)) - 1e-9);
     return { parts, cost: (n + 1) * (restartCost + parts / 2) };
