@@ -1,4 +1,5 @@
-import { appendFile, mkdtemp, rm } from "node:fs/promises";
+import { closeSync, openSync, writeFileSync } from "node:fs";
+import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { withScope } from "../core/scope.ts";
@@ -39,19 +40,20 @@ export async function printTransactions(path: string, flags: TransactionsFlags):
     scope.defer(stopProgress);
 
     let listed = 0;
-    async function write(json: string, text: string): Promise<void> {
-      stopProgress();
-      if (out) await appendFile(join(out.path, "transactions.json"), json);
-      await new Promise((resolve) => process.stdout.write(flags.json ? json : text, resolve));
+    const file = out && openSync(join(out.path, "transactions.json"), "wx");
+    if (file) scope.defer(() => closeSync(file));
+    function write(json: string, text: string): void {
+      if (file) writeFileSync(file, json);
+      process.stdout.write(flags.json ? json : text);
     }
-    await listTransactions(run, drill, listing, async (found) => {
-      if (found.length === 0) return;
-      const json = (listed > 0 ? ",\n" : "[\n") + found.map((each) => JSON.stringify(each)).join(",\n");
-      const text = (listed > 0 ? "" : line(Object.keys(COLUMNS))) + found.map(cellsOf).map(line).join("");
-      listed += found.length;
-      await write(json, text);
+    await listTransactions(run, drill, listing, (found) => {
+      if (listed++ === 0) {
+        stopProgress();
+        write("[", line(Object.keys(COLUMNS)));
+      }
+      write(`${listed > 1 ? "," : ""}\n${JSON.stringify(found)}`, line(cellsOf(found)));
     });
-    await write(listed > 0 ? "\n]\n" : "[]\n", "");
+    write(listed > 0 ? "\n]\n" : "[]\n", "");
     finished = true;
     tell(`${count(listed, "commit")} in this range touched ${listing.tables.join(" or ") || "a table"}.`);
   });

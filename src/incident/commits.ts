@@ -4,7 +4,7 @@ import type { Goal, Stop } from "../recovery/goal.ts";
 import { nextXidOf, RM_STANDBY, xidPrecedes } from "../wal/activity.ts";
 import { endedXid, timeOf } from "../wal/contents.ts";
 import type { WalSupply } from "../wal/fetch.ts";
-import { follow, isWalFault } from "../wal/follow.ts";
+import { type FollowOptions, follow, isWalFault } from "../wal/follow.ts";
 import { type Reading, WalReader } from "../wal/reader.ts";
 import type { WalRecord } from "../wal/record.ts";
 import type { Route } from "../wal/route.ts";
@@ -46,12 +46,8 @@ export function isBeyond(goal: Goal, commit: WalRecord): boolean {
   return goal.kind === "through" ? commit.start > goal.lsn : commit.start >= goal.lsn;
 }
 
-/** Visits records, and awaits `between` after each segment. A record that cannot be decoded is blamed on its checksum. */
-export async function readWal(
-  { supply, route }: Wal,
-  reading: Reading,
-  { last, between }: { last?: number; between?(): Promise<void> } = {},
-): Promise<void> {
+/** Visits records. One that cannot be decoded is blamed on its checksum, if that fails. */
+export async function readWal({ supply, route }: Wal, reading: Reading, options?: FollowOptions): Promise<void> {
   const reader: WalReader = new WalReader(route, {
     ...reading,
     visit(record) {
@@ -63,7 +59,7 @@ export async function readWal(
       }
     },
   });
-  for await (const _ of follow(supply, reader, { last })) await between?.();
+  for await (const _ of follow(supply, reader, options));
 }
 
 /** Where to read from to see all of a transaction's work. If the archive starts too late, `missing` is true. */

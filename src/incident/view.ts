@@ -63,3 +63,10 @@ export function relationsIn(server: Server, database: string, signal: AbortSigna
     isMissingDatabase(error) ? [] : Promise.reject(error),
   );
 }
+
+/** By OID. */
+export async function databasesOf({ server, database }: Arrival): Promise<Map<number, string>> {
+  const query = "select oid, datname from pg_catalog.pg_database where datallowconn";
+  const { rows } = await withClient(server, database, (client) => client.query(query));
+  return new Map(rows.map(({ oid, datname }) => [oid, datname]));
+}

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { expectFailure, Lab } from "../support/lab.ts";
+import { expectFailure, type Lab } from "../support/lab.ts";
+import { labFor } from "../support/shared-lab.ts";
 
 const noRows = (name, query) => ({ name, type: "sql", query });
 const CHECKS = [
@@ -23,7 +24,7 @@ describe("bisect", () => {
   const change = (table, counts, effects = []) => ({ table, inserted: 0, updated: 0, deleted: 0, ...counts, effects });
 
   beforeAll(async () => {
-    lab = await Lab.create();
+    lab = await labFor();
     const live = await lab.cluster({ conf: "max_prepared_transactions = 2" });
     await live.sql(`create table noise(n int); create table price as select 1 as n; create table room as select 1 as n;
       create table flag as select 1 as n, false as up`);

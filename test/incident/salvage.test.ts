@@ -3,7 +3,8 @@ import { join } from "node:path";
 import { parse } from "csv-parse/sync";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { Cluster } from "../support/cluster.ts";
-import { expectFailure, Lab } from "../support/lab.ts";
+import { expectFailure, type Lab } from "../support/lab.ts";
+import { labFor } from "../support/shared-lab.ts";
 
 const CONFIRMED = "status = 'confirmed' -- not cancelled";
 const CHECKS = [
@@ -81,7 +82,7 @@ describe("salvage", () => {
   const damage = async (sql) => xids.push(await live.commit(sql));
 
   beforeAll(async () => {
-    lab = await Lab.create();
+    lab = await labFor();
     live = await lab.cluster({ conf: "max_prepared_transactions = 2" });
     await live.sql(SCHEMA);
     await live.step();

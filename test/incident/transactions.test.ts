@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { Cluster } from "../support/cluster.ts";
-import { Lab } from "../support/lab.ts";
+import type { Lab } from "../support/lab.ts";
+import { labFor } from "../support/shared-lab.ts";
 
 const TOASTED = "(select string_agg(md5(random()::text), '') from generate_series(1, 500))";
 
@@ -20,7 +21,7 @@ describe("transactions", () => {
   }
 
   beforeAll(async () => {
-    lab = await Lab.create();
+    lab = await labFor();
     live = await lab.cluster({ conf: "wal_compression = on\nmax_prepared_transactions = 2" });
     await live.sql("create database other", "postgres");
     await live.sql(`create table note(id int primary key, body text);

@@ -2,7 +2,7 @@ import type { Copy } from "../../recovery/copy.ts";
 import type { Destination } from "../../recovery/feed/feed.ts";
 import type { Goal, Stop } from "../../recovery/goal.ts";
 import type { Wal } from "../commits.ts";
-import { type Mark, markCommits, choose } from "./marks.ts";
+import { choose, type Mark, markCommits } from "./marks.ts";
 import type { Probe, Prober } from "./probe.ts";
 
 /** The first pass looks at no fewer points, since it is the only one that can see the check flip more than once. */

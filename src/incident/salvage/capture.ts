@@ -4,9 +4,10 @@ import { formatTid } from "../../wal/heap.ts";
 import { effectsOf } from "../changes.ts";
 import { Names, type Relation, readRelations, rootOf } from "../names.ts";
 import { counterpart, EXACT_SETTINGS, keyOf, mismatchOf, readShapes, rowText, type Shape } from "./shape.ts";
-import type { Deed, Versions } from "./trace.ts";
+import type { Deed } from "./trace.ts";
+import type { Piece, VersionSide } from "./versions.ts";
 
-const TIDS_AT_ONCE = 50_000;
+const TIDS_AT_ONCE = 4096;
 
 /** A table that the culprits touched, with its rows from around each step in files inside the sandbox. */
 export interface Captured {
@@ -30,7 +31,7 @@ export class Capture {
   constructor(private readonly blind: boolean) {}
 
   /** It may be run again on a fork, so it keeps nothing until it is through. */
-  async save(session: Session, deeds: readonly Deed[], step: number, side: keyof Versions): Promise<void> {
+  async save(session: Session, deeds: readonly Deed[], step: number, side: VersionSide): Promise<void> {
     await session.client.query([...EXACT_SETTINGS, "set local timezone = 'UTC'"].join(""));
     const relations = await readRelations(session);
     this.names.add(relations);
@@ -46,7 +47,7 @@ export class Capture {
     for (const { relation, versions } of touched) {
       const now = shapes.get(rootOf(relation).oid) as Shape;
       const table = this.tableFor(now);
-      if (relation.file === 0 || (side === "added" && table.refused)) continue;
+      if (relation.file === 0) continue;
       for (const source of sourcesOf(shapes.get(relation.oid) as Shape, versions)) {
         const file = `${BOX}/rows.${++this.exports}`;
         await session.client.query(
@@ -59,11 +60,7 @@ export class Capture {
   }
 
   /** Null for all its rows, undefined if the step left it alone. */
-  private versionsOf(
-    { oid, file }: Relation,
-    deeds: readonly Deed[],
-    side: keyof Versions,
-  ): number[][] | null | undefined {
+  private versionsOf({ oid, file }: Relation, deeds: readonly Deed[], side: VersionSide): Piece[] | null | undefined {
     const tallies = deeds.flatMap(({ work }) => work.tallies.filter(({ id }) => id === file || id === oid));
     const replaced =
       side === "removed"
@@ -71,7 +68,7 @@ export class Capture {
         : tallies.some(({ id, created }) => created && id === file);
     const lists = deeds.map(({ versions }) => versions.get(file));
     if (replaced || lists.includes(null) || this.blind) return null;
-    return tallies.length === 0 ? undefined : lists.map((versions) => versions?.[side] ?? []);
+    return tallies.length === 0 ? undefined : lists.flatMap((versions) => versions?.[side] ?? []);
   }
 
   private noteEffects(deeds: readonly Deed[]): void {
@@ -99,7 +96,7 @@ function columnsOf({ shape, refused }: Captured, now: Shape): string {
 }
 
 /** FROM clauses that together give the rows as `t`. A version that is not visible here was never anyone's to see. */
-function* sourcesOf({ sql }: Shape, versions: number[][] | null): Generator<string> {
+function* sourcesOf({ sql }: Shape, versions: Piece[] | null): Generator<string> {
   if (versions === null) return yield `only ${sql} t, (select 0 as pair) u`;
   let [tids, pairs]: [string[], number[]] = [[], []];
   const source = (): string =>

@@ -5,7 +5,7 @@ import type { Salvage } from "../../result/incident.ts";
 import type { Server } from "../../sandbox/server.ts";
 import type { Inquiry } from "../inquiry.ts";
 import type { Capture } from "./capture.ts";
-import { countOutcome, screenErased, screenHistory, triggersOn } from "./decide.ts";
+import { countOutcome, eventTriggers, screenErased, screenHistory, triggersOn } from "./decide.ts";
 import { writeConflicts, writePatch } from "./files.ts";
 import { prepare, ROUTINE_SETTINGS, routine } from "./routine.ts";
 import { inKeyOrder, readRules } from "./rules.ts";
@@ -56,6 +56,7 @@ export function compare(
       restoring.push(staged);
       summary.triggers.push(...(await triggersOn(session, staged, undoes)));
     }
+    if (restoring.length > 0) summary.triggers.push(...(await eventTriggers(session)));
     await writePatch(join(run.outDir, PATCH_FILE), session, restoring, rules, summary);
     await writeConflicts(join(run.outDir, CONFLICTS_FILE), session, all);
   });

@@ -92,7 +92,9 @@ export async function countOutcome(session: Session, { rows, table, refused }: S
     restorable: total(({ conflict }) => conflict === null),
     conflicts: total(({ conflict }) => reasons.has(conflict ?? "")),
     repaired: total(({ conflict }) => conflict === REPAIRED),
-    reasons: [...reasons].map((reason) => ({ reason, rows: total(({ conflict }) => conflict === reason) })),
+    reasons: [...reasons]
+      .filter((reason) => reason !== refused)
+      .map((reason) => ({ reason, rows: total(({ conflict }) => conflict === reason) })),
     refused,
     undoes: groups.flatMap(({ undo, conflict }) => (conflict === null ? undo : [])),
   };
@@ -110,4 +112,11 @@ export function triggersOn(
     from pg_trigger join pg_class c on c.oid = tgrelid join pg_namespace n on n.oid = relnamespace
     where not tgisinternal and tgenabled in ('O', 'A') and tgtype & ${events.reduce((mask, [, bit]) => mask | bit, 0)} <> 0
       and ${table.oid} in (tgrelid, pg_partition_root(tgrelid)::oid) order by tgname, tgrelid <> ${table.oid}`);
+}
+
+/** The patch makes temporary tables, which event triggers see. */
+export function eventTriggers(session: Session): Promise<Salvage["triggers"]> {
+  return session.catalog(`
+    select evtname as name, 'CREATE TABLE' as table from pg_event_trigger
+    where evtenabled in ('O', 'A') and evtevent like 'ddl%' and coalesce('CREATE TABLE' = any(evttags), true) order by 1`);
 }

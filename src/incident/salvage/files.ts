@@ -10,7 +10,7 @@ import { holdsKey, REPAIRED } from "./screen.ts";
 import { EXACT_SETTINGS } from "./shape.ts";
 import type { Staged } from "./stage.ts";
 
-const BATCH_CHARACTERS = 2 ** 18;
+const BATCH_CHARACTERS = 2 ** 15;
 
 export const ERASED = "the ledger lists it as erased";
 

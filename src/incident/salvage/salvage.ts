@@ -1,8 +1,6 @@
 import { copyFile } from "node:fs/promises";
 import { join } from "node:path";
 import { validateChecks } from "../../checks/verify.ts";
-import { DrillError } from "../../core/errors.ts";
-import { formatTime } from "../../core/time.ts";
 import { formatBytes } from "../../core/units.ts";
 import { examine } from "../../drill/examine.ts";
 import type { Arrival } from "../../recovery/copy.ts";
@@ -14,17 +12,16 @@ import type { Report } from "../../result/report.ts";
 import type { Run } from "../../result/run.ts";
 import { capture as runInside } from "../../sandbox/capture.ts";
 import { BOX, SOCKETS } from "../../sandbox/sandbox.ts";
-import { startUpOptions, withClient } from "../../sandbox/server.ts";
+import { startUpOptions } from "../../sandbox/server.ts";
 import type { Drill } from "../../spec/drill.ts";
 import { parseTarget } from "../../spec/target.ts";
-import { changesOf } from "../changes.ts";
 import { Inquiry } from "../inquiry.ts";
-import type { Names } from "../names.ts";
-import { inDatabase, openAt, relationsIn, viewAt } from "../view.ts";
+import { databasesOf, inDatabase, openAt, viewAt } from "../view.ts";
 import { Capture } from "./capture.ts";
 import { CONFLICTS_FILE, compare, PATCH_FILE } from "./compare.ts";
 import { locateCulprits } from "./culprits.ts";
-import { type Deed, type Trace, traceDamage } from "./trace.ts";
+import { noteLimits, salvageFailed, summarise } from "./summary.ts";
+import { type Trace, traceDamage } from "./trace.ts";
 
 export { CONFLICTS_FILE, PATCH_FILE };
 
@@ -99,66 +96,6 @@ async function captureSteps({ copy, site }: Restoration, trace: Trace, capture: 
   }
 }
 
-async function databasesOf({ server, database }: Arrival): Promise<Map<number, string>> {
-  const query = "select oid, datname from pg_catalog.pg_database where datallowconn";
-  const { rows } = await withClient(server, database, (client) => client.query(query));
-  return new Map(rows.map(({ oid, datname }) => [oid, datname]));
-}
-
-async function summarise({ drill, session }: Inquiry, latest: Arrival, trace: Trace, names: Names): Promise<Salvage> {
-  const databases = await databasesOf(latest);
-  const database = trace.database === 0 ? drill.database : databases.get(trace.database);
-  if (database === undefined) throw salvageFailed("The database that the transactions wrote to has been dropped.");
-  const tables: Salvage["switchLoses"]["tables"] = [];
-  for (const [oid, name] of databases) {
-    const tallies = [...(trace.later.tallies.get(oid)?.values() ?? [])];
-    if (tallies.length === 0) continue;
-    names.add(await relationsIn(latest.server, name, session.guard.signal));
-    for (const { effects: _, ...change } of changesOf({ xids: [], database: oid, tallies, droppedFiles: [] }, names)) {
-      if (change.inserted + change.updated + change.deleted > 0) tables.push({ database: name, ...change });
-    }
-  }
-  const deeds = trace.steps.flat();
-  const [first, last] = [deeds[0], deeds.at(-1)] as [Deed, Deed];
-  return {
-    xids: deeds.map(({ commit }) => String(commit.xid)),
-    database,
-    firstCommitAt: formatTime(first.commit.time),
-    lastCommitAt: formatTime(last.commit.time),
-    restorable: 0,
-    conflicts: 0,
-    tables: [],
-    switchLoses: { target: `before-xid:${first.commit.xid}`, commits: trace.later.commits, tables },
-    triggers: [],
-    applied: false,
-  };
-}
-
-const LARGE_OBJECTS = 2613;
-
-function noteLimits(
-  inquiry: Inquiry,
-  { tables, triggers }: Salvage,
-  { altered, created }: Capture,
-  { steps }: Trace,
-): void {
-  for (const { table, refused } of tables)
-    if (refused) inquiry.note("warn", `The patch leaves out ${table}: ${refused}.`);
-  for (const { table, name } of triggers) inquiry.note("warn", `The patch fires the trigger ${name} on ${table}.`);
-  const redefined = [...new Set([...altered, ...created.values()])];
-  const limits = {
-    "schema-changes":
-      redefined.length > 0 &&
-      `The transactions created, altered or dropped ${redefined.join(", ")}; the patch does not undo that.`,
-    "large-objects":
-      steps.flat().some(({ work }) => work.tallies.some(({ id }) => id === LARGE_OBJECTS)) &&
-      "The transactions changed large objects (pg_largeobject); the patch does not undo that.",
-    "salvage-scope":
-      "Unlogged tables leave no WAL and are not salvaged. A deleted row whose key was used and freed again since counts as untouched.",
-  };
-  for (const [id, text] of Object.entries(limits)) if (text) inquiry.limits.push({ id, text });
-}
-
 /** The very file that the user gets, through psql as they would run it. Its errors may quote rows, so only a code is kept. */
 async function applyPatch(
   { run }: Inquiry,
@@ -186,13 +123,5 @@ function requireSomething({ tables }: Salvage): void {
   if (tables.length === 0 || tables.some(({ refused }) => !refused)) return;
   throw salvageFailed(
     `No table can be patched. ${tables.map(({ table, refused }) => `${table}: ${refused}.`).join(" ")}`,
-  );
-}
-
-function salvageFailed(message: string): DrillError {
-  return new DrillError(
-    "salvage-failed",
-    message,
-    "Use conflicts.csv, or look at the earlier data with pgrehearse run --keep --target before-xid:N.",
   );
 }

@@ -23,7 +23,7 @@ export interface Staged {
 /** Each table's rows are numbered from its index times this, so that one number names a row of any table. */
 const NUMBERS = 10_000_000_000;
 
-export const INTERLEAVED = "someone else changed it between two of the transactions";
+const INTERLEAVED = "someone else changed it between two of the transactions";
 
 export async function stage(session: Session, captured: Captured, index: number): Promise<Staged> {
   const { shape } = captured;
@@ -35,12 +35,8 @@ export async function stage(session: Session, captured: Captured, index: number)
   const table = now ?? shape;
   const fields = shape.fields.flatMap((field) => counterpart(field, shape, table) ?? []);
   const staged = { rows: `salvage_${index}`, index, table, fields, key: keyOf(table) };
-  const load = async (definition: string): Promise<unknown> => {
-    const keyed = shape.key.length > 0;
-    return session.client.query(
-      `${definition} ${fold(staged, keyed, definition === asText(staged.rows))} analyze ${staged.rows}`,
-    );
-  };
+  const load = (definition: string, type: string): Promise<unknown> =>
+    session.client.query(`${definition} ${fold(staged, shape.key.length > 0, type)} analyze ${staged.rows}`);
   await session.client.query(`
     create temp table salvage_versions (step int, added bool, place oid, pair int8, key text collate "C", content text collate "C");
     ${captured.files.map((file) => `copy salvage_versions from '${file}' (format binary);`).join("")}
@@ -49,14 +45,14 @@ export async function stage(session: Session, captured: Captured, index: number)
   let refused = captured.refused ?? refusalOf(shape, now);
   const definition = refused ? "" : define(staged, shape);
   try {
-    if (!refused) await load(definition);
+    if (!refused) await load(definition, `${staged.rows}_row`);
   } catch (error) {
     if (machineFault(error, "") || !(error instanceof pg.DatabaseError && /^2[23]/.test(error.code ?? ""))) throw error;
     await session.client.query("rollback to staging");
     refused = `a saved value is no longer valid for its type (${describeError(error)})`;
   }
   if (refused) {
-    await load(asText(staged.rows));
+    await load(rowsTable(staged.rows, "text"), "text");
     await session.query(`update ${staged.rows} set conflict = $1`, [refused]);
   }
   await session.client.query("release staging; drop table salvage_versions");
@@ -87,18 +83,13 @@ function define({ rows, table }: Pick<Staged, "rows" | "table">, was: Shape): st
   return `create temp table ${rows}_row (${fields.join(", ")}) on commit drop;\n${rowsTable(rows, `${rows}_row`)}`;
 }
 
-function asText(rows: string): string {
-  return rowsTable(rows, "text");
-}
-
 function rowsTable(rows: string, type: string): string {
   return `create temp table ${rows} (n bigint, undo text, good ${type}, bad ${type}, conflict text,
   step int, place oid) on commit drop;`;
 }
 
 /** Folds the versions from all steps into one `good` and one `bad` for each row. */
-function fold({ rows, index }: Pick<Staged, "rows" | "index">, keyed: boolean, asText: boolean): string {
-  const type = asText ? "text" : `${rows}_row`;
+function fold({ rows, index }: Pick<Staged, "rows" | "index">, keyed: boolean, type: string): string {
   return `
     with ${keyed ? BY_KEY : BY_CONTENT}
     insert into ${rows}

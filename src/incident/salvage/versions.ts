@@ -1,0 +1,64 @@
+import type { RowChange, Tid } from "../../wal/heap.ts";
+import type { Culprit } from "./culprits.ts";
+
+/** Past this many row versions, tables are compared whole instead, which needs disk rather than memory. */
+const MOST_VERSIONS = 2_500_000;
+/** One long array would leave its every outgrown copy for the collector. */
+const PIECE_LENGTH = 8192;
+
+export type VersionSide = "removed" | "added";
+
+/** Flat, to save memory: a tid, then a number that an update's two versions share, and so on. */
+export type Piece = number[];
+
+/** The row versions that one transaction removed and added, by file. Null where they were too many to remember. */
+export type Versions = Map<number, Record<VersionSide, Piece[]> | null>;
+
+/** Remembers where the culprits' rows lie, so that they can be read without scanning their tables. */
+export class VersionLog {
+  /** By each of a culprit's ids. */
+  private readonly byXid = new Map<number, Versions>();
+  /** By xid: a row that has left its partition, and the first file inserted into since. */
+  private readonly moving = new Map<number, { pair: number; firstFile?: number }>();
+  private remembered = 0;
+
+  constructor(culprits: readonly Culprit[]) {
+    for (const { xids } of culprits) {
+      const own: Versions = new Map();
+      for (const xid of xids) this.byXid.set(xid, own);
+    }
+  }
+
+  of(xid: number): Versions {
+    return this.byXid.get(xid) ?? new Map();
+  }
+
+  note(xid: number, { kind, file, removed, added }: RowChange): void {
+    const files = this.byXid.get(xid);
+    if (!files || files.get(file) === null) return;
+    const versions = this.remembered > MOST_VERSIONS ? null : (files.get(file) ?? { removed: [], added: [] });
+    files.set(file, versions);
+    if (!versions) return;
+    const starts = kind === "update" || kind === "move";
+    const pair = starts ? this.remembered + 1 : kind === "insert" ? this.arrivalIn(xid, file) : 0;
+    if (kind === "move") this.moving.set(xid, { pair });
+    if (removed !== null) this.append(versions.removed, removed, pair);
+    for (const tid of added) this.append(versions.added, tid, pair);
+  }
+
+  /** A moved row arrives with the next insert or, if that is into TOAST, with the first into another file. */
+  private arrivalIn(xid: number, file: number): number {
+    const move = this.moving.get(xid);
+    if (!move || move.firstFile === file) return 0;
+    if (move.firstFile === undefined) move.firstFile = file;
+    else this.moving.delete(xid);
+    return move.pair;
+  }
+
+  private append(pieces: Piece[], tid: Tid, pair: number): void {
+    const last = pieces.at(-1);
+    if (last && last.length < PIECE_LENGTH) last.push(tid, pair);
+    else pieces.push([tid, pair]);
+    this.remembered++;
+  }
+}
