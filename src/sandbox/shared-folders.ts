@@ -1,3 +1,4 @@
+import { renameSync } from "node:fs";
 import { rename } from "node:fs/promises";
 import { join } from "node:path";
 import type { Sandbox } from "./sandbox.ts";
@@ -21,7 +22,8 @@ export async function shareFolders(workspace: Workspace): Promise<SharedFolders>
     sockets,
     async put(hostPath, name) {
       await handOver(hostPath);
-      await rename(hostPath, join(box, name));
+      // Replay waits on this for every segment, and the thread pool is busy inflating.
+      renameSync(hostPath, join(box, name));
     },
     take: (name, hostPath) => rename(join(box, name), hostPath),
     connect: (port) => connectSocket(sockets, `.s.PGSQL.${port}`),

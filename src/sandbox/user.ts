@@ -1,4 +1,4 @@
-import { lchown, lstat } from "node:fs/promises";
+import { lchownSync, lstatSync } from "node:fs";
 import { execa } from "execa";
 
 export const runnerIsRoot: boolean = process.getuid?.() === 0;
@@ -18,6 +18,6 @@ export const PASSWD = `pgrehearse:x:${SANDBOX_USER.uid}:${SANDBOX_USER.gid}::/tm
 export async function handOver(path: string): Promise<void> {
   if (!runnerIsRoot) return;
   const { uid, gid } = SANDBOX_USER;
-  if ((await lstat(path)).isDirectory()) await execa("chown", ["-hR", `+${uid}:+${gid}`, path]);
-  else await lchown(path, uid, gid);
+  if (lstatSync(path).isDirectory()) await execa("chown", ["-hR", `+${uid}:+${gid}`, path]);
+  else lchownSync(path, uid, gid);
 }

@@ -57,9 +57,11 @@ export async function createWorkspace(scope: Scope, parent: string = tmpdir()): 
   return workspaceAt(root);
 }
 
-/** Much faster than fs.rm on a data directory's many files. */
+/** Absolute paths. Freeing a synced file's blocks can wait on the disk, so several are freed at a time. */
 export async function removeTree(...paths: string[]): Promise<void> {
-  await execa("rm", ["-rf", "--", ...paths], { detached: true });
+  if (paths.length === 0) return;
+  const script = 'find "$@" -type f -print0 2>/dev/null | xargs -0 -n 64 -P 16 rm -f; rm -rf "$@"';
+  await execa("sh", ["-c", script, "sh", ...paths], { detached: true });
 }
 
 /** The marker goes last, so that a removal which is itself killed can be finished later. */

@@ -1,4 +1,5 @@
-import { copyFile, open, rename, rm } from "node:fs/promises";
+import { closeSync, copyFileSync, ftruncateSync, openSync, renameSync, writeSync } from "node:fs";
+import { rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { walGap } from "../../wal/faults.ts";
 import { type FetchedSegment, fetchInOrder } from "../../wal/fetch.ts";
@@ -18,21 +19,21 @@ export class Shelf {
   async prepare(segment: number, { cutAt, outOfTurn }: { cutAt: number | null; outOfTurn: boolean }): Promise<string> {
     const original = await this.obtain(segment, outOfTurn);
     const path = join(this.folder, "prepared");
-    // A later goal may lie in the same segment.
-    if (cutAt !== null) await copyFile(original, path);
+    // The server is waiting, so nothing here queues behind the inflating. A later goal may lie in the same segment.
+    if (cutAt !== null) copyFileSync(original, path);
     else {
-      await rename(original, path);
+      renameSync(original, path);
       this.held = undefined;
     }
-    const file = await open(path, "r+");
+    const file = openSync(path, "r+");
     try {
       for (const patch of this.survey.needs.patches.filter((each) => each.segment === segment)) {
-        await file.write(Uint8Array.of(patch.becomes), 0, 1, patch.offset);
+        writeSync(file, Uint8Array.of(patch.becomes), 0, 1, patch.offset);
       }
-      if (cutAt !== null) await file.truncate(cutAt);
-      await file.truncate(this.survey.route.geometry.segmentBytes);
+      if (cutAt !== null) ftruncateSync(file, cutAt);
+      ftruncateSync(file, this.survey.route.geometry.segmentBytes);
     } finally {
-      await file.close();
+      closeSync(file);
     }
     return path;
   }
