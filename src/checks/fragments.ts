@@ -31,9 +31,8 @@ export function sameKeys(left: string, right: string, columns: unknown[]): strin
   return columns.map((_, index) => `${left}.k${index} = ${right}.k${index}`).join(" and ");
 }
 
-/** Unlike IS NOT NULL, the planner does not answer this from a constraint. */
-export function noneNull(list: string): string {
-  return `pg_catalog.num_nulls(${list}) = 0`;
+export function noneNull(alias: string, columns: unknown[]): string {
+  return columns.map((_, index) => `${alias}.k${index} is not null`).join(" and ");
 }
 
 /** `id=7, part=2`, from pairs of a name and an expression. */

@@ -11,7 +11,8 @@ const ALGORITHMS: Record<number, string> = { 16: "md5", 20: "sha1", 32: "sha256"
 
 /** A folder or bucket of media, as rows see it. */
 export class ObjectStore {
-  private hasLinks = false;
+  /** The listing does not follow links, so a path that it lacks may still lead somewhere. */
+  hasLinks = false;
 
   constructor(
     private readonly storage: Storage,
@@ -38,9 +39,7 @@ export class ObjectStore {
     return /^(\/|\.\.(\/|$))/.test(path) ? null : path;
   }
 
-  /** The listing does not follow links, so a path that it lacks may still lead somewhere. */
   async followLinks(path: string): Promise<ObjectFacts | "outside" | null> {
-    if (!this.hasLinks) return null;
     const target = await realpath(join(this.storage.location, path)).catch(() => null);
     if (target === null) return null;
     const inside = `${target}/`.startsWith(join(await realpath(this.storage.location), "/"));

@@ -4,7 +4,8 @@ import { join } from "node:path";
 import type { Scope } from "../core/scope.ts";
 
 const PARTS = 256;
-const HELD_CHARACTERS = 2 * 1024 * 1024;
+/** For each part. Held as bytes, since millions of short-lived strings would swell the heap. */
+const HELD_BYTES = 8 * 1024;
 /** Neither PostgreSQL's text nor a file's name can hold it. */
 const END = "\0";
 
@@ -14,9 +15,8 @@ const END = "\0";
  */
 export class Spill {
   size = 0;
-  private readonly held: string[][] = Array.from({ length: PARTS }, () => []);
+  private readonly held: { bytes: Buffer; used: number }[] = [];
   private readonly written = new Set<number>();
-  private characters = 0;
   private folder = "";
 
   constructor(
@@ -27,17 +27,33 @@ export class Spill {
   }
 
   add(key: string, note: string): void {
-    this.held[partOf(key)]?.push(key, note);
+    const part = partOf(key);
+    const pair = key + END + note + END;
+    const held = this.held[part] ?? { bytes: Buffer.allocUnsafe(HELD_BYTES), used: 0 };
+    this.held[part] = held;
     this.size++;
-    this.characters += key.length + note.length + 16;
-    if (this.characters > HELD_CHARACTERS) this.flush();
+    // UTF-8 takes at most three bytes for each UTF-16 unit.
+    if (held.used + 3 * pair.length <= HELD_BYTES) {
+      held.used += held.bytes.write(pair, held.used);
+      return;
+    }
+    this.folder ||= mkdtempSync(join(this.scratchDir, "keys-"));
+    appendFileSync(join(this.folder, `${part}`), Buffer.concat([held.bytes.subarray(0, held.used), Buffer.from(pair)]));
+    this.written.add(part);
+    held.used = 0;
   }
 
   /** Calls `take` for each pair of one part. */
   async read(part: number, take: (key: string, note: string) => void): Promise<void> {
-    const stored = this.written.has(part) ? (await readFile(join(this.folder, `${part}`), "utf8")).split(END) : [];
-    for (const fields of [stored, this.held[part] ?? []]) {
-      for (let at = 1; at < fields.length; at += 2) take(fields[at - 1] as string, fields[at] as string);
+    const held = this.held[part];
+    const stored = this.written.has(part) ? await readFile(join(this.folder, `${part}`), "utf8") : "";
+    for (const text of [stored, held?.bytes.toString("utf8", 0, held.used) ?? ""]) {
+      for (let start = 0; start < text.length; ) {
+        const middle = text.indexOf(END, start);
+        const end = text.indexOf(END, middle + 1);
+        take(text.slice(start, middle), text.slice(middle + 1, end));
+        start = end + 1;
+      }
     }
   }
 
@@ -46,17 +62,6 @@ export class Spill {
     const notes = new Map<string, string>();
     await this.read(part, (key, note) => notes.set(key, note));
     return notes;
-  }
-
-  private flush(): void {
-    this.folder ||= mkdtempSync(join(this.scratchDir, "keys-"));
-    for (const [part, fields] of this.held.entries()) {
-      if (fields.length === 0) continue;
-      appendFileSync(join(this.folder, `${part}`), fields.join(END) + END);
-      this.written.add(part);
-      fields.length = 0;
-    }
-    this.characters = 0;
   }
 }
 

@@ -26,7 +26,13 @@ const VARIED = `
   create unlogged table session(id serial primary key);
   create table legacy(n int); insert into legacy values (-1), (-1);
   alter table legacy add constraint positive check (n > 0) not valid;
-  create table fired(tag text);
+  create table computed(id serial primary key, twice int generated always as (id * 2) stored, "%s" int default 1);
+  create domain code as bigint check (value > 0); create sequence "odd 'name'";
+  create table coded(id code default nextval('"odd ''name''"') unique, exclude using hash (id with =));
+  insert into computed default values; insert into coded default values;
+  create table heir(extra int not null) inherits (computed); insert into heir(extra) values (1);
+  create table bare(); insert into bare default values;
+  create type pair as (a int, b int); create table paired(p pair not null unique); insert into paired values ((null, null));
   create function record() returns event_trigger language plpgsql as $$ begin raise 'an event trigger fired'; end $$;
   vacuum doc;
   create database "we ird/é"; alter database "we ird/é" allow_connections false;`;

@@ -5,7 +5,7 @@ import { type Method, type Probe, type Survey, unionOf } from "./probe.ts";
 
 /** Neither indexes nor the constraints themselves may answer for the rows. */
 const prove: Method = {
-  settings: `${FROM_THE_HEAP}; set local constraint_exclusion = off; reset search_path`,
+  settings: `${FROM_THE_HEAP}; set local constraint_exclusion = off; set local enable_nestloop = off; reset search_path`,
   batchSize: 10,
   query: unionOf,
 };
@@ -14,6 +14,7 @@ const USER_TABLE = "c.oid >= 16384 and c.relpersistence <> 't' and (c.relkind <>
 const SCANNED = `c.oid, greatest(c.relpages, 1) as pages,
   concat(case when c.relkind <> 'p' then 'only ' end, c.oid::regclass) as table`;
 const collate = (oid: string): string => `' collate ' || nullif(${oid}, 0)::regcollation`;
+const present = (values: string[]): string[] => values.map((value) => `${value} is not null`);
 
 interface Scanned {
   oid: number;
@@ -33,27 +34,27 @@ export async function surveyConstraints(session: Session): Promise<Survey> {
 }
 
 async function uniques(session: Session): Promise<Probe[]> {
-  const found = await session.catalog<Scanned & { name: string; keys: string; only: string; nulls: boolean }>(`
+  const found = await session.catalog<Scanned & { name: string; keys: string[]; only: string; nulls: boolean }>(`
     select ${SCANNED}, i.indexrelid::regclass::text as name, coalesce(pg_get_expr(i.indpred, c.oid), 'true') as only,
       to_jsonb(i) @> '{"indnullsnotdistinct": true}' as nulls,
-      (select string_agg(concat('(', pg_get_indexdef(i.indexrelid, k, false), ')', ${collate("i.indcollation[k - 1]")}), ', ')
+      (select array_agg(concat('(', pg_get_indexdef(i.indexrelid, k, false), ')', ${collate("i.indcollation[k - 1]")}))
         from generate_series(1, i.indnkeyatts) k) as keys
     from pg_index i join pg_class c on c.oid = i.indrelid
     where i.indisunique and i.indisvalid and c.relkind in ('r', 'm') and ${USER_TABLE}`);
   return found.map(({ name, keys, only, nulls, ...scanned }) => {
-    const counted = nulls ? "true" : `pg_catalog.num_nulls(${keys}) = 0`;
+    const counted = nulls ? "true" : present(keys).join(" and ");
     const rows = `(select from ${scanned.table} where ${only} and ${counted} group by ${keys} having pg_catalog.count(*) > 1) d`;
     return probeFor(scanned, rows, [[`duplicated keys despite ${name}`, "true"]]);
   });
 }
 
 async function foreignKeys(session: Session): Promise<Probe[]> {
-  type Row = Scanned & { name: string; parent: string; columns: string; matches: string; full: boolean };
+  type Row = Scanned & { name: string; parent: string; columns: string[]; matches: string; full: boolean };
   const found = await session.catalog<Row>(`
     select ${SCANNED}, k.conname as name, k.confmatchtype = 'f' as full, pairs.*,
       (select concat(case when relkind <> 'p' then 'only ' end, oid::regclass) from pg_class where oid = k.confrelid) as parent
     from pg_constraint k join pg_class c on c.oid = k.conrelid, lateral (
-      select string_agg(format('r.%I', r.attname), ', ') as columns,
+      select array_agg(format('r.%I', r.attname)) as columns,
         string_agg(format('p.%I operator(%s.%s) r.%I%s', p.attname, o.oprnamespace::regnamespace, o.oprname, r.attname,
           ${collate("p.attcollation")}), ' and ') as matches
       from unnest(k.conkey, k.confkey, k.conpfeqop) pair(own, other, equals) join pg_operator o on o.oid = equals
@@ -62,13 +63,13 @@ async function foreignKeys(session: Session): Promise<Probe[]> {
     where k.contype = 'f' and k.convalidated and k.conparentid = 0 and not to_jsonb(k) @> '{"conperiod": true}'
       and ${USER_TABLE}`);
   return found.map(({ name, parent, columns, matches, full, ...scanned }) => {
-    const bound = full ? `pg_catalog.num_nonnulls(${columns}) > 0` : `pg_catalog.num_nulls(${columns}) = 0`;
-    const rows = `${scanned.table} r where ${bound} and not exists (select from ${parent} p where ${matches})`;
+    const bound = present(columns).join(full ? " or " : " and ");
+    const rows = `${scanned.table} r where (${bound}) and not exists (select from ${parent} p where ${matches})`;
     return probeFor(scanned, rows, [[`rows that break the foreign key ${name}`, "true"]]);
   });
 }
 
-/** All of a table's check and not-null constraints share one scan. */
+/** A table's check and not-null constraints share one scan. The planner would answer IS NULL from the constraint. */
 async function rowRules(session: Session): Promise<Probe[]> {
   const found = await session.catalog<Scanned & { rules: [string, string][] }>(`
     select ${SCANNED}, json_agg(json_build_array(what, broken)) as rules from pg_class c join (

@@ -1,5 +1,5 @@
 import pg from "pg";
-import { DrillError } from "../../core/errors.ts";
+import { asDrillError, DrillError } from "../../core/errors.ts";
 import { count } from "../../core/units.ts";
 import type { CheckResult } from "../../result/check.ts";
 import type { Assumption } from "../../result/report.ts";
@@ -11,6 +11,7 @@ import { ASPECTS, type Aspect, REMARKS, type RemarkId } from "./probe.ts";
 
 const NAMED = 5;
 const LISTED = 20;
+const DAMAGE = /^(XX|58)/;
 const OUT_OF_ORDER = /invariant violated|lacks matching index tuple|could not find tuple using search/;
 
 interface Tally {
@@ -47,16 +48,17 @@ export class Findings {
         `The sandbox has another collation version than production, so ${where} looks out of order here.`,
         "Set sandbox.image to an image with production's libc and ICU. A real recovery on this system would need REINDEX.",
       );
-    } else this.fail(aspect, database, where, observation.error);
+    } else this.fail(aspect, database, where, observation.error, aspect !== "sequences");
   }
 
-  /** An error from the server is damage unless this machine explains it. */
-  fail(aspect: Aspect, database: string, where: string, error: unknown): void {
+  /** Any error in reading a relation is damage unless this machine explains it; a query of ours may just be wrong. */
+  fail(aspect: Aspect, database: string, where: string, error: unknown, onlyDamageFails = false): void {
     const fault = machineFault(error, database);
     if (fault) this.tallies[aspect].fault ??= fault;
     else if (!(error instanceof pg.DatabaseError)) throw error;
     else if (error.code === "55P03") this.remark("locked-relations", where, [where]);
-    else this.damage(aspect, where, describeError(error));
+    else if (onlyDamageFails || DAMAGE.test(error.code ?? "")) this.damage(aspect, where, describeError(error));
+    else this.tallies[aspect].fault ??= asDrillError(`${where} could not be checked: ${describeError(error)}.`);
   }
 
   answer(aspect: Aspect): Answer {

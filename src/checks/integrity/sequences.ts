@@ -19,13 +19,17 @@ interface Feed {
   pages: number;
 }
 
-/** Columns that take a sequence's values unchanged: by default, as an identity, or as its owner with no default. */
+/**
+ * Columns that take a sequence's values unchanged: by default, as an identity, or as its owner with no default.
+ * A default is read without opening its table, which works only if it names no column, as a generated one does.
+ */
 const FEEDS = `
   with feeds as (
     select d.refobjid as sequence, ad.adrelid as relation, ad.adnum as number
     from pg_depend d join pg_attrdef ad on d.classid = 'pg_attrdef'::regclass and ad.oid = d.objid
     where d.refclassid = 'pg_class'::regclass and d.refobjsubid = 0
-      and pg_get_expr(ad.adbin, 0) ~ '^\\(?nextval\\(''.*''::regclass\\)(\\)::\\w+)?$'
+      and case when ad.adbin::text not like '%{VAR %' then pg_get_expr(ad.adbin, 0) end
+        ~ '^\\(?nextval\\(''.*''::regclass\\)(\\)::\\w+)?$'
     union
     select d.objid, d.refobjid, d.refobjsubid from pg_depend d
     where d.classid = 'pg_class'::regclass and d.refclassid = 'pg_class'::regclass and d.refobjsubid > 0

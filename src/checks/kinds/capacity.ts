@@ -22,7 +22,7 @@ export const capacity: Check<SpecOf<"capacity">> = {
       ? `select label from pgrehearse_groups g join (select ${rowLabel(parent.table)} as label,
           ${asKeys(parent.columns)}, ${limit} as room from ${parent.table.sql}) p on ${sameKeys("g", "p", by)}
           where used > room`
-      : `select ${keys} from pgrehearse_groups g where used > ${limit} and ${noneNull(keys)}`;
+      : `select ${keys} from pgrehearse_groups g where used > ${limit} and ${noneNull("g", by)}`;
     // Without a parent to show, the grouping columns would be row data, so the rows themselves are shown.
     const members = `select label from (select ${rowLabel(table)} as label, ${asKeys(by)} from ${rows}) r
       join ${OFFENDERS} g on ${sameKeys("r", "g", by)}`;

@@ -98,7 +98,8 @@ class Comparison {
     await wanted.read(part, (path, note) => {
       const object = objects.get(path);
       if (object !== undefined) used.add(path);
-      if (object !== "") doubts.push([path, note, object]);
+      if (object === undefined && !this.store.hasLinks) absent.add(path, note);
+      else if (object !== "") doubts.push([path, note, object]);
     });
     this.apart.unreferenced += objects.size - used.size;
     const queue = doubts.values();

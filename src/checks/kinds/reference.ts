@@ -1,7 +1,7 @@
 import { count } from "../../core/units.ts";
 import type { SpecOf } from "../../spec/checks.ts";
 import type { Check } from "../check.ts";
-import { asKeys, COUNT, rowLabel, rowsOf, sameKeys } from "../fragments.ts";
+import { asKeys, COUNT, noneNull, rowLabel, rowsOf, sameKeys } from "../fragments.ts";
 import { findColumn, findKey, findTable } from "../tables.ts";
 import { tally } from "../tally.ts";
 
@@ -14,7 +14,7 @@ export const reference: Check<SpecOf<"reference">> = {
     const rows = rowsOf(table, spec.where);
     const found = await tally(session, {
       offenders: `select label from (select ${rowLabel(table)} as label, ${asKeys(columns)} from ${rows}) r
-        where ${columns.map((_, index) => `r.k${index} is not null`).join(" and ")} and not exists (
+        where ${noneNull("r", columns)} and not exists (
           select from (select ${asKeys(parent.columns)} from ${parent.table.sql}) p where ${sameKeys("r", "p", columns)})`,
       examined: `select ${COUNT} from ${rows}`,
     });

@@ -15,7 +15,7 @@ export const unique: Check<SpecOf<"unique">> = {
     await session.client.query(FROM_THE_HEAP);
     const found = await tally(session, {
       offenders: `select ${keys} from (select ${asKeys(columns)} from ${rows}) g
-        group by ${keys} having ${COUNT} > 1 and ${noneNull(keys)}`,
+        group by ${keys} having ${COUNT} > 1 and ${noneNull("g", columns)}`,
       examined: `select ${COUNT} from ${rows}`,
       labels: `select label from (select ${rowLabel(table)} as label, ${asKeys(columns)} from ${rows}) r
         join (select * from ${OFFENDERS} limit ${MAX_SAMPLES}) g on ${sameKeys("r", "g", columns)} order by ${keys}`,
