@@ -8,14 +8,26 @@ const SUITES = {
   13: { name: "bullseye", extra: [] },
   15: { name: "bookworm", extra: [] },
   17: { name: "trixie", extra: [] },
-  18: { name: "forky", extra: ["pgbackrest", "barman", "barman-cli-cloud", "python3-snappy", "python3-cramjam"] },
+  18: {
+    name: "forky",
+    extra: [
+      "pgbackrest",
+      "barman",
+      "barman-cli-cloud",
+      "python3-snappy",
+      "python3-cramjam",
+      "python3-lz4",
+      "python3-zstandard",
+    ],
+  },
 };
 const CACHE = `/var/tmp/pgrehearse-suites-${userInfo().uid}`;
 
 /** A Debian suite's PostgreSQL, unpacked into a folder once and kept for later test runs. */
 export async function suiteFor(major) {
   const { name, extra } = SUITES[major];
-  const root = `${CACHE}/${name}`;
+  // A changed list of packages gets a folder of its own.
+  const root = `${CACHE}/${name}-${extra.length}`;
   await mkdir(CACHE, { recursive: true });
   const release = await lock(root, { realpath: false, retries: { retries: 600, factor: 1, minTimeout: 500 } });
   try {

@@ -1,5 +1,4 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
@@ -23,8 +22,8 @@ let formats: string[];
 beforeAll(async () => {
   lab = await Lab.create();
   lab.suite = await suiteFor(18);
-  const hasCodecs = existsSync(join(lab.suite.root, "usr/lib/python3/dist-packages/zstandard"));
-  formats = ["--xz", ...(hasCodecs ? ["--zstd", "--lz4"] : [])];
+
+  formats = ["--xz", "--zstd", "--lz4"];
   barman = await Barman.start(lab, { conf: "summarize_wal = on" });
   const { live } = barman;
   await addTablespace(lab, live);
@@ -35,7 +34,7 @@ beforeAll(async () => {
   await barman.backup(XZ, "--incremental", full);
   const { segment } = await live.step();
   cloud = await s3.bucket();
-  await barman.backupToCloud(s3, cloud, hasCodecs ? "--lz4" : "--gzip");
+  await barman.backupToCloud(s3, cloud, "--lz4");
   await live.step();
   await live.step();
   await live.stop();
@@ -92,8 +91,7 @@ describe("the current barman-cloud", () => {
     await expectReadable(snappy);
   });
 
-  test("zstd and lz4 are among them", async ({ skip }) => {
-    skip(!formats.includes("--zstd"), "the cached suite lacks python3-zstandard");
+  test("zstd and lz4 are among them", async () => {
     const suffixes = (await s3.urls(cloud)).map((object) => object.split(".").at(-1));
     expect(suffixes).toEqual(expect.arrayContaining(["zst", "lz4", "xz"]));
   });
