@@ -1,11 +1,13 @@
 import { validateChecks } from "../checks/verify.ts";
-import { messageOf, UsageError } from "../core/errors.ts";
+import { blamesBackup, messageOf, UsageError } from "../core/errors.ts";
 import { Scope } from "../core/scope.ts";
-import type { Report } from "../result/report.ts";
+import type { Plan } from "../recovery/plan/plan.ts";
+import type { Failure, Report } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
 import type { Drill } from "../spec/drill.ts";
 import { failureOf } from "./assemble.ts";
 import { type Attempt, findNewestRecord, reportOf } from "./attempt.ts";
+import { refuseInsideRepository } from "./places.ts";
 import { type Recovered, type RecoverOptions, recover } from "./recover.ts";
 import { clearLeftovers, Session, type SessionOptions } from "./session.ts";
 import { stepThrough } from "./step.ts";
@@ -26,6 +28,7 @@ export async function runDrill(run: Run, drill: Drill, options: DrillOptions = {
   if (drill.targets.length > 1 && (options.hold || options.attendant)) {
     throw new UsageError("--keep and --attended need a single target; choose one with --target.");
   }
+  await refuseInsideRepository(drill, run.outDir, "give --out a folder elsewhere");
   await validateChecks(drill);
   await clearLeftovers(run, drill);
   const attempts: Attempt[] = drill.targets.map((target) => ({ target }));
@@ -46,6 +49,8 @@ async function restoreOnce(
   const scope = new Scope();
   const timeline = new Timeline(run);
   const session = new Session(drill, scope, run.signal, options);
+  // A plan from an earlier session belongs to that session's reading of the repository.
+  for (const attempt of attempts) attempt.plan = undefined;
   const settle = (attempt: Attempt): void => {
     attempt.phases ??= timeline.phases(drill.tabletop.phases);
   };
@@ -63,7 +68,7 @@ async function restoreOnce(
     } catch (error) {
       if (error instanceof UsageError) throw error;
       const failure = failureOf(run, session.guard.signal.aborted ? session.guard.signal.reason : error);
-      for (const attempt of attempts.filter(({ phases }) => !phases)) settle(Object.assign(attempt, { failure }));
+      for (const attempt of struckBy(failure, attempts)) settle(Object.assign(attempt, { failure }));
       if (attempts[0]) await options.rescue?.(session, attempts[0]);
     }
     const context = {
@@ -89,4 +94,18 @@ async function restoreOnce(
       run.emit({ type: "note", level: "warn", text: `Clean-up failed; run pgrehearse clean. ${messageOf(fault)}` });
     }
   }
+}
+
+/** Damage to one backup or its WAL says nothing of targets that have another; they are left for a restore of their own. */
+function struckBy(failure: Failure, attempts: readonly Attempt[]): Attempt[] {
+  const open = attempts.filter(({ phases }) => !phases);
+  if (!blamesBackup(failure.code)) return open;
+  const [restored] = attempts
+    .flatMap(({ plan }) => plan ?? [])
+    .sort((a, b) => Number(a.backup.startLsn - b.backup.startLsn));
+  // The archive ends in the same place for every backup.
+  const shares = (plan: Plan): boolean =>
+    plan.route.timeline === restored?.route.timeline &&
+    (plan.backup === restored.backup || failure.code === "target-not-reached");
+  return open.filter(({ plan }) => !plan || shares(plan));
 }

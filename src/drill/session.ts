@@ -1,3 +1,4 @@
+import { tmpdir } from "node:os";
 import { dirname } from "node:path";
 import { DrillError } from "../core/errors.ts";
 import type { Scope } from "../core/scope.ts";
@@ -15,6 +16,7 @@ import type { Source } from "../sources/source.ts";
 import type { Drill } from "../spec/drill.ts";
 import type { Target } from "../spec/target.ts";
 import type { WalArchive } from "../wal/archive.ts";
+import { refuseInsideRepository } from "./places.ts";
 
 export interface SessionOptions {
   /** A real restore works inside its destination instead of a scratch folder. */
@@ -47,7 +49,7 @@ export class Session {
     if (this.opened) return this.opened;
     const { drill, scope, guard } = this;
     guard.signal.throwIfAborted();
-    const workspace = this.options.workspace ?? (await createWorkspace(scope, drill.sandbox.workDir));
+    const workspace = this.options.workspace ?? (await this.makeWorkspace());
     const source = await openSource(drill.source, {
       scratchDir: workspace.folder("source"),
       drillDir: dirname(drill.file.path),
@@ -67,6 +69,12 @@ export class Session {
     this.repository = await guard.watch("listing the repository", listing);
     this.opened = { source, repository: this.repository, workspace };
     return this.opened;
+  }
+
+  private async makeWorkspace(): Promise<Workspace> {
+    const parent = this.drill.sandbox.workDir ?? tmpdir();
+    await refuseInsideRepository(this.drill, parent, "point sandbox.workDir or TMPDIR elsewhere");
+    return createWorkspace(this.scope, parent);
   }
 
   /** `backup` is a label that overrides the choice. */

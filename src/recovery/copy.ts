@@ -1,11 +1,9 @@
-import { readFile, writeFile } from "node:fs/promises";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import { type Lsn, parseLsn } from "../core/lsn.ts";
-import { script } from "../sandbox/capture.ts";
 import { BOX, type Sandbox } from "../sandbox/sandbox.ts";
-import { type Server, withClient } from "../sandbox/server.ts";
+import type { Server } from "../sandbox/server.ts";
 import type { Workspace } from "../sandbox/workspace.ts";
 import type { Parameters } from "../wal/contents.ts";
 import { explainExit, explainShortReplay } from "./diagnose.ts";
@@ -16,8 +14,9 @@ import type { Guard } from "./guard.ts";
 import type { ReplayMeter } from "./meter.ts";
 import type { Repository } from "./plan/repository.ts";
 import { formatSettings } from "./server/configuration.ts";
+import { Contact } from "./server/contact.ts";
 import { type Control, followParameters } from "./server/control.ts";
-import { findLogin, type Login } from "./server/login.ts";
+import { cloneFolder, removeWithSiblings, syncDisks, unwrittenBytes } from "./server/disk.ts";
 import { restoreCommand, ServerProcess } from "./server/process.ts";
 import { type Mode, type Profile, settingsFor } from "./server/settings.ts";
 
@@ -61,10 +60,10 @@ interface Running {
 /** One data directory in the sandbox. It only moves forward; to go back, keep a fork. */
 export class Copy {
   readonly dataDir: string;
+  private readonly contact: Contact;
   private readonly feed: Feed;
   private readonly folder: string;
   private running: Running | undefined;
-  private login: Login | undefined;
 
   constructor(
     private readonly site: Site,
@@ -72,6 +71,8 @@ export class Copy {
     frontier: number,
   ) {
     this.dataDir = `${BOX}/${place.name}`;
+    const address = { sandbox: site.sandbox, port: place.port, major: site.profile.major, dataDir: this.dataDir };
+    this.contact = new Contact({ ...address, paused: false }, site.database);
     this.folder = site.workspace.folder("feed");
     this.feed = new Feed(site.survey, site.repository, this.folder, frontier);
   }
@@ -90,25 +91,18 @@ export class Copy {
   async fork(): Promise<Copy> {
     const { sandbox, guard } = this.site;
     // After a restartpoint a paused server writes nothing that replay from that point would not repair.
-    if (this.running?.process.accepting) await this.watched(this.query("checkpoint"));
+    if (this.running?.process.accepting) await this.watched(this.contact.query("checkpoint"));
     else await this.stop("INT");
     const fork = new Copy(this.site, this.site.allot(), this.feed.frontier);
-    fork.login = this.login;
-    await guard.race(
-      script(
-        sandbox,
-        'cp -a --reflink=auto "$1" "$2" 2>/dev/null || { rm -rf "$2"; cp -a "$1" "$2"; }',
-        this.dataDir,
-        fork.dataDir,
-      ),
-    );
+    fork.contact.login = this.contact.login;
+    await guard.race(cloneFolder(sandbox, this.dataDir, fork.dataDir));
     return fork;
   }
 
   /** Makes all that the server has flushed durable. */
   async sync(paths: readonly string[] = []): Promise<void> {
     const { sandbox, guard } = this.site;
-    await guard.watch("syncing to disk", script(sandbox, 'sync -f "$@"', this.dataDir, ...paths), unwrittenBytes);
+    await guard.watch("syncing to disk", syncDisks(sandbox, [this.dataDir, ...paths]), unwrittenBytes);
   }
 
   /** INT shuts down cleanly; QUIT does not wait. */
@@ -130,7 +124,7 @@ export class Copy {
   async discard(): Promise<void> {
     await this.stop("QUIT");
     await this.feed.close();
-    await this.site.guard.race(script(this.site.sandbox, 'rm -rf "$1" "$1".*', this.dataDir));
+    await this.site.guard.race(removeWithSiblings(this.site.sandbox, this.dataDir));
   }
 
   private watched<T>(work: Promise<T>): Promise<T> {
@@ -141,11 +135,11 @@ export class Copy {
     // In place is quicker than starting again, but libraries that a standby must go without are loaded only at a start.
     const inPlace = this.running?.mode === "pause" && this.site.profile.libraries.muzzled.length === 0;
     if (inPlace && (await this.replay("pause", destination)) && this.running) {
-      await this.query("select pg_catalog.pg_promote(false)");
+      await this.contact.query("select pg_catalog.pg_promote(false)");
       this.running.mode = "promote";
     } else await this.stop("INT");
     const arrival = (await this.replay("promote", destination)) as Arrival;
-    if (inPlace) await this.query("checkpoint");
+    if (inPlace) await this.contact.query("checkpoint");
     return arrival;
   }
 
@@ -161,7 +155,7 @@ export class Copy {
       running.held = undefined;
       if (event.kind === "exited") throw await this.explain(running, event.status, checked());
       if (event.kind === "ready") {
-        if (mode === "promote" && (await this.position()).promoted) return this.arrive(checked());
+        if (mode === "promote" && (await this.contact.position()).promoted) return this.arrive(checked());
         continue;
       }
       const reply = await this.site.meter.timeRequest(this.feed.answer(event.file, checked));
@@ -181,17 +175,17 @@ export class Copy {
   }
 
   private async hasHalted({ process }: Running, stop: Stop | undefined, idle: number): Promise<boolean> {
-    if (process.accepting && (await this.position()).lsn === stop?.end) return true;
+    if (process.accepting && (await this.contact.position()).lsn === stop?.end) return true;
     for (let waited = 0; idle >= PATIENCE && !process.accepting && waited < OPENING_MS; waited += 10) await sleep(10);
     return idle >= PATIENCE;
   }
 
   /** The proof: the server's own position must be the one that we read from the WAL. */
   private async arrive(stop: Stop | undefined): Promise<Arrival> {
-    const { lsn, promoted } = await this.position();
+    const { lsn, promoted } = await this.contact.position();
     if (lsn !== stop?.end) throw await explainShortReplay(this.site.survey, lsn, stop);
-    const { user, database } = await this.findLogin();
-    return { server: { ...this.address(), user, paused: !promoted }, database, stop };
+    const { server, database } = await this.contact.entrance();
+    return { server: { ...server, paused: !promoted }, database, stop };
   }
 
   private explain({ process }: Running, status: number, stop: Stop | undefined): Promise<Error> {
@@ -225,31 +219,4 @@ export class Copy {
     };
     return this.running;
   }
-
-  private address(): Omit<Server, "user"> {
-    const { sandbox, profile } = this.site;
-    return { sandbox, port: this.place.port, major: profile.major, dataDir: this.dataDir, paused: false };
-  }
-
-  private async findLogin(): Promise<Login> {
-    this.login ??= await findLogin(this.address(), this.site.database);
-    return this.login;
-  }
-
-  private async query(sql: string): Promise<Record<string, unknown>> {
-    const { user, database } = await this.findLogin();
-    return withClient({ ...this.address(), user }, database, async (client) => (await client.query(sql)).rows[0]);
-  }
-
-  private async position(): Promise<{ lsn: Lsn; promoted: boolean }> {
-    const row = await this.query(
-      "select pg_catalog.pg_last_wal_replay_lsn() as lsn, pg_catalog.pg_is_in_recovery() as recovering",
-    );
-    return { lsn: parseLsn(String(row.lsn)) ?? 0n, promoted: !row.recovering };
-  }
-}
-
-async function unwrittenBytes(): Promise<number> {
-  const lines = (await readFile("/proc/meminfo", "utf8")).matchAll(/^(?:Dirty|Writeback): +(\d+)/gm);
-  return [...lines].reduce((sum, [, kilobytes]) => sum + Number(kilobytes) * 1024, 0);
 }

@@ -9,10 +9,11 @@ import { targetBeforeBackup } from "./plan/choose.ts";
 import { backupDamaged } from "./server/data-directory.ts";
 
 const MACHINE =
-  /shared memory|out of memory|Cannot allocate|semaphore|signal 9|could not (load library|access file|fork|restore file)|resource manager with ID|configuration (file|parameter)|Permission denied|Too many open files/;
+  /shared memory|out of memory|Cannot allocate|semaphore|administrator command|Input\/output error|Read-only file system|File too large|could not (load library|access file|fork|restore file)|resource manager with ID|configuration (file|parameter)|Permission denied|Too many open files/;
 const OTHER_BUILD = /incompatible with server/;
 const BASE =
   /backup_label|control file|could not (locate|find)|relation mapping|invalid page|could not (open|read|access status)|checksum|magic/;
+const KILLED = 128 + 9;
 const SEE_LOG = "See postgres.log beside the report.";
 
 /** Checksums every record around the place where replay gave up, and throws if one is damaged. */
@@ -53,6 +54,12 @@ export async function explainExit(
   const cause = said?.replace(/^.*?(FATAL|PANIC|LOG): +/, "") ?? logTail.at(-1) ?? `status ${status}`;
   const message = `PostgreSQL stopped during recovery: ${cause}.`;
   if (isDiskFull(logTail.join("\n"))) return diskFull(message);
+  if (status === KILLED || /terminated by signal 9\b/.test(logTail.join("\n"))) {
+    return sandboxUnavailable(
+      "PostgreSQL was killed during recovery.",
+      `The machine may have run out of memory. ${SEE_LOG}`,
+    );
+  }
   if (!said || MACHINE.test(cause))
     return sandboxUnavailable(message, `The sandbox lacks something that this backup needs. ${SEE_LOG}`);
   if (OTHER_BUILD.test(cause)) {

@@ -14,6 +14,8 @@ export interface Backup {
   startSegment: string;
   /** Where the copy becomes consistent. */
   endLsn: Lsn | null;
+  /** The timeline on which it ends, if known: a standby can follow a promotion in the middle of a backup. */
+  endTimeline?: number;
   /** It carries the WAL between the two, so the archive need not. */
   bundlesWal?: boolean;
   /** Times by which it had certainly started and certainly ended: whole seconds are rounded up. */

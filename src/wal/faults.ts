@@ -25,6 +25,14 @@ export function walCorrupt(name: string, cause: string, lastTime: Micros | null 
   );
 }
 
+export function walIncomplete(name: string, lastTime: Micros | null): DrillError {
+  return new DrillError(
+    "wal-gap",
+    `From the WAL file ${name} on, the server ran with wal_level = minimal, which leaves changes out of the WAL.${reach(lastTime)}`,
+    "Take a new base backup now: nothing after that point can be recovered from this one.",
+  );
+}
+
 /** Adds what is still recoverable to a fault that a source raised without knowing it. */
 export function withReach(error: unknown, lastTime: Micros | null): unknown {
   if (!(error instanceof DrillError) || error.code !== "wal-corrupt") return error;

@@ -1,8 +1,9 @@
-import { mkdir, readdir, realpath, rm, rmdir, writeFile } from "node:fs/promises";
-import { basename, dirname, join, relative, resolve } from "node:path";
+import { mkdir, readdir, rm, rmdir, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { codeOf, messageOf, UsageError } from "../../core/errors.ts";
 import type { Drill } from "../../spec/drill.ts";
+import { contains, realLocation, repositoryPaths } from "../places.ts";
 
 /** Present for as long as the directory must not be trusted. */
 const MARKER = "DO-NOT-USE.pgrehearse.txt";
@@ -33,10 +34,7 @@ export async function claimDestination(drill: Drill, outDir: string, options: Re
   const tablespaces = new Map<string, string>();
   for (const [old, folder] of options.tablespaces) tablespaces.set(old, await realLocation(folder));
   const folders = [dataDir, ...tablespaces.values()];
-  const repository = Object.values(drill.source)
-    .flat()
-    .filter((value) => typeof value === "string" && value.startsWith("/"));
-  const others = await Promise.all([outDir, ...repository].map((path) => realLocation(String(path))));
+  const others = [await realLocation(outDir), ...(await repositoryPaths(drill))];
   for (const [at, folder] of folders.entries()) {
     const clash = [...folders.slice(at + 1), ...others].find(
       (other) => contains(other, folder) || contains(folder, other),
@@ -71,16 +69,6 @@ export async function claimDestination(drill: Drill, outDir: string, options: Re
       for (const folder of made) await rmdir(folder);
     },
   };
-}
-
-/** With links resolved, also for a path whose last parts do not exist yet. */
-async function realLocation(path: string): Promise<string> {
-  const absolute = resolve(path);
-  return realpath(absolute).catch(async () => join(await realLocation(dirname(absolute)), basename(absolute)));
-}
-
-function contains(folder: string, path: string): boolean {
-  return !/^\.\.(\/|$)/.test(relative(folder, path));
 }
 
 async function requireEmpty(folder: string): Promise<void> {

@@ -3,8 +3,8 @@ import { rename, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { Micros } from "../../core/time.ts";
 import type { Backup } from "../../wal/catalogue.ts";
-import { isCommit, timeOf } from "../../wal/contents.ts";
-import { targetNotReached, walCorrupt, walGap } from "../../wal/faults.ts";
+import { changedParameters, isCommit, timeOf } from "../../wal/contents.ts";
+import { targetNotReached, walCorrupt, walGap, walIncomplete } from "../../wal/faults.ts";
 import type { WalSupply } from "../../wal/fetch.ts";
 import { follow, isWalFault } from "../../wal/follow.ts";
 import type { SegmentHeader } from "../../wal/page.ts";
@@ -143,6 +143,9 @@ export class Survey {
   private visit(record: WalRecord): boolean {
     this.settleGoals(record, "before");
     if (this.open.length === 0) return true;
+    // PostgreSQL 13 only warns of this, and replays on without the data.
+    if (changedParameters(record)?.wal_level === "minimal")
+      throw walIncomplete(this.route.nameAt(this.route.geometry.segmentAt(record.start)), this.lastTime);
     if (isCommit(record)) this.lastCommitAt = timeOf(record);
     this.needs.note(record);
     this.settleGoals(record, "after");

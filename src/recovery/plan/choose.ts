@@ -4,7 +4,8 @@ import { nearest } from "../../core/nearest.ts";
 import { formatTime, type Micros } from "../../core/time.ts";
 import type { Backup, DamagedBackup } from "../../wal/catalogue.ts";
 import type { Repository } from "./repository.ts";
-import { firstTime, routeFrom } from "./timelines.ts";
+import { firstTime } from "./succession.ts";
+import { routeFrom } from "./timelines.ts";
 
 /** The backups that a run may use, newest first: all, or the one that `--backup` names. */
 export function candidates(repository: Repository, label?: string): [Backup, ...Backup[]] {

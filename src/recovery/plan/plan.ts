@@ -12,7 +12,8 @@ import { backupBeforeLsn, backupBeforeTime, candidates, damagedBackup, targetBef
 import { type Located, locate } from "./locate.ts";
 import { pickRandom, pickWorst } from "./pick.ts";
 import type { Repository } from "./repository.ts";
-import { descendsFrom, routeAtTime, routeFrom } from "./timelines.ts";
+import { routeAtTime, successorAt } from "./succession.ts";
+import { descendsFrom, routeFrom } from "./timelines.ts";
 import { reachOf } from "./windows.ts";
 
 /** Which backup to restore, along which timelines, to where. */
@@ -59,9 +60,21 @@ async function resolve(repository: Repository, target: Target, options: PlanOpti
   async function atTime(time: Micros, given?: Backup): Promise<Plan> {
     const backup = given ?? (await backupBeforeTime(repository, backups, time));
     if (!backup) throw targetBeforeBackup(formatTime(time), oldest);
-    const plan = await fromBackup(backup, { kind: "time", time });
-    const route = options.timeline ? plan.route : await routeAtTime(repository, backup, plan.route, time);
-    return { ...plan, route, time, resolved: formatTime(time) };
+    const plan = { ...(await fromBackup(backup, { kind: "time", time })), time, resolved: formatTime(time) };
+    if (options.timeline) return plan;
+    const route = await routeAtTime(repository, backup, plan.route, time);
+    const successor = await successorAt(repository, backup, route, time);
+    const ancestors = successor ? backups.filter((each) => descendsFrom(successor.lineage, each)) : [];
+    const ancestor = await backupBeforeTime(repository, ancestors, time);
+    return successor && ancestor ? { ...plan, backup: ancestor, route: successor } : { ...plan, route };
+  }
+
+  /** Between an abandoned timeline's end and the next promotion nothing ran, so a time there moves back to that end. */
+  async function atPickedTime(time: Micros, given?: Backup): Promise<Plan> {
+    const plan = await atTime(time, given);
+    const end = await repository.newestTime(plan.route, plan.backup, plan.route.last);
+    if (end === null || end >= time) return plan;
+    return end < (plan.backup.endedBy ?? plan.backup.startedBy) ? immediately(plan.backup) : atTime(end, plan.backup);
   }
 
   async function atRecord(matches: (record: WalRecord) => boolean, inclusive: boolean): Promise<Plan> {
@@ -101,7 +114,7 @@ async function resolve(repository: Repository, target: Target, options: PlanOpti
       const reaches = await Promise.all(backups.map((backup) => reachOf(repository, backup, options.timeline)));
       const seed = target.kind === "random" ? (target.seed ?? randomInt(2 ** 32)) : null;
       const { backup, time } = seed === null ? pickWorst(reaches) : pickRandom(reaches, seed);
-      return { ...(await (time === null ? immediately(backup ?? oldest) : atTime(time, backup))), seed };
+      return { ...(await (time === null ? immediately(backup ?? oldest) : atPickedTime(time, backup))), seed };
     }
   }
 }

@@ -1,20 +1,18 @@
 import { UsageError } from "../../core/errors.ts";
-import type { Lsn } from "../../core/lsn.ts";
-import type { Micros } from "../../core/time.ts";
 import type { Backup } from "../../wal/catalogue.ts";
-import { isCommit, timeOf } from "../../wal/contents.ts";
 import { walCorrupt, walGap } from "../../wal/faults.ts";
-import { isWalFault, scan } from "../../wal/follow.ts";
 import { type Lineage, timelineAt } from "../../wal/history.ts";
 import { historyName } from "../../wal/names.ts";
-import type { WalRecord } from "../../wal/record.ts";
 import { Route } from "../../wal/route.ts";
 import type { Repository } from "./repository.ts";
 
 /** Whether the whole backup lies on this lineage, rather than on a branch that it left. */
 export function descendsFrom(lineage: Lineage, backup: Backup): boolean {
   const lastByte = (backup.endLsn ?? backup.startLsn + 1n) - 1n;
-  return [backup.startLsn, lastByte].every((lsn) => timelineAt(lineage, lsn) === backup.timeline);
+  return (
+    timelineAt(lineage, backup.startLsn) === backup.timeline &&
+    timelineAt(lineage, lastByte) === (backup.endTimeline ?? backup.timeline)
+  );
 }
 
 /** The backup's own timeline. Its history file is optional: nothing before the backup is replayed. */
@@ -52,7 +50,8 @@ async function childRoute(repository: Repository, backup: Backup, timeline: numb
   const { index, geometry } = repository;
   const firstSegment = index.spansOf(timeline)[0]?.first;
   const backupEnd = geometry.segmentAt((backup.endLsn ?? backup.startLsn + 1n) - 1n);
-  if (firstSegment !== undefined && firstSegment < backupEnd && !index.names.has(historyName(timeline))) return null;
+  const forkedEarlier = firstSegment !== undefined && firstSegment < backupEnd && timeline !== backup.endTimeline;
+  if (forkedEarlier && !index.names.has(historyName(timeline))) return null;
   const lineage = await repository.lineage(timeline);
   if (!lineage) {
     if (firstSegment === undefined) return null;
@@ -72,53 +71,4 @@ async function childRoute(repository: Repository, backup: Backup, timeline: numb
   if (parent.last <= forkSegment) return null;
   const because = `is missing: timeline ${timeline} left timeline ${parent.timeline} there (set timeline: ${parent.timeline} if it was only a test)`;
   throw walGap(geometry.name(timeline, forkSegment), null, because);
-}
-
-/**
- * The route that was production at that time. After a recovery to an earlier point, the abandoned timeline holds
- * what happened between that point and the promotion.
- */
-export async function routeAtTime(
-  repository: Repository,
-  backup: Backup,
-  highest: Route,
-  time: Micros,
-): Promise<Route> {
-  let route = highest;
-  for (let length = highest.lineage.length; length > 1; length--) {
-    const fork = highest.lineage[length - 1];
-    if (!fork || fork.timeline <= backup.timeline) break;
-    const promotedAt = await firstTime(
-      repository,
-      new Route(repository.index, highest.lineage.slice(0, length)),
-      fork.begins,
-      () => true,
-    );
-    if (promotedAt === null || promotedAt <= time) break;
-    const parent = new Route(repository.index, highest.lineage.slice(0, length - 1));
-    const nextCommitAt = await firstTime(repository, parent, fork.begins, isCommit);
-    if (nextCommitAt !== null && nextCommitAt <= time) route = parent;
-    else if (parent.last > repository.geometry.segmentAt(fork.begins) && nextCommitAt === null) route = parent;
-  }
-  return route;
-}
-
-/** The time of the first such record from a position on; null if the WAL ends or breaks before there is one. */
-export async function firstTime(
-  { supply, geometry }: Repository,
-  route: Route,
-  from: Lsn,
-  counts: (record: WalRecord) => boolean,
-): Promise<Micros | null> {
-  let time: Micros | null = null;
-  const visit = (record: WalRecord): boolean => {
-    if (counts(record) && record.start >= from) time = timeOf(record);
-    return time !== null;
-  };
-  try {
-    await scan(supply, route, { from: geometry.startOf(geometry.segmentAt(from)), visit }, { readAhead: false });
-  } catch (error) {
-    if (!isWalFault(error)) throw error;
-  }
-  return time;
 }

@@ -2,7 +2,7 @@ import { appendFile, readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { onAnyVersion } from "../../support/any-version.ts";
-import { expectPassed } from "../../support/lab.ts";
+import { expectFailure, expectPassed } from "../../support/lab.ts";
 
 const test = onAnyVersion();
 const assumed = ({ report }, id) => report.assumptions.find((assumption) => assumption.id === id)?.text;
@@ -81,6 +81,20 @@ test("limits raised after the backup, a crash and a long-open prepared transacti
     JSON.parse(stepped.stdout).map(({ checks }) => checks[0].value),
     stepped.printed,
   ).toEqual([1, 4, 12]);
+});
+
+test("WAL written with wal_level = minimal is a hole, though every segment is there", async ({ lab }) => {
+  const live = await lab.cluster({ conf: "wal_keep_size = 1GB" });
+  await live.backup("monday", [], { settle: false });
+  await live.step();
+  await live.stop("fast");
+  await live.start("-c wal_level=minimal -c archive_mode=off -c max_wal_senders=0");
+  await live.sql("create table unlogged_load as select generate_series(1, 9)");
+  await live.stop("fast");
+  await live.start();
+  await live.step();
+  await live.stop();
+  expectFailure(await lab.run(), "wal-gap", "wal_level = minimal");
 });
 
 test("tablespaces stay inside the copy, also one created after the backup", async ({ lab }) => {

@@ -146,6 +146,23 @@ describe("with two backups", () => {
     expect(outcome.exitCode).toBe(1);
   });
 
+  test("a hole fails only the targets whose own backup needs it", async () => {
+    const { lab, steps } = shared;
+    await rm(join(lab.wal, steps[3].segment));
+    const targets = [steps[3].after, "latest", "immediate", "latest"];
+    const { stdout, printed } = await lab.call(["run", await lab.drill({ targets }), "--json"]);
+    const results = JSON.parse(stdout).map(({ failure, checks }) => failure?.code ?? checks[0].value);
+    expect(results, printed).toEqual(["wal-gap", 6, 4, 6]);
+  });
+
+  test("neither scratch data nor reports may go inside the repository", async () => {
+    const { lab } = shared;
+    const scratch = await lab.run({}, { env: { TMPDIR: lab.wal } });
+    const out = await lab.spawn(["run", await lab.drill(), "--out", join(lab.backups, "monday/out")]);
+    expect([scratch.exitCode, out.exitCode]).toEqual([2, 2]);
+    expect(out.all).toContain(`lies in the repository ${lab.backups}`);
+  });
+
   test("a step that a paused copy cannot answer is checked on a promoted fork", async () => {
     const { lab, steps } = shared;
     const sessions = { name: "sessions", type: "unique", table: "session", columns: ["id"], allowEmpty: true };

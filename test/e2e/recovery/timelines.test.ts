@@ -1,6 +1,8 @@
 import { copyFile, readdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect } from "vitest";
+import { parseTime } from "../../../src/core/time.ts";
+import { pickRandom } from "../../../src/recovery/plan/pick.ts";
 import { onAnyVersion } from "../../support/any-version.ts";
 import { startFromBackup } from "../../support/failover.ts";
 import { expectFailure, expectPassed } from "../../support/lab.ts";
@@ -90,6 +92,39 @@ test("a stray timeline that forked before the backup is not followed, and timeli
   const outcome = await lab.run();
   expectPassed(outcome, 31);
   expect(outcome.report.recovery.timeline).toBe(26);
+});
+
+test("after a recovery to before the newest backup, later times come from the older one", async ({ lab }) => {
+  lab.defaults.integrity = "off";
+  const first = await lab.cluster();
+  await first.backup("monday");
+  await first.step();
+  await first.step();
+  await first.backup("tuesday");
+  await first.step();
+  await first.stop();
+  const second = await startFromBackup(lab, "monday", "second", { until: first.steps[1].after });
+  await second.sql("insert into step values (20)");
+  await second.step();
+  await second.step();
+  await second.stop();
+  const outcome = await lab.run({ target: second.steps[21].after });
+  expectPassed(outcome, 21);
+  expect(outcome.report.recovery).toMatchObject({ backup: "monday", timeline: 2 });
+
+  // Aim the draw at the outage: after the first timeline's last record, and before the promotion.
+  const drill = await lab.drill();
+  const { windows } = JSON.parse((await lab.call(["backups", drill, "--json"], { out: false })).stdout);
+  const spans = windows.map(({ from, to, timeline }) => ({
+    backup: { label: "" },
+    route: { timeline },
+    window: { from: parseTime(from), to: parseTime(to) },
+  }));
+  const silentFrom = parseTime(windows.find(({ timeline }) => timeline === 1).to);
+  const inOutage = (time) => time > silentFrom && time < silentFrom + 50_000;
+  let seed = 0;
+  while (!inOutage(pickRandom(spans, seed).time)) seed++;
+  expectPassed(await lab.run({ target: `random:${seed}` }), 3);
 });
 
 test("a backup taken from a standby serves any later target", async ({ lab }) => {

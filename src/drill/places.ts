@@ -1,0 +1,29 @@
+import { realpath } from "node:fs/promises";
+import { basename, dirname, join, relative, resolve } from "node:path";
+import { UsageError } from "../core/errors.ts";
+import type { Drill } from "../spec/drill.ts";
+
+/** The places on this machine that the drill's source names. */
+export function repositoryPaths({ source }: Drill): Promise<string[]> {
+  const values: unknown[] = Object.values(source).flat();
+  return Promise.all(
+    values.flatMap((value) => (typeof value === "string" && value.startsWith("/") ? realLocation(value) : [])),
+  );
+}
+
+/** Repositories are only read; a copy or a report left in one could also be taken for a backup. */
+export async function refuseInsideRepository(drill: Drill, folder: string, remedy: string): Promise<void> {
+  const path = await realLocation(folder);
+  const holder = (await repositoryPaths(drill)).find((each) => contains(each, path));
+  if (holder) throw new UsageError(`${folder}: lies in the repository ${holder}, which is only ever read; ${remedy}`);
+}
+
+/** With links resolved, also for a path whose last parts do not exist yet. */
+export async function realLocation(path: string): Promise<string> {
+  const absolute = resolve(path);
+  return realpath(absolute).catch(async () => join(await realLocation(dirname(absolute)), basename(absolute)));
+}
+
+export function contains(folder: string, path: string): boolean {
+  return !/^\.\.(\/|$)/.test(relative(folder, path));
+}

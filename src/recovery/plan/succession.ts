@@ -1,0 +1,93 @@
+import type { Lsn } from "../../core/lsn.ts";
+import type { Micros } from "../../core/time.ts";
+import type { Backup } from "../../wal/catalogue.ts";
+import { isCommit, timeOf } from "../../wal/contents.ts";
+import { isWalFault, scan } from "../../wal/follow.ts";
+import type { Lineage } from "../../wal/history.ts";
+import type { WalRecord } from "../../wal/record.ts";
+import { Route } from "../../wal/route.ts";
+import type { Repository } from "./repository.ts";
+
+/**
+ * The route that was production at that time. After a recovery to an earlier point, the abandoned timeline holds
+ * what happened between that point and the promotion.
+ */
+export async function routeAtTime(
+  repository: Repository,
+  backup: Backup,
+  highest: Route,
+  time: Micros,
+): Promise<Route> {
+  let route = highest;
+  for await (const { parent, begins } of laterForks(repository, backup, highest, time)) {
+    const nextCommitAt = await firstTime(repository, parent, begins, isCommit);
+    if (nextCommitAt === null ? parent.last > repository.geometry.segmentAt(begins) : nextCommitAt <= time)
+      route = parent;
+  }
+  return route;
+}
+
+/**
+ * A timeline off this route that had taken over by that time: it was promoted only after the route's own had fallen
+ * silent. One promoted while the other went on writing was a test.
+ */
+export async function successorAt(
+  repository: Repository,
+  backup: Backup,
+  route: Route,
+  time: Micros,
+): Promise<Route | null> {
+  const rivals = repository.index.timelines.filter(
+    (timeline) => timeline > backup.timeline && !route.lineage.some((own) => own.timeline === timeline),
+  );
+  if (rivals.length === 0) return null;
+  let reigning = route;
+  for await (const { parent } of laterForks(repository, backup, route, time)) reigning = parent;
+  const silentFrom = await repository.newestTime(reigning, backup, reigning.last);
+  if (silentFrom === null || silentFrom >= time) return null;
+  for (const timeline of rivals) {
+    const lineage = await repository.lineage(timeline);
+    const promoted = lineage && (await promotedAt(repository, lineage));
+    if (lineage && promoted && silentFrom < promoted && promoted <= time) return new Route(repository.index, lineage);
+  }
+  return null;
+}
+
+/** The route's promotions that came after both the backup and that time, newest first. */
+async function* laterForks(
+  repository: Repository,
+  backup: Backup,
+  { lineage }: Route,
+  time: Micros,
+): AsyncGenerator<{ parent: Route; begins: Lsn }, void> {
+  for (const [at, { timeline, begins }] of [...lineage.entries()].reverse()) {
+    if (at === 0 || timeline <= (backup.endTimeline ?? backup.timeline)) return;
+    const promoted = await promotedAt(repository, lineage.slice(0, at + 1));
+    if (promoted === null || promoted <= time) return;
+    yield { parent: new Route(repository.index, lineage.slice(0, at)), begins };
+  }
+}
+
+function promotedAt(repository: Repository, lineage: Lineage): Promise<Micros | null> {
+  return firstTime(repository, new Route(repository.index, lineage), lineage.at(-1)?.begins ?? 0n, () => true);
+}
+
+/** The time of the first such record from a position on; null if the WAL ends or breaks before there is one. */
+export async function firstTime(
+  { supply, geometry }: Repository,
+  route: Route,
+  from: Lsn,
+  counts: (record: WalRecord) => boolean,
+): Promise<Micros | null> {
+  let time: Micros | null = null;
+  const visit = (record: WalRecord): boolean => {
+    if (counts(record) && record.start >= from) time = timeOf(record);
+    return time !== null;
+  };
+  try {
+    await scan(supply, route, { from: geometry.startOf(geometry.segmentAt(from)), visit }, { readAhead: false });
+  } catch (error) {
+    if (!isWalFault(error)) throw error;
+  }
+  return time;
+}
