@@ -20,6 +20,8 @@ import { holdOutbound } from "./hold.ts";
 import { makeDurable, moveOut, placeTablespaces, type Tablespace } from "./install.ts";
 import { tidyWal } from "./tidy-wal.ts";
 
+const UNFIT_MACHINE = ["version-unsupported", "sandbox-unavailable", "isolation-unproven", "disk-full"];
+
 /** The real recovery: a drill that works inside its destination, and ends by handing the copy over instead of deleting it. */
 export async function runRestore(run: Run, drill: Drill, options: RestoreOptions): Promise<Report[]> {
   if (drill.targets.length > 1) throw new UsageError("A restore needs a single target; choose one with --target.");
@@ -54,6 +56,8 @@ export async function runRestore(run: Run, drill: Drill, options: RestoreOptions
 
   async function rescue({ provision, restoration }: Session, attempt: Attempt): Promise<void> {
     if (!provision || state === "moved") return;
+    // Nothing has been recovered, and the same command should work once the machine is put right.
+    if (!restoration && mapped.size === 0 && UNFIT_MACHINE.includes(attempt.failure?.code ?? "")) return;
     state = "in-workspace";
     attempt.directory = destination.dataDir;
     await (restoration && keepUnfinished(restoration))?.catch((error: unknown) => {

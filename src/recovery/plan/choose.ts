@@ -60,7 +60,7 @@ export async function backupBeforeTime(
 ): Promise<Backup | undefined> {
   const started = backups.filter(({ startedBy }) => startedBy <= time);
   for (const backup of started) {
-    const endedBy = backup.endedBy ?? (await endFromWal(repository, backup));
+    const endedBy = await certainEnd(repository, backup);
     if (endedBy !== null && endedBy <= time) return backup;
   }
   return started.findLast(({ endedBy }) => endedBy === null || endedBy - ROUNDING <= time);
@@ -69,8 +69,8 @@ export async function backupBeforeTime(
 const ROUNDING: Micros = 1e6;
 
 /** A backup from a standby records no time for its end; the first record after it bounds that. */
-async function endFromWal(repository: Repository, backup: Backup): Promise<Micros | null> {
-  if (backup.endLsn === null) return null;
+export async function certainEnd(repository: Repository, backup: Backup): Promise<Micros | null> {
+  if (backup.endedBy !== null || backup.endLsn === null) return backup.endedBy;
   return firstTime(repository, await routeFrom(repository, backup), backup.endLsn, () => true);
 }
 

@@ -27,7 +27,7 @@ export function pickWorst(newestFirst: readonly Reach[]): Pick {
   newestFirst.forEach(({ backup, route, firstAbsent, window }, at) => {
     if (!window) return;
     const next = newestFirst[at - 1]?.backup;
-    const takeover = next && (next.endedBy ?? next.startedBy);
+    const takeover = next && (newestFirst[at - 1]?.window?.from ?? next.endedBy ?? next.startedBy);
     const superseded = next && takeover && takeover <= window.to && takeover > window.from;
     const end = superseded ? (next.endLsn ?? next.startLsn) : route.geometry.startOf(firstAbsent);
     if (takeover && takeover <= window.from) return;

@@ -1,6 +1,7 @@
 import type { Micros } from "../../core/time.ts";
 import type { Backup } from "../../wal/catalogue.ts";
 import type { Route } from "../../wal/route.ts";
+import { certainEnd } from "./choose.ts";
 import type { Repository } from "./repository.ts";
 import { routeFrom } from "./timelines.ts";
 
@@ -29,7 +30,7 @@ export async function reachOf(repository: Repository, backup: Backup, pinned?: n
   const firstOwnAbsent = route.firstAbsent(repository.geometry.segmentAt(backup.startLsn));
   if (firstOwnAbsent <= end && !backup.bundlesWal) return { backup, route, firstAbsent: firstOwnAbsent, window: null };
   const firstAbsent = route.firstAbsent(end + 1);
-  const from = backup.endedBy ?? backup.startedBy;
+  const from = Math.max((await certainEnd(repository, backup)) ?? 0, backup.startedBy);
   const to = await repository.newestTime(route, backup, firstAbsent - 1);
   return { backup, route, firstAbsent, window: to !== null && to >= from ? { from, to } : null };
 }

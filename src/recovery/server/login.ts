@@ -30,7 +30,7 @@ export async function findLogin(server: Omit<Server, "user">, database: string):
     return undefined;
   }
   let login = await attempt("postgres");
-  for (const user of login || refusals.length > 0 ? [] : await superusersOnDisk(server)) login ??= await attempt(user);
+  for (const user of login ? [] : await superusersOnDisk(server)) login ??= await attempt(user);
   if (login) return login;
   throw refusals.length > 0
     ? explainRefusal(refusals[0])

@@ -8,7 +8,7 @@ const test = onAnyVersion();
 const assumed = ({ report }, id) => report.assumptions.find((assumption) => assumption.id === id)?.text;
 
 test("Debian's layout, a renamed superuser and hostile role settings do not get in the way", async ({ lab }) => {
-  const after = `create role postgres login; create role "Spare Key" superuser login; alter role owner nologin;
+  const after = `create role postgres login connection limit 0; create role "Spare Key" superuser login; alter role owner nologin;
     alter role all set statement_timeout = 1; alter role all set session_preload_libraries = 'absent'`;
   const live = await lab.cluster({ user: "owner", initdb: ["-k", "--wal-segsize=64"] });
   await live.backup("monday", [], { settle: false });

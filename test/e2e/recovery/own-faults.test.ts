@@ -176,6 +176,21 @@ describe("on one good backup", () => {
     expect([exitCode, stdout]).toEqual([0, expect.stringMatching(/yes +Namespace sandbox.*provably isolated/)]);
   });
 
+  test("a server that is killed during replay says nothing about the backup", async () => {
+    const { lab, steps } = shared;
+    await lab.sh("xz", "-0", join(lab.wal, steps[4].segment));
+    const gate = lab.path("gate");
+    await mkdir(gate);
+    const waiting = `touch ${gate}/asked; until [ -e ${gate}/open ]; do sleep 0.05; done; exec /usr/bin/xz "$@"`;
+    await writeFile(join(gate, "xz"), `#!/bin/sh\n${waiting}`, { mode: 0o755 });
+    const running = lab.run({ recovery: "as-configured" }, { env: { PATH: `${gate}:${process.env.PATH}` } });
+    await waitFor(() => existsSync(join(gate, "asked")), "replay to ask for the segment");
+    const isServer = (pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").startsWith("postgres\0-D");
+    process.kill(Number(processesUsing(lab.scratch).find(isServer)), "SIGKILL");
+    await writeFile(join(gate, "open"), "");
+    expectFailure(await running, "sandbox-unavailable", "killed", 4);
+  });
+
   test("a decompressor that hangs is a stall", async () => {
     const { lab, steps } = shared;
     await lab.sh("zstd", "-q", "--rm", join(lab.wal, steps[4].segment));

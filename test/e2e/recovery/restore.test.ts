@@ -133,6 +133,8 @@ describe("a restore that does not succeed", () => {
 
   test("leaves nothing when it had not begun", async () => {
     expectFailure(await restore(shared.lab.path("never"), { target: "name:never-made" }), "target-not-reached");
+    const sandbox = { type: "namespace", binDir: shared.lab.scratch };
+    expectFailure(await restore(shared.lab.path("never"), { sandbox }), "version-unsupported", "not installed", 4);
     expect(existsSync(shared.lab.path("never"))).toBe(false);
   });
 });

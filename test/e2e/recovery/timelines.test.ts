@@ -146,6 +146,9 @@ test("a backup taken from a standby serves any later target", async ({ lab }) =>
   expectPassed(outcome, 3);
   expect(outcome.report.outbound.map(({ name }) => name)).toContain("primary_conninfo");
   expectPassed(await lab.run({ target: live.steps[2].after }), 2);
+  // Its end is recorded nowhere, so only the first commit after it shows that it was over.
+  const { windows } = JSON.parse((await lab.call(["backups", await lab.drill(), "--json"], { out: false })).stdout);
+  expectPassed(await lab.run({ target: windows[0].from }), 2);
   expectPassed(await lab.run({ target: "immediate" }), 1);
   await rm(join(lab.backups, "monday/backup_manifest"));
   expectPassed(await lab.run({ target: "immediate" }), 1);
