@@ -30,7 +30,8 @@ export async function readKeys(
   type: string,
   take: (key: string, line: number) => void,
 ): Promise<{ blankLines: number[] }> {
-  const names = heading ? [heading] : [...new Set([column, `${table.split(".").at(-1)}_${column}`])];
+  const usual = [column, `${table.split(".").at(-1)}_${column}`, ...(/_id$|Id$/.test(column) ? ["id"] : [])];
+  const names = heading ? [heading] : usual;
   const blankLines: number[] = [];
   let started = false;
   for await (const { line, cells, bare } of readCsv(path, { key: { names } }, { bareList: !heading })) {

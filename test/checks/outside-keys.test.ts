@@ -46,6 +46,11 @@ describe("a ledger", () => {
     await expect(withLedger(text)).rejects.toBeInstanceOf(UsageError);
   });
 
+  test("headed id serves for a column that refers to the person", async () => {
+    const result = await withLedger("when,id\nx,9\n", { table: "booking", column: "student_id" });
+    expect(result).toMatchObject({ status: "failed", violations: 1 });
+  });
+
   test("that lists nobody proves nothing", async () => {
     expect((await withLedger("id,when\n")).status).toBe("empty");
   });
