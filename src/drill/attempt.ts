@@ -120,9 +120,10 @@ export async function findNewestRecord({ repository, restoration, guard, drill }
   const survey = restoration?.site.survey;
   const newest = repository?.backups[0];
   if (!repository || !newest || guard.signal.aborted) return null;
-  if (survey?.sawEnd && survey.backup.label === newest.label) return survey.lastTime;
   try {
     const route = await routeFrom(repository, newest, drill.timeline);
+    if (survey?.sawEnd && survey.backup.label === newest.label && survey.route.timeline === route.timeline)
+      return survey.lastTime;
     const archived = await guard.watch("reading the archive's end", repository.newestTime(route, newest, route.last));
     // WAL that came inside the backup may be newer than any in the archive.
     return archived === null || survey?.route.bundled.size

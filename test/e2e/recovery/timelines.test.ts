@@ -37,6 +37,12 @@ describe("after a recovery to step 2 that abandoned steps 3 to 5", () => {
     expectPassed(await shared.lab.run({ target: shared.now[21].after }), 21);
   });
 
+  test("the RPO counts from the new timeline's end, also when replay read the old one to its end", async () => {
+    const outcome = await shared.lab.run({ target: shared.old[5].after });
+    expectFailure(outcome, "target-not-reached");
+    expect(parseTime(outcome.report.rpo.newestRecordAt)).toBeGreaterThan(parseTime(shared.now[21].after));
+  });
+
   test("targets on both timelines get a restore each", async () => {
     const outcome = await shared.lab.call([
       "run",
