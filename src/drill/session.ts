@@ -101,7 +101,11 @@ export class Session {
     } catch (error) {
       if (!(error instanceof DrillError) || error.code !== "backup-damaged") throw error;
       const { backups } = opened.repository;
-      throw new DrillError(error.code, error.message, olderBackupHint(backups[backups.indexOf(plan.backup) + 1]));
+      throw new DrillError(
+        error.code,
+        error.message,
+        olderBackupHint(backups[backups.indexOf(plan.backup) + 1], plan.backup),
+      );
     }
   }
 }

@@ -5,7 +5,7 @@ export const SHORT_HEADER = 24;
 export const LONG_HEADER = 40;
 
 export const CONTINUES_RECORD = 0x1;
-export const IS_LONG = 0x2;
+const IS_LONG = 0x2;
 /** After a crash, the page on which an unfinished record would have gone on starts afresh. */
 export const ABANDONS_RECORD = 0x8;
 

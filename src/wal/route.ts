@@ -24,9 +24,7 @@ export class WalIndex {
       numbers.set(timeline, list);
       if (!name.endsWith(".history")) list.push(geometry.numberOf(name));
     }
-    for (const [timeline, list] of numbers) {
-      this.spans.set(timeline, joinSpans(Array.from(Float64Array.from(list).sort(), (n) => ({ first: n, last: n }))));
-    }
+    for (const [timeline, list] of numbers) this.spans.set(timeline, joinSpans(singly(list)));
     this.timelines = [...numbers.keys()].sort((a, b) => b - a);
   }
 
@@ -35,7 +33,12 @@ export class WalIndex {
   }
 }
 
-function joinSpans(sorted: readonly Span[]): Span[] {
+/** One at a time, so that half a million spans never exist at once. */
+function* singly(segments: readonly number[]): Generator<Span> {
+  for (const segment of new Float64Array(segments).sort()) yield { first: segment, last: segment };
+}
+
+function joinSpans(sorted: Iterable<Span>): Span[] {
   const joined: Span[] = [];
   for (const span of sorted) {
     const previous = joined.at(-1);

@@ -12,10 +12,12 @@ export interface Handover {
   placed: ReadonlyMap<string, string>;
   /** The SQL that switches archiving and workers back on. */
   lift: readonly string[];
+  /** Debian keeps it off the PATH. */
+  pgCtl: string;
 }
 
 /** What the operator must still do, in order; steps that this cluster does not need are left out. */
-export function cutoverSteps({ destination, restoration, outbound, placed, lift }: Handover): string[] {
+export function cutoverSteps({ destination, restoration, outbound, placed, lift, pgCtl }: Handover): string[] {
   const { absent, settings } = restoration.configuration;
   const named = (...kinds: string[]): string =>
     outbound
@@ -42,7 +44,7 @@ export function cutoverSteps({ destination, restoration, outbound, placed, lift 
     unused.length > 0 && `No tablespace matched --tablespace ${unused.join(", ")}.`,
     placed.size > 0 &&
       `Check where the tablespaces are: ${[...placed].map(([oid, folder]) => `${oid} in ${folder}`).join(", ")}.`,
-    `Start the server and look at the data; archiving and background workers are off: ${shellJoin(["pg_ctl", "-D", destination.dataDir, "start"])}`,
+    `Start the server and look at the data; archiving and background workers are off: ${shellJoin([pgCtl, "-D", destination.dataDir, "start"])}`,
     settings.get("synchronous_standby_names") &&
       "Commits will wait for the standbys in synchronous_standby_names; clear it until they are rebuilt.",
     subscriptions

@@ -6,6 +6,7 @@ import type { Restoration } from "../../recovery/restoration.ts";
 import { readControl } from "../../recovery/server/control.ts";
 import type { Report } from "../../result/report.ts";
 import type { Run } from "../../result/run.ts";
+import { findBinDir } from "../../sandbox/binaries.ts";
 import { withClient } from "../../sandbox/server.ts";
 import { handOver } from "../../sandbox/user.ts";
 import { removeTree, workspaceAt } from "../../sandbox/workspace.ts";
@@ -50,7 +51,8 @@ export async function runRestore(run: Run, drill: Drill, options: RestoreOptions
       ...(attempt.inventory?.outbound ?? []),
       ...(attempt.verification?.queues ?? []),
     ];
-    attempt.cutover = cutoverSteps({ destination, restoration, outbound, placed, lift });
+    const pgCtl = join(drill.sandbox.binDir ?? (await findBinDir(arrival.server.major)) ?? "", "pg_ctl");
+    attempt.cutover = cutoverSteps({ destination, restoration, outbound, placed, lift, pgCtl });
     state = "finished";
   }
 

@@ -33,9 +33,12 @@ export function damagedBackup({ label, problem }: DamagedBackup, older: Backup |
   return new DrillError("backup-damaged", `The backup ${label} is damaged: ${problem}`, olderBackupHint(older));
 }
 
-export function olderBackupHint(older: Backup | undefined): string {
-  const alternative = older ? ` The older backup ${older.label} may serve meanwhile: try --backup ${older.label}.` : "";
-  return `Take a new base backup now.${alternative}`;
+/** `failed` is the backup that could not be restored, if it could be described. */
+export function olderBackupHint(older: Backup | undefined, failed?: Backup): string {
+  const unless = failed && failed.kind !== "full" ? ", unless the two share the damaged file" : "";
+  const alternative =
+    older && ` The older backup ${older.label} may serve meanwhile${unless}: try --backup ${older.label}.`;
+  return `Take a new base backup now.${alternative ?? ""}`;
 }
 
 export function targetBeforeBackup(what: string, oldest: Backup): DrillError {
