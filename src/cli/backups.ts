@@ -10,7 +10,7 @@ import { screenOf } from "./screen.ts";
 
 export async function printBackups(path: string, { json }: { json?: boolean }): Promise<void> {
   const listing = await listRepository(await loadDrill(path), interruption);
-  process.stdout.write(json ? jsonText(listing) : `${blocksToTerminal(blocksOf(listing), screenOf(process.stdout))}\n`);
+  process.stdout.write(json ? jsonText(listing) : blocksToTerminal(blocksOf(listing), screenOf(process.stdout)));
   if (listing.backups.length === 0) process.exitCode = 1;
 }
 

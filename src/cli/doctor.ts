@@ -15,6 +15,6 @@ export async function printDiagnosis({ json }: { json?: boolean }): Promise<void
     ? paragraph("This machine can run drills.", "good")
     : paragraph("This machine cannot run a drill yet.", "bad");
   const blocks = [...table(["Works", "What", "Detail"], rows), verdict];
-  process.stdout.write(json ? jsonText(diagnosis) : `${blocksToTerminal(blocks, screenOf(process.stdout))}\n`);
+  process.stdout.write(json ? jsonText(diagnosis) : blocksToTerminal(blocks, screenOf(process.stdout)));
   if (!diagnosis.canDrill) process.exitCode = 4;
 }

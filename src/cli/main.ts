@@ -35,6 +35,7 @@ const program = new Command("pgrehearse")
   .description("Prove that a PostgreSQL backup can be restored, and measure how long it takes.")
   .version(VERSION)
   .exitOverride()
+  .showHelpAfterError("Add --help for the options and an example.")
   .addHelpText("after", "\nExample:\n  pgrehearse init /var/backups/postgres && pgrehearse run drill.yaml");
 for (const define of COMMANDS) define(program);
 

@@ -38,8 +38,11 @@ export function toTerminal({ kind, title, status, figures, sections }: Document,
     .join("\n\n")}\n`;
 }
 
+/** A table has no border, so a blank line marks where it ends. */
 export function blocksToTerminal(blocks: readonly Block[], screen: Screen): string {
-  return blocks.map((block) => `${write(block, screen).join("\n")}\n`).join("");
+  return blocks
+    .map((block, n) => `${blocks[n - 1]?.type === "table" ? "\n" : ""}${write(block, screen).join("\n")}\n`)
+    .join("");
 }
 
 function write(block: Block, screen: Screen): string[] {

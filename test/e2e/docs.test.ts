@@ -1,0 +1,125 @@
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { cp, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { Command } from "commander";
+import { describe, expect } from "vitest";
+import { parse, stringify } from "yaml";
+import { COMMANDS } from "../../src/cli/commands.ts";
+import { loadDrill } from "../../src/spec/load.ts";
+import { test } from "../support/lab.ts";
+
+const filesIn = (folder, suffix) =>
+  readdirSync(folder).flatMap((name) => (name.endsWith(suffix) ? [join(folder, name)] : []));
+const PAGES = ["README.md", ...filesIn("docs", ".md"), ...filesIn("runbooks", ".md")];
+const DRILLS = filesIn("drills", ".yaml");
+const FENCED = /^ *```(\w*)\n(.*?)^ *```/gms;
+
+const read = (path) => readFileSync(path, "utf8");
+const proseOf = (page) => read(page).replace(FENCED, "");
+const blocksOf = (page, ...languages) =>
+  [...read(page).matchAll(FENCED)].flatMap(([, language, text]) => (languages.includes(language) ? [text] : []));
+
+/** The real commands and options, with nothing behind them. */
+function inertProgram(write = () => {}) {
+  const program = new Command("pgrehearse").exitOverride().configureOutput({ writeOut: write, writeErr: write });
+  for (const define of COMMANDS) define(program);
+  for (const command of program.commands) command.action(() => {});
+  return program;
+}
+
+/** The arguments of each call of pgrehearse in some shell text. */
+function callsIn(text) {
+  return [...text.matchAll(/(?<=^|\s)pgrehearse ((?:"[^"\n]*"|[^"\n#|&])+)/g)].map(([, line]) =>
+    line.match(/"[^"]*"|\S+/g).map((word) => word.replaceAll('"', "")),
+  );
+}
+
+function expectToParse(args) {
+  expect(() => inertProgram().parse(args, { from: "user" }), args.join(" ")).not.toThrow();
+}
+
+function anchorsOf(page) {
+  return [...proseOf(page).matchAll(/^#+ (.*)$/gm)].map(([, heading]) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-"),
+  );
+}
+
+describe("commands", () => {
+  test("every command line in the manual and the example drills parses", () => {
+    const comments = DRILLS.flatMap((path) => read(path).match(/(?<=^# {3}).*/gm) ?? []);
+    const calls = [...PAGES.flatMap((page) => blocksOf(page, "sh", "console")), ...comments].flatMap(callsIn);
+    expect(calls.length).toBeGreaterThan(40);
+    calls.forEach(expectToParse);
+  });
+
+  test("a command named in a sentence exists, and so do its options", () => {
+    const { commands } = inertProgram();
+    for (const page of PAGES) {
+      for (const [mention, name, rest] of proseOf(page).matchAll(/`pgrehearse (\w+)([^`]*)`/g)) {
+        const command = commands.find((candidate) => candidate.name() === name);
+        const options = expect.arrayContaining(rest.match(/--[\w-]+/g) ?? []);
+        expect(
+          command?.options.map(({ long }) => long),
+          `${page}: ${mention}`,
+        ).toEqual(options);
+      }
+    }
+  });
+
+  test.for(inertProgram().commands.map((command) => command.name()))("%s --help has a working example", (name) => {
+    let help = "";
+    const { commands } = inertProgram((text) => {
+      help += text;
+    });
+    commands.find((command) => command.name() === name).outputHelp();
+    const calls = callsIn(/^Examples?:\n((?: {2}.*\n)+)/m.exec(help)?.[1] ?? "");
+    expect(calls.map(([first]) => first)).toContain(name);
+    calls.forEach(expectToParse);
+  });
+});
+
+describe("links", () => {
+  test.for(PAGES)("in %s lead to a file and a heading that exist", (page) => {
+    for (const [, link] of proseOf(page).matchAll(/\]\((?!https?:)([^)]+)\)/g)) {
+      const [path, anchor] = link.split("#");
+      const target = path ? join(dirname(page), path) : page;
+      expect(existsSync(target), link).toBe(true);
+      if (anchor) expect(anchorsOf(target), link).toContain(anchor);
+    }
+  });
+
+  test("the README leads to every page of the manual", () => {
+    expect(filesIn("docs", ".md").filter((page) => !read("README.md").includes(`](${page})`))).toEqual([]);
+  });
+});
+
+describe("drill files", () => {
+  const envFor = (text) =>
+    Object.fromEntries([...text.matchAll(/\$\{(\w+)\}/g)].map(([, name]) => [name, "https://example.test/set"]));
+
+  // The postmortem's YAML is a list of events, which its own tests read.
+  const snippets = PAGES.filter((page) => page !== "docs/postmortem.md").flatMap((page) =>
+    blocksOf(page, "yaml").map((text, n) => [page, n + 1, text]),
+  );
+
+  test.for(snippets)("in %s, snippet %i is valid", async ([, , text], { lab }) => {
+    const keys = parse(text);
+    const outline = { name: "club", source: { type: "basebackup", backups: "./backups" } };
+    await cp("runbooks", lab.path("runbooks"), { recursive: true });
+    const path = join(lab.repo, "drill.yaml");
+    await writeFile(path, stringify({ ...outline, ...(Array.isArray(keys) ? { checks: keys } : keys) }));
+    await expect(loadDrill(path, envFor(text))).resolves.toHaveProperty("source");
+  });
+
+  test("the README's passes on a real backup", async ({ lab }) => {
+    await lab.club();
+    const path = join(lab.repo, "drill.yaml");
+    await writeFile(path, blocksOf("README.md", "yaml")[0]);
+    const outcome = await lab.call(["run", path]);
+    expect(outcome.exitCode, outcome.printed).toBe(0);
+    expect(outcome.check("one seat each")).toMatchObject({ status: "passed", examined: 200 });
+  });
+});
