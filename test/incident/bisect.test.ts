@@ -1,6 +1,9 @@
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect } from "vitest";
+import { onAnyVersion } from "../support/any-version.ts";
 import { expectFailure, type Lab } from "../support/lab.ts";
 import { labFor } from "../support/shared-lab.ts";
+
+const test = onAnyVersion();
 
 const noRows = (name, query) => ({ name, type: "sql", query });
 const CHECKS = [

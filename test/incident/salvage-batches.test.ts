@@ -1,9 +1,12 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect } from "vitest";
+import { onAnyVersion } from "../support/any-version.ts";
 import type { Cluster } from "../support/cluster.ts";
 import type { Lab } from "../support/lab.ts";
 import { labFor } from "../support/shared-lab.ts";
+
+const test = onAnyVersion();
 
 const TEXTS = { LATIN1: String.raw`E'caf\351 \\351 '''`, SQL_ASCII: String.raw`E'\377\376 \\377 '''` };
 

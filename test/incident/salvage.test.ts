@@ -1,10 +1,13 @@
 import { readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { parse } from "csv-parse/sync";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect } from "vitest";
+import { onAnyVersion } from "../support/any-version.ts";
 import type { Cluster } from "../support/cluster.ts";
 import { expectFailure, type Lab } from "../support/lab.ts";
 import { labFor } from "../support/shared-lab.ts";
+
+const test = onAnyVersion();
 
 const CONFIRMED = "status = 'confirmed' -- not cancelled";
 const CHECKS = [

@@ -1,7 +1,10 @@
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect } from "vitest";
+import { onAnyVersion } from "../support/any-version.ts";
 import type { Cluster } from "../support/cluster.ts";
 import type { Lab } from "../support/lab.ts";
 import { labFor } from "../support/shared-lab.ts";
+
+const test = onAnyVersion();
 
 const TOASTED = "(select string_agg(md5(random()::text), '') from generate_series(1, 500))";
 

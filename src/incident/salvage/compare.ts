@@ -16,15 +16,17 @@ import type { Trace } from "./trace.ts";
 export const PATCH_FILE = "salvage.sql";
 export const CONFLICTS_FILE = "conflicts.csv";
 
-/** Holds the damaged rows against the latest copy, fills in the summary and writes both files. The copy is left as it was. */
-export function compare(
-  { run, drill, session: { guard, restoration } }: Inquiry,
+/**
+ * Holds the damaged rows against the latest copy, which is left as it was, and fills in the summary. Returns the scratch
+ * folder of the two files, so that a run cut short hands over no half of a patch.
+ */
+export async function compare(
+  { drill, session: drilling }: Inquiry,
   server: Server,
-  capture: Capture,
-  trace: Trace,
-  summary: Salvage,
-): Promise<void> {
-  const { signal } = guard;
+  { capture, trace, summary }: { capture: Capture; trace: Trace; summary: Salvage },
+): Promise<string> {
+  const scratchDir = (await drilling.open()).workspace.folder("salvage");
+  const { signal } = drilling.guard;
   return withScope(async (scope) => {
     const session = await Session.open(scope, server, summary.database, { signal, writable: true });
     await session.client.query([...EXACT_SETTINGS, ...ROUTINE_SETTINGS].join(""));
@@ -35,7 +37,6 @@ export function compare(
     const accepted = all.filter(({ refused }) => !refused);
     const rules = await readRules(session, accepted, checks);
     const ordered = inKeyOrder(accepted, rules);
-    const scratchDir = restoration?.site.workspace.folder("ledger") ?? "";
     for (const check of checks) {
       if (check.type === "erased") await screenErased(session, ordered, check, { scope, scratchDir, signal });
     }
@@ -57,7 +58,8 @@ export function compare(
       summary.triggers.push(...(await triggersOn(session, staged, undoes)));
     }
     if (restoring.length > 0) summary.triggers.push(...(await eventTriggers(session)));
-    await writePatch(join(run.outDir, PATCH_FILE), session, restoring, rules, summary);
-    await writeConflicts(join(run.outDir, CONFLICTS_FILE), session, all);
+    await writePatch(join(scratchDir, PATCH_FILE), session, restoring, rules, summary);
+    await writeConflicts(join(scratchDir, CONFLICTS_FILE), session, all);
+    return scratchDir;
   });
 }

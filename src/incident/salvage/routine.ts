@@ -25,6 +25,7 @@ export function routine(staged: readonly Staged[], rules: Rules, purpose: "rehea
   const [guard, ending] =
     purpose === "patch" ? [appliedBefore, [...staged.flatMap(raiseSequences), summary]] : ["", []];
   return doBlock(`
+#variable_conflict use_column
 declare
   pgrehearse_from bigint[]; pgrehearse_to bigint[]; pgrehearse_depth int; pgrehearse_low bigint; pgrehearse_high bigint;
   pgrehearse_refused bigint[]; pgrehearse_states text[]; pgrehearse_reasons text[];

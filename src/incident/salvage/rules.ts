@@ -20,7 +20,7 @@ export interface Reference {
   parent: Side;
 }
 
-/** A `capacity` check, or a `unique` one, whose limit is 1. */
+/** A `capacity` check, or a unique index or check, whose limit is 1. */
 export interface Limit {
   label: string;
   rows: Side;
@@ -30,7 +30,7 @@ export interface Limit {
   parent?: Side;
 }
 
-/** What the patch must not break, beyond what PostgreSQL refuses by itself. */
+/** What the patch must not break. Whatever else PostgreSQL refuses is found by trying. */
 export interface Rules {
   references: Reference[];
   limits: Limit[];
@@ -41,7 +41,7 @@ export async function readRules(
   staged: readonly Staged[],
   checks: readonly CheckSpec[],
 ): Promise<Rules> {
-  const rules: Rules = { references: await foreignKeys(session, staged), limits: [] };
+  const rules: Rules = { references: await foreignKeys(session, staged), limits: await uniqueIndexes(session, staged) };
   for (const check of checks) {
     // A check that names what is not there cannot guard anything; it is reported when the checks run.
     await addCheck(session, rules, check).catch((error: unknown) => {
@@ -69,6 +69,20 @@ async function foreignKeys(session: Session, staged: readonly Staged[]): Promise
     child: { table: shapeOf(child), columns: from },
     parent: { table: shapeOf(parent), columns: to },
   }));
+}
+
+/** PostgreSQL would refuse these rows itself, but one at a time. */
+async function uniqueIndexes(session: Session, staged: readonly Staged[]): Promise<Limit[]> {
+  const indexes = await session.catalog<{ name: string; oid: number; columns: string[]; where: string | null }>(`
+    select relname as name, indrelid as oid, pg_get_expr(indpred, indrelid) as where,
+      array(select pg_get_indexdef(indexrelid, n, false) from generate_series(1, indnkeyatts) n) as columns
+    from pg_index join pg_class c on c.oid = indexrelid
+    where indisunique and indisvalid and not indisprimary and not indisexclusion
+      and indrelid = any('{${staged.map(({ table }) => table.oid)}}') order by 1`);
+  return indexes.map(({ name, oid, columns, where }) => {
+    const { table } = staged.find((each) => each.table.oid === oid) as Staged;
+    return { label: `constraint ${name}`, rows: { table, columns, where: where ?? undefined }, weight: "1", room: "1" };
+  });
 }
 
 async function addCheck(session: Session, { references, limits }: Rules, check: CheckSpec): Promise<void> {

@@ -3,7 +3,6 @@ import { join } from "node:path";
 import { validateChecks } from "../../checks/verify.ts";
 import { formatBytes } from "../../core/units.ts";
 import { examine } from "../../drill/examine.ts";
-import type { Arrival } from "../../recovery/copy.ts";
 import { spareBytes } from "../../recovery/guard.ts";
 import type { Plan } from "../../recovery/plan/plan.ts";
 import type { Restoration } from "../../recovery/restoration.ts";
@@ -12,7 +11,7 @@ import type { Report } from "../../result/report.ts";
 import type { Run } from "../../result/run.ts";
 import { capture as runInside } from "../../sandbox/capture.ts";
 import { BOX, SOCKETS } from "../../sandbox/sandbox.ts";
-import { startUpOptions } from "../../sandbox/server.ts";
+import { type Server, startUpOptions } from "../../sandbox/server.ts";
 import type { Drill } from "../../spec/drill.ts";
 import { parseTarget } from "../../spec/target.ts";
 import { Inquiry } from "../inquiry.ts";
@@ -51,10 +50,11 @@ export async function salvage(run: Run, drill: Drill, request: SalvageRequest): 
 
     run.emit({ type: "phase-started", phase: "verify" });
     const summary = await summarise(inquiry, latest, trace, capture.names);
-    await site.guard.race(compare(inquiry, latest.server, capture, trace, summary));
+    const folder = await site.guard.race(compare(inquiry, latest.server, { capture, trace, summary }));
+    for (const name of [PATCH_FILE, CONFLICTS_FILE]) await copyFile(join(folder, name), join(run.outDir, name));
     inquiry.found.salvage = summary;
     noteLimits(inquiry, summary, capture, trace);
-    await site.guard.race(applyPatch(inquiry, restoration, latest, summary.database));
+    await site.guard.race(applyPatch(join(folder, PATCH_FILE), latest.server, summary.database));
     summary.applied = true;
     // Repeating erasures would hide a patch that brought someone back.
     const checks = drill.checks.map((check) => (check.type === "erased" ? { ...check, reapply: undefined } : check));
@@ -72,7 +72,7 @@ async function describeDisk({ backup, route }: Plan, folder: string): Promise<st
       : `${backup.restoredBytes === null ? "at least" : "about"} ${formatBytes(base)} for one copy of the cluster`;
   return (
     `Disk needed: ${copy} (twice that if the transactions locked a table), up to ${formatBytes(wal)} for WAL and growth, ` +
-    `and about six times the size of the damaged rows. The scratch disk has ${formatBytes(Math.max(0, await spareBytes(folder)))} to spare.`
+    `and several times the size of the damaged rows. The scratch disk has ${formatBytes(Math.max(0, await spareBytes(folder)))} to spare.`
   );
 }
 
@@ -97,15 +97,8 @@ async function captureSteps({ copy, site }: Restoration, trace: Trace, capture: 
 }
 
 /** The very file that the user gets, through psql as they would run it. Its errors may quote rows, so only a code is kept. */
-async function applyPatch(
-  { run }: Inquiry,
-  { site }: Restoration,
-  { server }: Arrival,
-  database: string,
-): Promise<void> {
-  const file = join(site.workspace.folder("patch"), PATCH_FILE);
-  await copyFile(join(run.outDir, PATCH_FILE), file);
-  await site.sandbox.put(file, PATCH_FILE);
+async function applyPatch(file: string, server: Server, database: string): Promise<void> {
+  await server.sandbox.put(file, PATCH_FILE);
   const env = {
     PGHOST: SOCKETS,
     PGPORT: String(server.port),
@@ -114,7 +107,7 @@ async function applyPatch(
     PGOPTIONS: `${startUpOptions(server.major)} -c client_min_messages=error`,
   };
   const psql = ["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-v", "VERBOSITY=sqlstate", "-f", `${BOX}/${PATCH_FILE}`];
-  const { exitCode, stderr } = await runInside(site.sandbox, psql, { env });
+  const { exitCode, stderr } = await runInside(server.sandbox, psql, { env });
   if (exitCode !== 0)
     throw salvageFailed(`The patch failed on the latest copy, so do not apply it: ${stderr.split("\n").at(-1)}`);
 }
