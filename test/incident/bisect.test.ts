@@ -14,6 +14,7 @@ const CHECKS = [
   noRows("no negative seats", "select id from lesson where capacity < 0"),
   noRows("no blank mail", "select id from student where email = ''"),
   noRows("flag is down", "select n from flag where up"),
+  noRows("no 1400", "select n from noise where n = 1400"),
   noRows("always broken", "select id from lesson"),
 ];
 const noise = (commits) =>
@@ -40,6 +41,7 @@ describe("bisect", () => {
     await live.sql(noise(1000));
     xids.raised = await live.commit("update flag set up = true");
     await live.sql(`create table late as select 1 as n; ${noise(1500)}`);
+    xids.ordinary = await live.sql("checkpoint; select xmin from noise where n = 1400");
     await live.commit("update flag set up = false");
     await live.sql(noise(1500));
     xids.seat = await live.commit(`
@@ -79,6 +81,7 @@ describe("bisect", () => {
   });
 
   test.each([
+    ["no 1400", "ordinary", change("public.noise", { inserted: 1 })],
     ["has prices", "truncate", change("public.price", {}, ["truncated"])],
     ["has rooms", "drop", change("public.room", {}, ["dropped"])],
     ["late table", "late", change("public.late", { inserted: 1 })],

@@ -122,7 +122,7 @@ describe("salvage", () => {
       alter table retyped alter n type text; vacuum full stock`);
     await live.step();
     await writeFile(lab.path("erased.csv"), "id\n4\n");
-    drill = await lab.drill({ checks: CHECKS, integrity: "off" });
+    drill = await lab.drill({ checks: CHECKS });
     outcome = await lab.call(["salvage", drill, "--xid", ...xids.toReversed()]);
     expect(outcome.exitCode, outcome.printed).toBe(0);
     conflicts = parse(await readFile(join(outcome.out, "conflicts.csv")), { columns: true, bom: true });
