@@ -114,12 +114,18 @@ describe("drill files", () => {
     await expect(loadDrill(path, envFor(text))).resolves.toHaveProperty("source");
   });
 
-  test("the README's passes on a real backup", async ({ lab }) => {
+  test("the README's passes on a real backup, and leaves metrics and a history with a dashboard", async ({ lab }) => {
     await lab.club();
     const path = join(lab.repo, "drill.yaml");
-    await writeFile(path, blocksOf("README.md", "yaml")[0]);
+    await writeFile(path, `${blocksOf("README.md", "yaml")[0]}metrics: { textfileDir: ../metrics }`);
     const outcome = await lab.call(["run", path]);
     expect(outcome.exitCode, outcome.printed).toBe(0);
     expect(outcome.check("one seat each")).toMatchObject({ status: "passed", examined: 200 });
+
+    // Both only warn when they fail, and only the built command shows a library that does not survive bundling.
+    expect(read(lab.path("metrics/pgrehearse-club.prom"))).toContain('pgrehearse_passed{drill="club"} 1');
+    const history = await lab.spawn(["history"]);
+    expect(history.stderr).toBe("");
+    expect(read(/^Dashboard: (.*)/m.exec(history.stdout)[1])).toContain("club");
   });
 });
