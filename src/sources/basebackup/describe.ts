@@ -74,6 +74,7 @@ export async function addManifestFacts(storage: Storage, stored: StoredBackup, s
   if (path === null) return;
   const summary = await blameFile(backup.label, path, () => scanManifest(storage.read(path, signal), () => {}));
   backup.endLsn = summary.endLsn ?? backup.endLsn;
+  backup.endTimeline = summary.endTimeline;
   backup.systemId ??= summary.systemId;
   backup.restoredBytes = summary.totalBytes;
   backup.storedBytes ??= summary.totalBytes;

@@ -18,6 +18,7 @@ export interface ManifestFile {
 export interface ManifestSummary {
   systemId: bigint | null;
   endLsn: Lsn | null;
+  endTimeline?: number;
   totalBytes: number;
 }
 
@@ -63,7 +64,9 @@ function readLine(line: string, summary: ManifestSummary, onLine: (line: string)
   if (systemId !== undefined) summary.systemId = BigInt(systemId);
   // A backup taken across a promotion has a range for each timeline.
   const endLsn = parseLsn(/"End-LSN": ?"([^"]*)"/.exec(line)?.[1] ?? "");
-  if (endLsn !== null && endLsn > (summary.endLsn ?? 0n)) summary.endLsn = endLsn;
+  if (endLsn === null || endLsn <= (summary.endLsn ?? 0n)) return;
+  summary.endLsn = endLsn;
+  summary.endTimeline = Number(/"Timeline": ?(\d+)/.exec(line)?.[1]) || undefined;
 }
 
 export function parseManifestFile(line: string): ManifestFile {
