@@ -9,7 +9,7 @@ export async function openSource(spec: SourceSpec, context: SourceContext): Prom
     case "pgbackrest":
       return (await import("./pgbackrest/source.ts")).openPgbackrest(spec, context);
     case "barman":
-      return (await import("./barman/source.ts")).openBarman(spec, context);
+      return (await import("./barman/source.ts")).openBarman(spec);
     case "command":
       return (await import("./command/source.ts")).openCommand(spec, context);
   }

@@ -28,14 +28,14 @@ export class DiskStorage implements Storage {
           const stats = lstatSync(`${this.location}/${entry.path}`, { throwIfNoEntry: false });
           return stats ? [Object.assign(entry, factsOf(stats))] : [];
         } catch (error) {
-          throw this.unreadable(entry.path, error);
+          throw unreadable(join(this.location, entry.path), error);
         }
       });
     }
   }
 
   async *walkNames(folder: string, signal: AbortSignal): AsyncGenerator<Entry[]> {
-    await stat(this.location).catch((error) => Promise.reject(this.unreadable("", error)));
+    await stat(this.location).catch((error) => Promise.reject(unreadable(this.location, error)));
     const folders = [folder];
     let page: Entry[] = [];
     for (let next = folders.pop(); next !== undefined; next = folders.pop()) {
@@ -54,7 +54,7 @@ export class DiskStorage implements Storage {
         }
       } catch (error) {
         signal.throwIfAborted();
-        throw this.unreadable(next, error);
+        throw unreadable(join(this.location, next), error);
       } finally {
         directory.closeSync();
       }
@@ -94,7 +94,7 @@ export class DiskStorage implements Storage {
       }
     } catch (error) {
       signal.throwIfAborted();
-      throw this.unreadable(path, error);
+      throw unreadable(join(this.location, path), error);
     } finally {
       await file.close();
     }
@@ -105,18 +105,14 @@ export class DiskStorage implements Storage {
       return await ask(join(this.location, path));
     } catch (error) {
       if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return null;
-      throw this.unreadable(path, error);
+      throw unreadable(join(this.location, path), error);
     }
   }
+}
 
-  private unreadable(path: string, cause: unknown): DrillError {
-    return new DrillError(
-      "source-unavailable",
-      `${join(this.location, path)} could not be read: ${messageOf(cause)}`,
-      "Check that it is mounted and that this user may read it.",
-      { cause },
-    );
-  }
+export function unreadable(path: Buffer | string, cause: unknown): DrillError {
+  const hint = "Check that it is mounted and that this user may read it.";
+  return new DrillError("source-unavailable", `${path} could not be read: ${messageOf(cause)}`, hint, { cause });
 }
 
 function entryOf(folder: string, found: Dirent): Entry {

@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import { inParallel } from "../../sources/common/parallel.ts";
+import { inParallel } from "../../core/parallel.ts";
 import type { Storage } from "../../storage/storage.ts";
 
 export type Holding = "pgbackrest" | "barman" | "wal-g" | "basebackup" | "wal";

@@ -1,6 +1,7 @@
 import { parseLsn } from "../../core/lsn.ts";
 import { type Micros, parseTime } from "../../core/time.ts";
 import type { Backup } from "../../wal/catalogue.ts";
+import { timelineOf } from "../../wal/names.ts";
 import { Malformed } from "../common/damage.ts";
 
 /** A tuple in Python's notation: ('name', 16385, '/location'). */
@@ -46,7 +47,7 @@ export function parseInfo(id: string, text: string): BackupInfo | string {
       // `version` is written last, so a file cut short lacks it.
       postgresMajor: required("version", (value) => Math.floor(Number(value) / 10000) || null),
       systemId: /^\d+$/.test(fields.get("systemid") ?? "") ? required("systemid", BigInt) : null,
-      timeline: Number.parseInt(startSegment.slice(0, 8), 16),
+      timeline: timelineOf(startSegment),
       startLsn: required("begin_xlog", parseLsn),
       startSegment,
       endLsn: required("end_xlog", parseLsn),

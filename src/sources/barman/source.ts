@@ -4,19 +4,18 @@ import { openStorage } from "../../storage/open.ts";
 import type { Storage } from "../../storage/storage.ts";
 import type { BaseDestination, WrittenBase } from "../../wal/base.ts";
 import type { Backup, Catalogue } from "../../wal/catalogue.ts";
-import { combine } from "../common/combine.ts";
 import { walPaceFor } from "../common/fetch-wal.ts";
 import { describeLeftOut } from "../common/left-out.ts";
 import { chooseMirror } from "../common/mirrors.ts";
-import type { TreeDestination } from "../common/tree-writer.ts";
-import type { Source, SourceContext } from "../source.ts";
+import { writeChain } from "../common/write-chain.ts";
+import type { Source } from "../source.ts";
 import { chainOf, describeChains } from "./chain.ts";
 import { type StoredBackup, survey } from "./survey.ts";
 import { unsupported } from "./unsupported.ts";
 import { WalStore } from "./wal-store.ts";
 import { writeOne } from "./write-one.ts";
 
-export async function openBarman(spec: Extract<SourceSpec, { type: "barman" }>, _: SourceContext): Promise<Source> {
+export async function openBarman(spec: Extract<SourceSpec, { type: "barman" }>): Promise<Source> {
   const { chosen, assumptions } = chooseMirror(spec.path, spec.mirror, String);
   return new BarmanSource(await openStorage(chosen), assumptions);
 }
@@ -54,17 +53,7 @@ class BarmanSource implements Source {
     if (!last) throw new Error(`The backup ${backup.label} is not in the catalogue.`);
     const chain = chainOf(last, this.stored);
     for (const { backup, unsupported: kind } of chain) if (kind) throw unsupported(`The backup ${backup.label}`, kind);
-    let storedBytes = 0;
-    const onRead = (bytes: number): void => {
-      storedBytes += bytes;
-      destination.onProgress(storedBytes, backup.storedBytes && Math.max(backup.storedBytes, storedBytes));
-    };
-    const reading = { storage: this.storage, signal: destination.signal, onRead };
-    const members = chain.map((member) => (part: TreeDestination) => writeOne(reading, member, part));
-    const written = await (chain.length > 1
-      ? combine(backup.label, members, destination)
-      : writeOne(reading, last, destination));
-    return { ...written, storedBytes };
+    return writeChain(this.storage, { backup, members: chain }, destination, writeOne);
   }
 
   fetchWal(names: readonly string[], folder: string, signal: AbortSignal): Promise<void> {

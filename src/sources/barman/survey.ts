@@ -1,11 +1,12 @@
 import { posix } from "node:path";
 import { DrillError } from "../../core/errors.ts";
+import { inParallel } from "../../core/parallel.ts";
 import type { Micros } from "../../core/time.ts";
 import { AbsentFile, type Storage } from "../../storage/storage.ts";
 import type { DamagedBackup } from "../../wal/catalogue.ts";
 import { Malformed } from "../common/damage.ts";
-import { inParallel } from "../common/parallel.ts";
 import { readSmallFile } from "../common/stored-file.ts";
+import { sizeBelow } from "../common/tree-size.ts";
 import { type BackupInfo, parseInfo } from "./info.ts";
 
 const BACKUP_ID = /^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)$/;
@@ -36,7 +37,7 @@ export async function survey(storage: Storage, signal: AbortSignal): Promise<Sur
       const info = parseInfo(id, String(await readSmallFile(storage, infoPath, laneSignal)));
       if (typeof info === "string") return void found.leftOut.push(`${id} (${info})`);
       // Older versions of barman-cloud record no size.
-      info.backup.storedBytes ??= await sizeIn(storage, `base/${id}`, laneSignal);
+      info.backup.storedBytes ??= await sizeBelow(storage, `base/${id}`, laneSignal);
       found.stored.push({ ...info, infoPath });
     } catch (error) {
       if (error instanceof Malformed) damaged(`${infoPath} cannot be read: ${error.message}.`);
@@ -53,12 +54,6 @@ export async function survey(storage: Storage, signal: AbortSignal): Promise<Sur
 
 async function namesIn(storage: Storage, folder: string, signal: AbortSignal): Promise<string[] | undefined> {
   return (await storage.list(folder, signal))?.map(({ path }) => posix.basename(path));
-}
-
-async function sizeIn(storage: Storage, folder: string, signal: AbortSignal): Promise<number> {
-  let bytes = 0;
-  for await (const page of storage.walk(folder, signal)) for (const { size } of page) bytes += size;
-  return bytes;
 }
 
 /** An empty folder or prefix is a repository with no backup yet. The one above a server's is a likely slip. */

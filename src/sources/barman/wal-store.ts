@@ -2,10 +2,11 @@ import { open } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { createInterface } from "node:readline";
 import { DrillError } from "../../core/errors.ts";
-import { AbsentFile, type Storage } from "../../storage/storage.ts";
+import { inParallel } from "../../core/parallel.ts";
+import type { Storage } from "../../storage/storage.ts";
 import { ANY_SUFFIX } from "../common/compression.ts";
-import { fetchStoredWal, type StoredWal } from "../common/fetch-wal.ts";
-import { inParallel } from "../common/parallel.ts";
+import type { StoredWal } from "../common/fetch-wal.ts";
+import { fetchMovingWal } from "../common/moving-wal.ts";
 import { unsupported } from "./unsupported.ts";
 
 /** A server stores compressed WAL under its plain name; barman-cloud adds a suffix. */
@@ -46,13 +47,7 @@ export class WalStore {
 
   async fetch(names: readonly string[], folder: string, signal: AbortSignal): Promise<void> {
     const listed = names.map((name) => ({ name, path: this.unusualPaths.get(name) ?? this.usualPath(name) }));
-    try {
-      await fetchStoredWal(this.storage, listed, folder, signal);
-    } catch (error) {
-      if (!(error instanceof AbsentFile)) throw error;
-      const moved = await Promise.all(listed.map((file) => this.findAgain(file, signal)));
-      await fetchStoredWal(this.storage, moved, folder, signal);
-    }
+    await fetchMovingWal(this.storage, listed, movesOf, folder, signal);
     for (const name of this.indexes.length > 0 ? names : []) {
       if (!(await looksLikeWal(join(folder, name)))) await this.refuseIfEncoded(name, signal);
     }
@@ -71,15 +66,6 @@ export class WalStore {
     return archivedPath(name) + (this.usualSuffix ?? "");
   }
 
-  /** Since the listing, pg_receivewal may have completed the file, and Barman may have archived it. */
-  private async findAgain({ name, path }: StoredWal, signal: AbortSignal): Promise<StoredWal> {
-    const whole = name.replace(/\.partial$/, "");
-    for (const place of [path, `${posix.dirname(path)}/${whole}`, archivedPath(name), archivedPath(whole)]) {
-      if (await this.storage.stat(place, signal)) return { name, path: place };
-    }
-    return { name, path };
-  }
-
   /** Only Barman's index tells an encrypted or oddly compressed file from a damaged one. */
   private async refuseIfEncoded(name: string, signal: AbortSignal): Promise<void> {
     for (const index of this.indexes) {
@@ -96,6 +82,15 @@ export class WalStore {
       }
     }
   }
+}
+
+/** Since the listing, pg_receivewal may have completed the file, and Barman may have archived it. */
+function movesOf({ name, path }: StoredWal): StoredWal[] {
+  const whole = name.replace(/\.partial$/, "");
+  return [`${posix.dirname(path)}/${whole}`, archivedPath(name), archivedPath(whole)].map((place) => ({
+    name,
+    path: place,
+  }));
 }
 
 function archivedPath(name: string): string {

@@ -1,11 +1,11 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { DrillError } from "../../core/errors.ts";
+import { inParallel } from "../../core/parallel.ts";
 import { DiskStorage } from "../../storage/disk.ts";
 import { copyTree } from "../common/copy-tree.ts";
 import { removedMidRun } from "../common/damage.ts";
 import { isOwnManifest, requireListedStart } from "../common/identity.ts";
-import { inParallel } from "../common/parallel.ts";
 import { isShrinking } from "../common/shrinking.ts";
 import { type TreeDestination, type WrittenTree, writeTree } from "../common/tree-writer.ts";
 import { type Reading, readExpectedFiles, unpackTar } from "../common/unpack-tar.ts";

@@ -1,17 +1,11 @@
 import { formatLsn } from "../../core/lsn.ts";
-import type { Backup, DamagedBackup } from "../../wal/catalogue.ts";
+import type { DamagedBackup } from "../../wal/catalogue.ts";
+import type { Chain } from "../common/write-chain.ts";
 import type { StoredBackup } from "./describe.ts";
 
-export interface Chain {
-  /** The last member, with the sizes of them all. */
-  backup: Backup;
-  /** From the full backup to the last incremental one. */
-  members: StoredBackup[];
-}
-
 /** Links each incremental backup to those it builds on. One that cannot be linked is as good as lost. */
-export function linkChains(stored: StoredBackup[]): { chains: Chain[]; broken: DamagedBackup[] } {
-  const chains: Chain[] = [];
+export function linkChains(stored: StoredBackup[]): { chains: Chain<StoredBackup>[]; broken: DamagedBackup[] } {
+  const chains: Chain<StoredBackup>[] = [];
   const broken: DamagedBackup[] = [];
   for (const last of stored) {
     const members = [last];

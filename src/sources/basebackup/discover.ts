@@ -1,8 +1,8 @@
 import { basename } from "node:path";
 import { DrillError } from "../../core/errors.ts";
+import { inParallel } from "../../core/parallel.ts";
 import { type Entry, type Storage, within } from "../../storage/storage.ts";
 import { ANY_SUFFIX } from "../common/compression.ts";
-import { inParallel } from "../common/parallel.ts";
 
 /** Enough for a layout such as `2027/01/02`. */
 const MAX_DEPTH = 3;

@@ -5,13 +5,13 @@ import { openStorage } from "../../storage/open.ts";
 import type { Storage } from "../../storage/storage.ts";
 import type { BaseDestination, WrittenBase } from "../../wal/base.ts";
 import type { Backup, Catalogue } from "../../wal/catalogue.ts";
-import { combine } from "../common/combine.ts";
 import { walPaceFor } from "../common/fetch-wal.ts";
 import { describeLeftOut } from "../common/left-out.ts";
 import { chooseMirror } from "../common/mirrors.ts";
-import type { TreeDestination } from "../common/tree-writer.ts";
+import { type Chain, writeChain } from "../common/write-chain.ts";
 import type { Source } from "../source.ts";
-import { type Chain, linkChains } from "./chain.ts";
+import { linkChains } from "./chain.ts";
+import type { StoredBackup } from "./describe.ts";
 import { discover, isTarName, singleTar } from "./discover.ts";
 import { survey } from "./survey.ts";
 import { WalFolder } from "./wal-folder.ts";
@@ -28,7 +28,7 @@ export async function openBasebackup(spec: Extract<SourceSpec, { type: "baseback
 /** What pg_basebackup wrote, beside a flat WAL archive. */
 class BasebackupSource implements Source {
   readonly walPace: Source["walPace"];
-  private chains: Chain[] = [];
+  private chains: Chain<StoredBackup>[] = [];
   private walFolder: WalFolder | null = null;
   private leftOut: Assumption[] = [];
 
@@ -68,24 +68,9 @@ class BasebackupSource implements Source {
   async writeBase(backup: Backup, destination: BaseDestination): Promise<WrittenBase> {
     const chain = this.chains.find((known) => known.backup.label === backup.label);
     if (!chain) throw new Error(`The backup ${backup.label} is not in the catalogue.`);
-    const total = chain.backup.storedBytes;
-    let storedBytes = 0;
-    const onRead = (bytes: number): void => {
-      storedBytes += bytes;
-      // A manifest's total leaves out the WAL that a plain backup carries.
-      destination.onProgress(storedBytes, total && Math.max(total, storedBytes));
-    };
-    const reading = { storage: this.backups, signal: destination.signal, onRead };
-    const members = chain.members.map(
-      ({ candidate }) =>
-        (to: TreeDestination) =>
-          writeOne(reading, candidate, to),
+    return writeChain(this.backups, chain, destination, (reading, { candidate }, to) =>
+      writeOne(reading, candidate, to),
     );
-    const [only] = members;
-    const written = await (only && members.length === 1
-      ? only(destination)
-      : combine(backup.label, members, destination));
-    return { ...written, storedBytes };
   }
 
   async fetchWal(names: readonly string[], folder: string, signal: AbortSignal): Promise<void> {

@@ -1,7 +1,7 @@
+import { inParallel } from "../../core/parallel.ts";
 import { AbsentFile, type Storage } from "../../storage/storage.ts";
 import type { DamagedBackup } from "../../wal/catalogue.ts";
 import { DamagedFile } from "../common/damage.ts";
-import { inParallel } from "../common/parallel.ts";
 import { isShrinking } from "../common/shrinking.ts";
 import {
   addManifestFacts,

@@ -3,7 +3,8 @@ import { setImmediate as yieldToOthers } from "node:timers/promises";
 import { DrillError } from "../../core/errors.ts";
 import { AbsentFile, type Storage } from "../../storage/storage.ts";
 import { ANY_SUFFIX, SUFFIXES } from "../common/compression.ts";
-import { fetchStoredWal, type StoredWal } from "../common/fetch-wal.ts";
+import type { StoredWal } from "../common/fetch-wal.ts";
+import { fetchMovingWal } from "../common/moving-wal.ts";
 import { readLocally } from "../common/read-locally.ts";
 
 /** pg_receivewal writes `NAME.gz.partial`; an archive_command that compresses writes `NAME.partial.gz`. */
@@ -37,17 +38,7 @@ export class WalFolder {
 
   async fetch(names: readonly string[], folder: string, signal: AbortSignal): Promise<void> {
     const listed = names.map((name) => storedAs(name, this.pathOf(name)));
-    try {
-      await fetchStoredWal(this.storage, listed, folder, signal);
-    } catch (error) {
-      if (!(error instanceof AbsentFile)) throw error;
-      await fetchStoredWal(
-        this.storage,
-        await Promise.all(listed.map((file) => this.findAgain(file, signal))),
-        folder,
-        signal,
-      );
-    }
+    await fetchMovingWal(this.storage, listed, movesOf, folder, signal);
   }
 
   private add(path: string): void {
@@ -71,15 +62,12 @@ export class WalFolder {
   private pathOf(name: string): string {
     return this.unusualPaths.get(name) ?? `${name}${this.usualSuffix ?? ""}`;
   }
+}
 
-  /** Since the listing, a job may have compressed the file, or pg_receivewal may have completed it. */
-  private async findAgain(file: StoredWal, signal: AbortSignal): Promise<StoredWal> {
-    const stems = new Set([file.name, file.name.replace(/\.partial$/, "")]);
-    for (const path of [file.path, ...[...stems].flatMap((stem) => ["", ...SUFFIXES].map((end) => stem + end))]) {
-      if (await this.storage.stat(path, signal)) return storedAs(file.name, path);
-    }
-    return file;
-  }
+/** Since the listing, a job may have compressed the file, or pg_receivewal may have completed it. */
+function movesOf({ name }: StoredWal): StoredWal[] {
+  const stems = new Set([name, name.replace(/\.partial$/, "")]);
+  return [...stems].flatMap((stem) => ["", ...SUFFIXES].map((suffix) => storedAs(name, stem + suffix)));
 }
 
 function storedAs(name: string, path: string): StoredWal {

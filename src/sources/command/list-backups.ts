@@ -4,6 +4,7 @@ import { redact } from "../../core/secrets.ts";
 import { type Micros, parseTime } from "../../core/time.ts";
 import { readWith, text } from "../../spec/fields.ts";
 import type { Backup } from "../../wal/catalogue.ts";
+import { timelineOf } from "../../wal/names.ts";
 import { commandFault, type Shell } from "./shell.ts";
 
 const MAX_CHARACTERS = 16 * 1024 * 1024;
@@ -65,7 +66,7 @@ function backupOf(value: unknown, index: number): Backup {
     kind: data.kind ?? "full",
     postgresMajor: data.postgresMajor ?? null,
     systemId: null,
-    timeline: Number.parseInt(data.startSegment.slice(0, 8), 16),
+    timeline: timelineOf(data.startSegment),
     startLsn: data.startLsn,
     startSegment: data.startSegment,
     endLsn: data.endLsn ?? null,

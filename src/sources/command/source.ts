@@ -1,5 +1,5 @@
+import { inParallel } from "../../core/parallel.ts";
 import type { SourceSpec } from "../../spec/source.ts";
-import { inParallel } from "../common/parallel.ts";
 import type { Source, SourceContext } from "../source.ts";
 import { fetchBackup } from "./fetch-backup.ts";
 import { listBackups } from "./list-backups.ts";

@@ -1,10 +1,11 @@
 import { lstat, mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { DrillError } from "../../core/errors.ts";
+import { inParallel } from "../../core/parallel.ts";
 import { DiskStorage } from "../../storage/disk.ts";
+import { historyName, timelineOf } from "../../wal/names.ts";
 import { ANY_SUFFIX } from "../common/compression.ts";
 import { fetchStoredWal } from "../common/fetch-wal.ts";
-import { inParallel } from "../common/parallel.ts";
 import { commandFailed, commandFault, type Shell } from "./shell.ts";
 
 /** A name on its own, or within a line of `ls -l`, `find` or `aws s3 ls`. */
@@ -88,12 +89,12 @@ function namesBeyond(names: Set<string>, firstNeeded: string | undefined): strin
   let timeline = 1;
   for (const name of names) {
     if (name.length === 24 && name > last) last = name;
-    timeline = Math.max(timeline, Number.parseInt(name.slice(0, 8), 16));
+    timeline = Math.max(timeline, timelineOf(name));
   }
   if (last === "") return firstNeeded ? [firstNeeded] : [];
   const hex = (value: number): string => value.toString(16).toUpperCase().padStart(8, "0");
   const [log, next] = [Number.parseInt(last.slice(8, 16), 16), Number.parseInt(last.slice(16), 16) + 1];
   const mayWrap = next >= 4 && Number.isInteger(Math.log2(next));
   const wrapped = mayWrap ? [last.slice(0, 8) + hex(log + 1) + hex(0)] : [];
-  return [last.slice(0, 16) + hex(next), ...wrapped, `${hex(timeline + 1)}.history`].filter((name) => !names.has(name));
+  return [last.slice(0, 16) + hex(next), ...wrapped, historyName(timeline + 1)].filter((name) => !names.has(name));
 }

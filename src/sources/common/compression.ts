@@ -1,7 +1,7 @@
 export type Compression = "gzip" | "zstd" | "lz4" | "xz" | "bzip2" | "snappy";
 
 /** Enough of a file's start to recognise every format. */
-export const MAGIC_BYTES = 10;
+const MAGIC_BYTES = 10;
 
 const MAGICS: [Compression, RegExp][] = [
   ["gzip", /^1f8b/],
@@ -18,7 +18,7 @@ export const SUFFIXES = [".gz", ".zst", ".lz4", ".xz", ".bz2", ".snappy", ".gzip
 export const ANY_SUFFIX = `(?:${SUFFIXES.map((suffix) => `\\${suffix}`).join("|")})`;
 
 /** Goes by content, because Barman adds no suffix and an `archive_command` may add the wrong one. */
-export function compressionOf(head: Buffer): Compression | null {
+function compressionOf(head: Buffer): Compression | null {
   const hex = head.toString("hex", 0, MAGIC_BYTES);
   return MAGICS.find(([, magic]) => magic.test(hex))?.[0] ?? null;
 }

@@ -2,9 +2,10 @@ import { closeSync, type Dirent, opendirSync, openSync, readSync, realpathSync }
 import { join } from "node:path";
 import { setImmediate as yieldToOthers } from "node:timers/promises";
 import { DrillError } from "../../core/errors.ts";
+import { inParallel } from "../../core/parallel.ts";
+import { contains } from "../../core/paths.ts";
 import { AbsentFile, within } from "../../storage/storage.ts";
 import { DamagedFile } from "./damage.ts";
-import { inParallel } from "./parallel.ts";
 import { readLocally } from "./read-locally.ts";
 import type { TreeWriter } from "./tree-writer.ts";
 import type { Reading } from "./unpack-tar.ts";
@@ -94,7 +95,7 @@ class LocalCopy {
     const target = resolveLink(from);
     if (path === "pg_wal") return target === null ? undefined : this.folder(from, path);
     if (target === null) throw new DamagedFile(label, `${path} links to a folder that is missing.`);
-    if (!expected?.hasChecksums && !target.startsWith(`${realpathSync(this.reading.storage.location)}/`)) {
+    if (!expected?.hasChecksums && !contains(realpathSync(this.reading.storage.location), target)) {
       throw new DrillError(
         "source-unavailable",
         `In the backup ${label}, ${path} links to ${target}, outside the repository, and no manifest checksums can ` +

@@ -20,14 +20,6 @@ export class DamagedFile extends DrillError {
   }
 }
 
-export function walCorrupt(file: string, reason: string): DrillError {
-  return new DrillError(
-    "wal-corrupt",
-    `The WAL file ${file} cannot be decoded: ${reason}.`,
-    "Replace it from another copy of the archive, or take a new backup: nothing after it can be replayed.",
-  );
-}
-
 export function removedMidRun(label: string): DrillError {
   return new DrillError(
     "source-unavailable",

@@ -3,11 +3,12 @@ import { rm, writeFile } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
+import { inParallel } from "../../core/parallel.ts";
 import type { WalArchive } from "../../wal/archive.ts";
+import { walCorrupt } from "../../wal/faults.ts";
 import { type Compression, sniff } from "./compression.ts";
-import { Malformed, walCorrupt } from "./damage.ts";
+import { Malformed } from "./damage.ts";
 import { DECOMPRESS_FLAGS, decode, isCutShort } from "./decompress.ts";
-import { inParallel } from "./parallel.ts";
 import { writeSparse } from "./sparse-file.ts";
 
 const MAX_SEGMENT_BYTES = 1024 ** 3;

@@ -1,4 +1,5 @@
 import { type Lsn, parseLsn } from "../../core/lsn.ts";
+import { timelineOf } from "../../wal/names.ts";
 import { Malformed } from "./damage.ts";
 
 /** A reading of the server's wall clock, in its `log_timezone`. */
@@ -31,7 +32,7 @@ export function parseLabel(written: string): BackupLabel {
   if (startLsn === null || startSegment === undefined) throw new Malformed("it has no valid START WAL LOCATION");
   if (parseLsn(field("CHECKPOINT LOCATION")) === null) throw new Malformed("it has no valid CHECKPOINT LOCATION");
   if (startTime === null) throw new Malformed("it has no valid START TIME");
-  const timeline = Number.parseInt(startSegment.slice(0, 8), 16);
+  const timeline = timelineOf(startSegment);
   if (field("START TIMELINE") !== String(timeline)) throw new Malformed("it has no valid START TIMELINE");
   const parentLsn = parseLsn(field("INCREMENTAL FROM LSN"));
   return {

@@ -1,5 +1,5 @@
 import { AbsentFile } from "../../storage/storage.ts";
-import { walCorrupt } from "../common/damage.ts";
+import { walCorrupt } from "../../wal/faults.ts";
 import { fetchStoredWal, type StoredWal } from "../common/fetch-wal.ts";
 import type { RepoFiles } from "./repo-files.ts";
 

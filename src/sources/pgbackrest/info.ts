@@ -1,6 +1,7 @@
 import { DrillError } from "../../core/errors.ts";
 import { parseLsn } from "../../core/lsn.ts";
 import type { Backup, DamagedBackup } from "../../wal/catalogue.ts";
+import { timelineOf } from "../../wal/names.ts";
 import { readManifestHead } from "./manifest-head.ts";
 import { type Program, reasonIn } from "./program.ts";
 
@@ -74,7 +75,7 @@ export async function readStanza(program: Program, signal: AbortSignal): Promise
       kind: KINDS[type],
       postgresMajor: Number.parseInt(current.version, 10),
       systemId: BigInt(current["system-id"]),
-      timeline: Number.parseInt(archive.start.slice(0, 8), 16),
+      timeline: timelineOf(archive.start),
       startLsn,
       startSegment: archive.start,
       endLsn: parseLsn(range?.stop ?? ""),
