@@ -49,7 +49,7 @@ function aboutConditions(
 ): Candidates {
   const sandbox = provision?.facts;
   const rehearsal = directory === undefined;
-  const local = source && !source.facts().remote;
+  const local = source?.facts().remote === false;
   return {
     stepped:
       stepped &&

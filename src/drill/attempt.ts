@@ -93,7 +93,7 @@ function recoveryFacts(
     restoredBytes: restoration?.base.restoredBytes ?? null,
     firstSegment: route.nameAt(geometry.segmentAt(backup.startLsn)),
     lastSegment: stop ? route.nameAt(geometry.segmentAt(stop.end - 1n)) : null,
-    pageCache: source?.facts().remote ? null : (restoration?.base.pageCache ?? null),
+    pageCache: source?.facts().remote === false ? (restoration?.base.pageCache ?? null) : null,
     directory: directory ?? null,
   };
 }

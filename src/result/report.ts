@@ -65,7 +65,8 @@ const sandboxSchema = z.object({
 const sourceSchema = z.object({
   type: z.string(),
   location: z.string(),
-  remote: z.boolean(),
+  /** Null for a source that cannot tell. */
+  remote: z.boolean().nullable(),
   retries: z.number(),
   hedges: z.number(),
 });

@@ -37,7 +37,7 @@ export function recordSection(report: Report): Section {
       "Reads",
       source &&
         joined([
-          source.remote ? "remote" : "local",
+          source.remote !== null && (source.remote ? "remote" : "local"),
           recovery?.pageCache && `${recovery.pageCache} page cache`,
           source.retries > 0 && count(source.retries, "retry", "retries"),
           source.hedges > 0 && count(source.hedges, "hedged request"),

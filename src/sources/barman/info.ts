@@ -36,6 +36,7 @@ export function parseInfo(id: string, text: string): BackupInfo | string {
   if (status !== "DONE" && status !== "WAITING_FOR_WALS") return status;
 
   const startSegment = required("begin_wal", segmentOf);
+  const endSegment = required("end_wal", segmentOf);
   const parentId = fields.get("parent_backup_id") ?? null;
   const isStreamed = fields.get("mode") === "postgres";
   const size = Number(fields.get("size")) || null;
@@ -51,12 +52,13 @@ export function parseInfo(id: string, text: string): BackupInfo | string {
       startLsn: required("begin_xlog", parseLsn),
       startSegment,
       endLsn: required("end_xlog", parseLsn),
+      endTimeline: timelineOf(endSegment),
       startedBy: required("begin_time", timeOf),
       endedBy: required("end_time", timeOf),
       storedBytes: size,
       restoredBytes: Number(fields.get("cluster_size")) || (isPlainCopy ? size : null),
     },
-    awaitedSegment: status === "DONE" ? null : required("end_wal", segmentOf),
+    awaitedSegment: status === "DONE" ? null : endSegment,
     segmentBytes: Number(fields.get("xlog_segment_size")) || null,
     parentId,
     tablespaces: [...(fields.get("tablespaces") ?? "").matchAll(TABLESPACE)].map(([, oid = "", location = ""]) => ({

@@ -62,7 +62,6 @@ export async function describe(
     endedBy: history?.stopTime ? endOf(startTime, history.stopTime, offset) : null,
     storedBytes: await sizeOfTars(storage, candidate, signal),
     restoredBytes: null,
-    bundlesWal: await bundlesWal(storage, candidate, startSegment, signal),
   };
   return { candidate, backup, parent };
 }
@@ -132,15 +131,4 @@ async function sizeOfTars(storage: Storage, { format, tars }: Candidate, signal:
   if (format === "plain") return null;
   const facts = await Promise.all(tars.map((tar) => storage.stat(tar.path, signal)));
   return facts.reduce((sum, file) => sum + (file?.size ?? 0), 0);
-}
-
-/** WAL that `-X fetch` put at the end of base.tar goes unseen: finding it would take a read of the whole tar. */
-async function bundlesWal(
-  storage: Storage,
-  { format, path, tars }: Candidate,
-  segment: string,
-  signal: AbortSignal,
-): Promise<boolean> {
-  if (format !== "plain") return tars.some((tar) => tar.into === "pg_wal");
-  return (await storage.stat(within(path, "pg_wal", segment), signal)) !== null;
 }

@@ -65,7 +65,20 @@ export function isTarName(path: string): boolean {
   return TAR.test(path);
 }
 
-export function singleTar({ path, kind }: Entry): Candidate {
+/** For a drill that names one tar. A base.tar is only part of a backup if the rest lies beside it. */
+export async function findTar(storage: Storage, name: string, signal: AbortSignal): Promise<Candidate> {
+  if ((await storage.stat(name, signal)) === null) {
+    const hint = "Check source.backups, and that the repository is mounted.";
+    throw new DrillError("source-unavailable", `There is no file ${within(storage.location, name)}.`, hint);
+  }
+  const beside = name.startsWith("base.") ? await storage.list("", signal) : null;
+  const whole = beside && recognise(basename(storage.location), { path: "", kind: "folder" }, beside);
+  const isPart =
+    whole?.tars.some(({ path }) => path === name) && (whole.tars.length > 1 || whole.names.includes("backup_manifest"));
+  return whole && isPart ? whole : singleTar({ path: name, kind: "file" });
+}
+
+function singleTar({ path, kind }: Entry): Candidate {
   return { label: path, format: "single", path, names: [], tars: [{ path, into: "" }], isLink: kind === "link" };
 }
 

@@ -12,7 +12,7 @@ import { type Chain, writeChain } from "../common/write-chain.ts";
 import type { Source } from "../source.ts";
 import { linkChains } from "./chain.ts";
 import type { StoredBackup } from "./describe.ts";
-import { discover, isTarName, singleTar } from "./discover.ts";
+import { discover, findTar, isTarName } from "./discover.ts";
 import { survey } from "./survey.ts";
 import { WalFolder } from "./wal-folder.ts";
 import { writeOne } from "./write-one.ts";
@@ -46,7 +46,7 @@ class BasebackupSource implements Source {
     const emptyFolders: string[] = [];
     // Backups are found first, so that the WAL listed afterwards covers every one of them.
     const candidates = this.onlyTar
-      ? [singleTar({ path: this.onlyTar, kind: "file" })]
+      ? [await findTar(this.backups, this.onlyTar, signal)]
       : await discover(this.backups, this.archive?.location, signal, (path) => emptyFolders.push(path));
     this.walFolder = this.archive && (await WalFolder.list(this.archive, signal));
     const found = await survey({ storage: this.backups, wal: this.walFolder }, candidates, signal);

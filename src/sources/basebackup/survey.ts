@@ -12,6 +12,7 @@ import {
   type StoredBackup,
 } from "./describe.ts";
 import type { Candidate } from "./discover.ts";
+import { bundlesWal } from "./own-wal.ts";
 import { isJustBegun, isUnfinished } from "./unfinished.ts";
 
 /** Manifests are read in full, newest first, up to this much; older backups then go without their sizes. */
@@ -80,6 +81,9 @@ export async function survey(repository: Repository, candidates: Candidate[], si
       await noteDamage(stored.candidate, error);
     }
   }
+  await inParallel(result.stored, 8, signal, async (stored, laneSignal) => {
+    stored.backup.bundlesWal = await bundlesWal(repository, stored, laneSignal);
+  });
   return result;
 }
 

@@ -28,7 +28,7 @@ export async function openCommand(
     writeBase: (backup, destination) => fetchBackup(shell, backup, destination),
     fetchWal: (names, folder, signal) =>
       inParallel(names, 1, signal, (name, laneSignal) => archive.fetch(name, folder, laneSignal)),
-    facts: () => ({ type: "command", location: "the drill file's commands", remote: false, retries: 0, hedges: 0 }),
+    facts: () => ({ type: "command", location: "the drill file's commands", remote: null, retries: 0, hedges: 0 }),
     assumptions: () => [{ id: "source-commands", text: TRUSTED }],
     // Each command ends with the call that started it.
     close: async () => {},

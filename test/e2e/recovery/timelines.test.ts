@@ -1,4 +1,4 @@
-import { copyFile, readdir, rm, writeFile } from "node:fs/promises";
+import { copyFile, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect } from "vitest";
 import { parseTime } from "../../../src/core/time.ts";
@@ -158,4 +158,32 @@ test("a backup taken from a standby serves any later target", async ({ lab }) =>
   expectPassed(await lab.run({ target: "immediate" }), 1);
   await rm(join(lab.backups, "monday/backup_manifest"));
   expectPassed(await lab.run({ target: "immediate" }), 1);
+});
+
+test("a standby's backup may begin before a promotion and end after it", async ({ lab }) => {
+  lab.defaults.integrity = "off";
+  const live = await lab.cluster();
+  await live.backup("seed", [], { settle: false });
+  const following = ({ port }) => ({ conf: `primary_conninfo = 'host=${lab.root} port=${port} user=postgres'` });
+  const heir = await startFromBackup(lab, "seed", "heir", following(live));
+  const cascade = await startFromBackup(lab, "seed", "cascade", following(heir));
+  await rm(join(lab.backups, "seed"), { recursive: true });
+  // Dirty pages keep the new primary's first checkpoint from ending before the backup.
+  await live.sql(
+    "create table ballast with (fillfactor = 10) as select repeat('x', 500) from generate_series(1, 2000)",
+  );
+  await live.step({ archive: false });
+  const hasSteps = (cluster, n) => async () => (await cluster.sql("select count(*) from step")) === String(n);
+  await waitFor(hasSteps(heir, 1), "the standby");
+  await live.stop();
+  await heir.sql("select pg_promote()");
+  await heir.step();
+  await waitFor(hasSteps(cascade, 2), "the cascaded standby");
+  const backup = await cascade.backup("monday", [], { settle: false });
+  expect(await readFile(join(backup, "backup_label"), "utf8")).toContain("START TIMELINE: 1");
+  await heir.step();
+  await Promise.all([cascade.stop(), heir.stop()]);
+  const outcome = await lab.run();
+  expectPassed(outcome, 3);
+  expect(outcome.report.recovery.timeline).toBe(2);
 });

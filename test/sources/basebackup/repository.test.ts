@@ -230,6 +230,24 @@ describe("the catalogue", () => {
     ]);
   });
 
+  test.for([
+    ["zstd", true],
+    ["lz4", false],
+  ])("tells whether the tar of %s holds WAL that the archive lacks", async ([name, holdsWal]) => {
+    const { startSegment } = newest(await listing(at(name)));
+    const catalogue = await without(lab, join(lab.wal, startSegment), () => listing(at(name)));
+    expect(newest(catalogue).bundlesWal).toBe(holdsWal);
+  });
+
+  test("takes a named base.tar with the manifest and the tars beside it", async () => {
+    const restored = await restore("gzip/base.tar.gz");
+    expect(restored).toMatchObject({ verifiedBy: "backup_manifest (CRC32C)", tablespaces: [{ oid: known.oid }] });
+  });
+
+  test("blames a named tar that is absent on this machine", async () => {
+    await expect(listing(lab.path("unmounted/club.tar"))).rejects.toMatchObject({ code: "source-unavailable" });
+  });
+
   test("without an archive, knows where a backup ends but not when, and says what is lost", async () => {
     await withSource(lab, { type: "basebackup", backups: at("gzip") }, (source, { backups: [backup], wal }) => {
       expect([wal.size, backup.endedBy]).toEqual([0, null]);

@@ -58,6 +58,8 @@ describe("the example's commands", () => {
     const outcome = await lab.call(["run", resolve("drills/command.yaml")]);
     expect(outcome.exitCode, outcome.printed).toBe(0);
     expect(outcome.report.recovery.backup).toBe(LABEL);
+    expect(outcome.report.source.remote).toBeNull();
+    expect(outcome.report.assumptions.map(({ id }) => id)).not.toContain("local-storage");
     expect(existsSync("drills/spliced")).toBe(false);
   });
 

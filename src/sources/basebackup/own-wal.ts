@@ -1,0 +1,48 @@
+import { AbsentFile, within } from "../../storage/storage.ts";
+import type { Backup } from "../../wal/catalogue.ts";
+import { Geometry, sizesThatFit } from "../../wal/names.ts";
+import { Malformed } from "../common/damage.ts";
+import { decompress } from "../common/decompress.ts";
+import { spend } from "../common/spend.ts";
+import { TarReader } from "../common/tar.ts";
+import type { Repository, StoredBackup } from "./describe.ts";
+
+/** The listing counts towards the recovery's time, and must not take as long as the restore. */
+const MAX_SEARCHED_BYTES = 1024 ** 3;
+
+/** `-X fetch` puts WAL at the end of base.tar, so that is searched only when the archive cannot stand in for it. */
+export async function bundlesWal(
+  { storage, wal }: Repository,
+  { candidate, backup }: StoredBackup,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const first = `pg_wal/${backup.startSegment}`;
+  if (candidate.format === "plain") return (await storage.stat(within(candidate.path, first), signal)) !== null;
+  if (candidate.tars.some(({ into }) => into === "pg_wal")) return true;
+  const base = candidate.tars.find(({ into }) => into === "");
+  if (!base || !wal || !resumesAfter(backup, wal.names) || (backup.storedBytes ?? 0) > MAX_SEARCHED_BYTES) return false;
+  let isFound = false;
+  const reader = new TarReader(({ path }) => {
+    isFound ||= path.replace(/^\.\//, "") === first;
+    return null;
+  });
+  try {
+    for await (const chunk of spend(decompress(storage.read(base.path, signal)))) reader.push(chunk);
+  } catch (error) {
+    // This may not be the backup that the run needs. If it is, restoring it will name the fault.
+    if (!(error instanceof Malformed || error instanceof AbsentFile)) throw error;
+  }
+  return isFound;
+}
+
+/** Whether the archive lacks a segment of the backup itself, and yet has the one that follows it. */
+function resumesAfter({ startLsn, startSegment, endLsn, timeline }: Backup, names: ReadonlySet<string>): boolean {
+  return sizesThatFit(startLsn, startSegment).some((size) => {
+    const geometry = new Geometry(size);
+    const has = (segment: number): boolean => names.has(geometry.name(timeline, segment));
+    const next = geometry.segmentAt(endLsn === null ? startLsn : endLsn - 1n) + 1;
+    let absent = geometry.segmentAt(startLsn);
+    while (absent < next && has(absent)) absent++;
+    return absent < next && has(next);
+  });
+}
