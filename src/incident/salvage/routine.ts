@@ -18,7 +18,7 @@ export function routine(staged: readonly Staged[], rules: Rules, purpose: "rehea
 `;
   const summary = `
   for pgrehearse_reason in
-    select count(*) || ' rows ' || coalesce('skipped: ' || conflict, 'repaired') from ${every} group by conflict order by conflict
+    select coalesce('Rows skipped (' || conflict || ')', 'Rows repaired') || ': ' || count(*) from ${every} group by conflict order by conflict
   loop
     raise notice '%', pgrehearse_reason;
   end loop;`;

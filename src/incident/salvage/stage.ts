@@ -88,12 +88,12 @@ function rowsTable(rows: string, type: string): string {
   step int, place oid) on commit drop;`;
 }
 
-/** Folds the versions from all steps into one `good` and one `bad` for each row. */
+/** Folds the versions from all steps into one `good` and one `bad` for each row. Lower ids get lower numbers, and so the first claim to a seat. */
 function fold({ rows, index }: Pick<Staged, "rows" | "index">, keyed: boolean, type: string): string {
   return `
     with ${keyed ? BY_KEY : BY_CONTENT}
     insert into ${rows}
-    select ${index * NUMBERS} + row_number() over (),
+    select ${index * NUMBERS} + row_number() over (order by length(key), key),
       case when bad is null then 'insert' when good is null then 'delete' else 'update' end,
       good::${type}, bad::${type}, case when interleaved then '${INTERLEAVED}' end, step, place
     from damage;`;
@@ -117,14 +117,14 @@ const BY_KEY = `
     from folded g join folded b on b.came_as = g.left_as
     where g.left_as > 0 and b.came_as > 0 and g.bad is null and b.good is null order by g.key),
   damage as (
-    select good, bad, interleaved, step, place from folded f
+    select key, good, bad, interleaved, step, place from folded f
     where not exists (select from rekeyed where gone = f.key) and not exists (select from rekeyed where come = f.key)
-    union all select good, bad, interleaved, step, place from rekeyed)`;
+    union all select gone, good, bad, interleaved, step, place from rekeyed)`;
 
 /** Without a key, only the number of rows with each content is known. */
 const BY_CONTENT = `
   balance as (select content, sum(case when added then 1 else -1 end) as gain from salvage_versions group by content),
   damage as (
-    select case when gain < 0 then content end as good, case when gain > 0 then content end as bad,
+    select content as key, case when gain < 0 then content end as good, case when gain > 0 then content end as bad,
       false as interleaved, 0 as step, 0 as place
     from balance, generate_series(1, abs(gain)))`;
