@@ -26,7 +26,7 @@ import { profileFor } from "./profile.ts";
 import type { Provision } from "./provision.ts";
 import { type Configuration, readConfiguration } from "./server/configuration.ts";
 import { readControl } from "./server/control.ts";
-import { prepareDataDirectory, readMajor } from "./server/data-directory.ts";
+import { backupDamaged, prepareDataDirectory, readMajor } from "./server/data-directory.ts";
 
 const DATA = `${BOX}/data`;
 const MOST_SPOOL_BYTES = 2 ** 31;
@@ -87,7 +87,21 @@ export async function restore(request: RestoreRequest): Promise<Restoration> {
     return survey;
   }
 
-  const opening = repository.majorOf(backup).then((major) => (major === null ? null : provision.sandbox(major)));
+  // A damaged PG_VERSION must not pass for a version that this machine lacks.
+  async function openFor(major: number): Promise<Sandbox> {
+    return provision.sandbox(major).catch(async (error: unknown) => {
+      const inWal = (await repository.majorInWal(backup)) ?? major;
+      if (inWal === major) throw error;
+      throw backupDamaged(
+        `In the backup ${backup.label}, PG_VERSION says ${major}, but its WAL is from PostgreSQL ${inWal}.`,
+      );
+    });
+  }
+
+  // A tar says nothing of its version until it is unpacked, but its first segment does.
+  const opening = Promise.resolve(backup.postgresMajor ?? repository.majorInWal(backup)).then((major) =>
+    major === null ? null : openFor(major),
+  );
   const { archive } = repository.supply;
   const early = mustAwaitBase(plan.route, backup)
     ? undefined
@@ -105,7 +119,7 @@ export async function restore(request: RestoreRequest): Promise<Restoration> {
   const major = await readMajor(base.dataDir);
   const configuration = await readConfiguration(base.dataDir);
   const { standby } = await prepareDataDirectory(base.dataDir, base.folders);
-  const sandbox = await guard.watch("opening the sandbox", provision.sandbox(major));
+  const sandbox = await guard.watch("opening the sandbox", openFor(major));
   await guard.race(load(sandbox, workspace, base));
 
   const first = repository.geometry.segmentAt(backup.startLsn);

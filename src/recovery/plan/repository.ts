@@ -60,9 +60,9 @@ export class Repository {
     return text === null ? null : parseHistory(timeline, text);
   }
 
-  /** A tar says nothing of its version until it is unpacked, but its first segment does. */
-  async majorOf({ postgresMajor, startSegment }: Backup): Promise<number | null> {
-    if (postgresMajor !== null || !this.catalogue.wal.has(startSegment)) return postgresMajor;
+  /** The PostgreSQL version that wrote a backup's first segment, if the archive has it. */
+  async majorInWal({ startSegment }: Backup): Promise<number | null> {
+    if (!this.catalogue.wal.has(startSegment)) return null;
     return (await readHeader(this.supply, startSegment))?.major ?? null;
   }
 

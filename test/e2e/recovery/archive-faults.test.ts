@@ -99,6 +99,11 @@ describe("an archive that stock PostgreSQL would take for ended", () => {
     expectFailure(await lab.run(), "wal-gap", start);
   });
 
+  test("a damaged PG_VERSION is the backup's fault, not a version that this machine lacks", async () => {
+    await truncate(join(shared.lab.backups, "monday/PG_VERSION"), 1);
+    expectFailure(await shared.lab.run(), "backup-damaged", "PG_VERSION");
+  });
+
   test("a backup with no manifest still fails on a damaged pg_control", async () => {
     const { lab } = shared;
     await rm(join(lab.backups, "monday/backup_manifest"));
