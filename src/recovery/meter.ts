@@ -57,7 +57,7 @@ export class ReplayMeter {
   gave(frontier: number, stop: Stop | undefined): void {
     const { route, backup } = this.survey;
     this.guard.touch();
-    const total = stop ? Number(stop.end - backup.startLsn) : this.expectedBytes;
+    const total = this.expectedBytes ?? (stop ? Number(stop.end - backup.startLsn) : null);
     const done = Math.max(0, Number(route.geometry.startOf(frontier - 1) - backup.startLsn));
     this.run.emit({ type: "progress", phase: "replay", unit: "bytes", done, total });
   }
