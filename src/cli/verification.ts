@@ -1,13 +1,14 @@
 import { count } from "../core/units.ts";
 import { readPublicKey } from "../publish/evidence/keys.ts";
 import { type Verification, verifyEvidence } from "../publish/evidence/verify.ts";
-import { jsonText } from "../publish/files.ts";
+import { FILES, jsonText } from "../publish/files.ts";
 import { type Block, list, paragraph } from "../report/document.ts";
 import { blocksToTerminal } from "../report/terminal.ts";
 import { interruption } from "./interruption.ts";
 import { screenOf } from "./screen.ts";
 
 const MAX_LISTED = 50;
+const HISTORY_HINT = "If this is a history, it has no manifest of its own: name one run in it, or an exported bundle.";
 
 export async function verifyAndPrint(dir: string, flags: { key?: string[]; json?: boolean }): Promise<void> {
   const keys = await Promise.all((flags.key ?? []).map(readPublicKey));
@@ -20,9 +21,11 @@ export async function verifyAndPrint(dir: string, flags: { key?: string[]; json?
 export function describeVerification(dir: string, result: Verification): Block[] {
   const { files, problems, withheld } = result;
   if (!result.intact) {
+    const unsealed = problems.some(({ path, problem }) => path === FILES.manifest && problem === "missing");
     return [
       paragraph(`Not verified: ${dir} has ${count(problems.length, "problem")}.`, "bad"),
       ...shortList(problems.map(({ path, problem }) => `${path}: ${problem}`)),
+      ...(unsealed ? [paragraph(HISTORY_HINT)] : []),
     ];
   }
   return [

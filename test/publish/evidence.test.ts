@@ -50,6 +50,14 @@ describe("verify", () => {
     expect(await problemsOf(desk.path("out"))).toContain("club/2/report.json: removed");
   });
 
+  test("refuses a folder that merely holds runs, and says what to name instead", async ({ desk }) => {
+    await desk.record({ out: "runs/one" });
+    expect(await desk.cli(["verify", "runs"])).toMatchObject({
+      exitCode: 1,
+      stdout: expect.stringContaining("name one run"),
+    });
+  });
+
   test("with a key, refuses a signature that was stripped or made again", async ({ desk }) => {
     const [ours, theirs] = [await desk.keyPair("ours"), await desk.keyPair("theirs")];
     await desk.record({ out: "out", keys: { signingKey: ours.pem } });

@@ -4,7 +4,7 @@ export function defineVerify(program: Command): void {
   program
     .command("verify")
     .description("prove that a run's evidence, or a bundle of it, is unaltered")
-    .argument("<dir>", "a report's folder, a folder of reports, or a bundle")
+    .argument("<dir>", "a report's folder, the --out of several drills, or a bundle")
     .option(
       "--key <file>",
       "a public key that must have signed it; repeat it for several",
