@@ -56,6 +56,8 @@ export class Program {
       ["log-timestamp", "n"],
       // Newer versions refuse root, lest it write files that others cannot read. These commands write none.
       ["allow-root", "y"],
+      // They also refuse a backup that the newest timeline does not descend from. The drill chooses the timeline.
+      ["target-timeline", "current"],
     ]);
     this.env = Object.fromEntries([
       ...Object.entries(process.env).filter(([name]) => !name.startsWith("PGBACKREST_")),

@@ -1,4 +1,4 @@
-import { mkdir, readFile, truncate, writeFile } from "node:fs/promises";
+import { mkdir, readFile, rm, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { afterAll, beforeAll, describe, expect, test, vi } from "vitest";
 import { Lab } from "../../support/lab.ts";
@@ -8,16 +8,18 @@ import { altered, restoreNewest, sourceContract, without } from "../contract.ts"
 
 describe("the pgBackRest of Debian forky, with block incrementals", () => {
   let lab: Lab;
+  let pgbackrest: (...args: string[]) => Promise<unknown>;
   const steps = {};
 
   beforeAll(async () => {
     lab = await Lab.create();
     lab.suite = await suiteFor(18);
-    const { live, backup } = await pgbackrestCluster(
+    const { live, backup, ...cluster } = await pgbackrestCluster(
       lab,
       // The last option stands for one that only some other version knows.
       "compress-type=lz4\nrepo1-bundle=y\nrepo1-block=y\nrepo1-cipher-type=aes-256-cbc\nrepo1-cipher-pass=open-sesame\nrepo1-s3-novelty=y",
     );
+    pgbackrest = cluster.pgbackrest;
     await live.sql("alter system set recovery_target_name = 'kept'");
     await backup("--type=full");
     steps.before = await live.step();
@@ -46,6 +48,15 @@ describe("the pgBackRest of Debian forky, with block incrementals", () => {
     const { dataDir } = await restoreNewest(lab, PGBACKREST_SOURCE);
     const read = (folder) => readFile(join(folder, "postgresql.auto.conf"), "utf8");
     expect(await read(dataDir)).toBe(await read(lab.path("live")));
+  });
+
+  test("restores a backup that a later timeline has abandoned", async () => {
+    const history = lab.path("00000002.history");
+    await writeFile(history, "1\t0/100000\tno recovery target specified\n");
+    await pgbackrest("archive-push", history);
+    const restoring = restoreNewest(lab, PGBACKREST_SOURCE);
+    const restored = await restoring.finally(async () => rm(await findStored(lab.repo, "00000002.history")));
+    expect(restored.verifiedBy).toContain("SHA-1");
   });
 
   test("calls a bundle that is cut short damage", async () => {
