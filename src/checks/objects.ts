@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { realpath } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { contains } from "../core/paths.ts";
 import type { FileFacts, Storage } from "../storage/storage.ts";
 import type { Spill } from "./spill.ts";
 
@@ -42,7 +43,7 @@ export class ObjectStore {
   async followLinks(path: string): Promise<ObjectFacts | "outside" | null> {
     const target = await realpath(join(this.storage.location, path)).catch(() => null);
     if (target === null) return null;
-    const inside = `${target}/`.startsWith(join(await realpath(this.storage.location), "/"));
+    const inside = contains(await realpath(this.storage.location), target);
     return inside ? this.storage.stat(path, this.signal) : "outside";
   }
 

@@ -1,5 +1,5 @@
 import pg from "pg";
-import type { Scope } from "../core/scope.ts";
+import { type Scope, withScope } from "../core/scope.ts";
 import { connect, type Server } from "../sandbox/server.ts";
 
 /** Nothing releases a lock that a prepared transaction or paused replay holds, so waiting longer would not help. */
@@ -86,6 +86,16 @@ export class Session {
   async catalog<Row>(text: string): Promise<Row[]> {
     return (await batch(this.client, `${OWN_PATH}; ${text}; reset search_path`))[1]?.rows ?? [];
   }
+}
+
+/** Lends a read-only session. */
+export function inDatabase<T>(
+  server: Server,
+  database: string,
+  signal: AbortSignal,
+  work: (session: Session) => Promise<T>,
+): Promise<T> {
+  return withScope(async (scope) => work(await Session.open(scope, server, database, { signal })));
 }
 
 /** Several statements in one round trip. */

@@ -1,3 +1,4 @@
+import { applicable } from "../result/assumptions.ts";
 import type { CheckResult } from "../result/check.ts";
 import type { Assumption, Failure, Outbound } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
@@ -111,5 +112,5 @@ function assumptionsOf(drill: Drill, answers: Answer[]): Assumption[] {
     "media-deleted":
       deleted && `Objects deleted after the target would have to be undeleted in the bucket: ${deleted}.`,
   };
-  return Object.entries(texts).flatMap(([id, text]) => (text ? { id, text } : []));
+  return applicable(texts);
 }

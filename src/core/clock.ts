@@ -3,5 +3,10 @@ export type Stopwatch = () => number;
 
 export function startStopwatch(): Stopwatch {
   const origin = performance.now();
-  return () => Math.round((performance.now() - origin) * 10) / 10;
+  return () => roundMs(performance.now() - origin);
+}
+
+/** Reports keep tenths of a millisecond. */
+export function roundMs(ms: number): number {
+  return Math.round(ms * 10) / 10;
 }

@@ -3,7 +3,7 @@ import { pipeline } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { type Options, parse } from "csv-parse";
 import { parse as parseAll } from "csv-parse/sync";
-import { messageOf, UsageError } from "./errors.ts";
+import { UsageError, unreadableInput } from "./errors.ts";
 import { nearest } from "./nearest.ts";
 
 const SEPARATORS = [",", ";", "\t", "|"];
@@ -69,7 +69,7 @@ export async function* readCsv<Key extends string>(
       yield { line, cells, bare: header.length === 0 };
     }
   } catch (error) {
-    throw error instanceof UsageError ? error : new UsageError(`${path}: cannot be read: ${messageOf(error)}`);
+    throw error instanceof UsageError ? error : unreadableInput(path, error);
   }
 }
 

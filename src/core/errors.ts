@@ -41,6 +41,10 @@ export class DrillError extends Error {
 /** A bad drill file, input file or argument: exit 2, and no report. */
 export class UsageError extends Error {}
 
+export function unreadableInput(path: string, cause: unknown): UsageError {
+  return new UsageError(`${path}: cannot be read: ${messageOf(cause)}`);
+}
+
 /** The reason with which a run's signal is aborted when someone interrupts it. */
 export class Cancelled extends Error {
   constructor(readonly signal: "SIGINT" | "SIGTERM") {

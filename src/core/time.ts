@@ -18,6 +18,10 @@ export function formatTime(time: Micros): string {
   });
 }
 
+export function timeOrNull(time: Micros | null | undefined): string | null {
+  return time === null || time === undefined ? null : formatTime(time);
+}
+
 /** Reads a time that carries an offset or a zone name. Anything that could mean two instants is refused. */
 export function parseTime(text: string): Micros {
   const match = WRITTEN_TIME.exec(text.trim());

@@ -1,11 +1,12 @@
 import { CheckError } from "../checks/check.ts";
 import type { Session } from "../checks/session.ts";
+import { inDatabase } from "../checks/session.ts";
 import { findTable } from "../checks/tables.ts";
 import { UsageError } from "../core/errors.ts";
 import type { Arrival } from "../recovery/copy.ts";
 import type { Stop } from "../recovery/goal.ts";
 import { type Named, Names, type Relation, readRelations, rootOf } from "./names.ts";
-import { inDatabase, isMissingDatabase } from "./view.ts";
+import { isMissingDatabase } from "./view.ts";
 
 /** The names of the range's files, and which of them the user asked about. */
 export class Catalog {

@@ -1,8 +1,7 @@
 import pg from "pg";
 import { isBarredByRecovery } from "../checks/faults.ts";
-import { Session } from "../checks/session.ts";
+import { inDatabase } from "../checks/session.ts";
 import { codeOf } from "../core/errors.ts";
-import { withScope } from "../core/scope.ts";
 import type { Arrival, Copy } from "../recovery/copy.ts";
 import type { Destination } from "../recovery/feed/feed.ts";
 import { type Server, withClient } from "../sandbox/server.ts";
@@ -41,16 +40,6 @@ export async function openAt(copy: Copy, destination: Destination): Promise<Arri
   const { rows } = await ask(arrival.database, "select gid, database from pg_catalog.pg_prepared_xacts");
   for (const { gid, database } of rows) await ask(database, `rollback prepared ${pg.escapeLiteral(gid)}`);
   return arrival;
-}
-
-/** Lends a read-only session. */
-export function inDatabase<T>(
-  server: Server,
-  database: string,
-  signal: AbortSignal,
-  work: (session: Session) => Promise<T>,
-): Promise<T> {
-  return withScope(async (scope) => work(await Session.open(scope, server, database, { signal })));
 }
 
 export function isMissingDatabase(error: unknown): boolean {

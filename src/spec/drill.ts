@@ -57,8 +57,6 @@ export const drillSchema = z
     targets: (targets ?? [one ?? parseTarget("latest")]) as [Target, ...Target[]],
   }));
 
-export type SandboxSpec = z.output<typeof sandboxSchema>;
-
 export type Drill = Omit<z.output<typeof drillSchema>, "runbook"> & {
   runbook?: Runbook;
   /** Where it was read from, and its text with `${VAR}` unexpanded. */

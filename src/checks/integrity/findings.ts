@@ -1,6 +1,7 @@
 import pg from "pg";
+import { roundMs } from "../../core/clock.ts";
 import { asDrillError, DrillError } from "../../core/errors.ts";
-import { count } from "../../core/units.ts";
+import { count, nameSome } from "../../core/units.ts";
 import type { CheckResult } from "../../result/check.ts";
 import type { Assumption } from "../../result/report.ts";
 import type { Answer } from "../attempt.ts";
@@ -71,7 +72,7 @@ export class Findings {
       status: found.length > 0 ? "failed" : fault ? "error" : "passed",
       examined,
       violations: found.length,
-      durationMs: Math.round(durationMs * 10) / 10,
+      durationMs: roundMs(durationMs),
       message: sentences.join(" ") || (fault?.message ?? null),
       samples: found.slice(0, MAX_SAMPLES).map(([where]) => where),
     };
@@ -81,8 +82,7 @@ export class Findings {
   assumptions(): Assumption[] {
     return Object.entries(REMARKS).flatMap(([id, sentence]) => {
       const names = this.remarks.get(id as RemarkId)?.sort() ?? [];
-      const more = names.length > LISTED ? ` and ${names.length - LISTED} more` : "";
-      return names.length > 0 ? { id, text: `${sentence}: ${names.slice(0, LISTED).join(", ")}${more}.` } : [];
+      return names.length > 0 ? { id, text: `${sentence}: ${nameSome(names, LISTED)}.` } : [];
     });
   }
 

@@ -1,6 +1,6 @@
 import { access, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
-import { messageOf, UsageError } from "../../core/errors.ts";
+import { UsageError, unreadableInput } from "../../core/errors.ts";
 import { redact } from "../../core/secrets.ts";
 import { SOCKETS } from "../../sandbox/sandbox.ts";
 import type { SpecOf } from "../../spec/checks.ts";
@@ -16,9 +16,7 @@ export const command: Check<SpecOf<"command">> = {
       throw new UsageError(`Two files of the check "${name}" have the same name.`);
     }
     for (const file of files) {
-      await access(file).catch((error) =>
-        Promise.reject(new UsageError(`${file}: cannot be read: ${messageOf(error)}`)),
-      );
+      await access(file).catch((error) => Promise.reject(unreadableInput(file, error)));
     }
   },
 

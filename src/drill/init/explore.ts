@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { inParallel } from "../../core/parallel.ts";
-import type { Storage } from "../../storage/storage.ts";
+import { type Storage, within } from "../../storage/storage.ts";
 
 export type Holding = "pgbackrest" | "barman" | "wal-g" | "basebackup" | "wal";
 
@@ -44,8 +44,8 @@ async function wholeOf(storage: Storage, path: string, names: string[], signal: 
   if (names.some((name) => BACKUP_FILE.test(name))) return "basebackup";
   if (names.includes("basebackups_005")) return "wal-g";
   if (names.includes("base") && names.includes("wals")) {
-    const ids = (await storage.list(path ? `${path}/base` : "base", signal)) ?? [];
-    const wals = (await storage.list(path ? `${path}/wals` : "wals", signal)) ?? [];
+    const ids = (await storage.list(within(path, "base"), signal)) ?? [];
+    const wals = (await storage.list(within(path, "wals"), signal)) ?? [];
     const isFlat = wals.some((entry) => SEGMENT.test(basename(entry.path)));
     if (!isFlat && ids.some((entry) => /\/\d{8}T\d{6}$/.test(entry.path))) return "barman";
   }

@@ -1,7 +1,6 @@
 import { listDatabases } from "../../checks/databases.ts";
-import { Session } from "../../checks/session.ts";
+import { inDatabase } from "../../checks/session.ts";
 import { verify } from "../../checks/verify.ts";
-import { withScope } from "../../core/scope.ts";
 import { microsOf } from "../../core/time.ts";
 import type { Arrival } from "../../recovery/copy.ts";
 import type { Run } from "../../result/run.ts";
@@ -21,12 +20,12 @@ const TRIAL = { timeout: "1m" };
 
 /** Draws suggestions from every database's catalog, and tries each on the copy. */
 export async function study(run: Run, drill: Drill, arrival: Arrival): Promise<Study> {
-  const inside = <T>(database: string, read: (session: Session) => Promise<T>): Promise<T> =>
-    withScope(async (scope) => read(await Session.open(scope, arrival.server, database, { signal: run.signal })));
+  const { server } = arrival;
   const found = [];
-  for (const { name, allowsConnections, valid } of await inside(arrival.database, listDatabases)) {
+  const databases = await inDatabase(server, arrival.database, run.signal, listDatabases);
+  for (const { name, allowsConnections, valid } of databases) {
     if (!allowsConnections || !valid || name === "template1") continue;
-    const schema = await inside(name, readSchema);
+    const schema = await inDatabase(server, name, run.signal, readSchema);
     found.push({ name, size: schema.tables.reduce((sum, { pages }) => sum + pages + 1, 0), ideas: suggest(schema) });
   }
   const database = found.sort((a, b) => b.size - a.size)[0]?.name ?? arrival.database;
@@ -43,7 +42,7 @@ export async function study(run: Run, drill: Drill, arrival: Arrival): Promise<S
   const checks = entries.filter(({ type }) => type).map((entry) => checkSchema.parse(entry));
   const queues = entries.filter(({ type }) => !type).map((entry) => queueSchema.parse(entry));
   // None of the kinds that are tried reads the recovery point or spills to disk.
-  const subject = { server: arrival.server, recoveredTo: microsOf(run.startedAt), scratchDir: run.outDir };
+  const subject = { server, recoveredTo: microsOf(run.startedAt), scratchDir: run.outDir };
   const trial: Drill = { ...drill, database, integrity: "off", checks, outbound: { queues } };
   const results = (await verify({ ...run, emit() {} }, trial, subject)).checks;
   for (const suggestion of suggestions) {

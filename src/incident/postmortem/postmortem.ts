@@ -1,4 +1,4 @@
-import { formatTime, type Micros, parseTime } from "../../core/time.ts";
+import { formatTime, type Micros, parseTime, timeOrNull } from "../../core/time.ts";
 import type { ErrorBudget } from "../../result/error-budget.ts";
 import type { Report } from "../../result/report.ts";
 import type { Account, Action } from "./account.ts";
@@ -45,7 +45,6 @@ export function buildPostmortem(account: Account, given: readonly Report[]): Pos
   const distinct = new Map(given.map((report) => [`${report.runId} ${report.target.requested}`, report]));
   const reports = [...distinct.values()].sort((a, b) => startOf(a) - startOf(b));
   const { start, detected, decision, recovered } = findMilestones(account.events, reports);
-  const iso = (at: Micros | null): string | null => (at === null ? null : formatTime(at));
   const measuredLoss = measureDataLost(reports, start);
   const outageMs = between(start, recovered);
   return {
@@ -54,7 +53,12 @@ export function buildPostmortem(account: Account, given: readonly Report[]): Pos
     summary: account.summary,
     impact: account.impact,
     affected: account.affected,
-    milestones: { start: iso(start), detected: iso(detected), decision: iso(decision), recovered: iso(recovered) },
+    milestones: {
+      start: timeOrNull(start),
+      detected: timeOrNull(detected),
+      decision: timeOrNull(decision),
+      recovered: timeOrNull(recovered),
+    },
     detectMs: between(start, detected),
     decideMs: between(detected, decision),
     recoverMs: between(decision, recovered),

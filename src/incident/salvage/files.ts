@@ -2,6 +2,7 @@ import { closeSync, openSync, writeFileSync } from "node:fs";
 import { stringify } from "csv-stringify/sync";
 import pg from "pg";
 import type { Session } from "../../checks/session.ts";
+import { nameSome } from "../../core/units.ts";
 import { escapeTerminal } from "../../report/escape.ts";
 import type { Salvage } from "../../result/incident.ts";
 import { prepare, ROUTINE_SETTINGS, routine } from "./routine.ts";
@@ -79,9 +80,8 @@ commit;
 }
 
 function heading({ xids, database, restorable, conflicts, triggers }: Salvage): string {
-  const shown = xids.length > 20 ? `${xids.slice(0, 20).join(", ")} and ${xids.length - 20} more` : xids.join(", ");
   return [
-    `Undoes transaction ${shown} in the database ${database}. Written by pgrehearse salvage.`,
+    `Undoes transaction ${nameSome(xids, 20)} in the database ${database}. Written by pgrehearse salvage.`,
     `Rows to restore: ${restorable}. Rows left for a person, in conflicts.csv: ${conflicts}.`,
     "It is one transaction, and skips any row that has changed since. It holds row data: keep it private.",
     ...triggers.map(({ name, table }) => `WARNING: it fires the trigger ${name} on ${table}.`),

@@ -1,5 +1,6 @@
 import { copyFile } from "node:fs/promises";
 import { join } from "node:path";
+import { inDatabase } from "../../checks/session.ts";
 import { validateChecks } from "../../checks/verify.ts";
 import { formatBytes } from "../../core/units.ts";
 import { examine } from "../../drill/examine.ts";
@@ -15,7 +16,7 @@ import { type Server, startUpOptions } from "../../sandbox/server.ts";
 import type { Drill } from "../../spec/drill.ts";
 import { parseTarget } from "../../spec/target.ts";
 import { Inquiry } from "../inquiry.ts";
-import { databasesOf, inDatabase, openAt, viewAt } from "../view.ts";
+import { databasesOf, openAt, viewAt } from "../view.ts";
 import { Capture } from "./capture.ts";
 import { CONFLICTS_FILE, compare, PATCH_FILE } from "./compare.ts";
 import { locateCulprits } from "./culprits.ts";

@@ -1,6 +1,7 @@
 import { DrillError } from "../../core/errors.ts";
 import { formatTime } from "../../core/time.ts";
 import type { Arrival } from "../../recovery/copy.ts";
+import { applicable } from "../../result/assumptions.ts";
 import type { Salvage } from "../../result/incident.ts";
 import { changesOf } from "../changes.ts";
 import type { Inquiry } from "../inquiry.ts";
@@ -65,7 +66,7 @@ export function noteLimits(
     "salvage-scope":
       "Unlogged tables leave no WAL and are not salvaged. A deleted row whose key was used and freed again since counts as untouched.",
   };
-  for (const [id, text] of Object.entries(limits)) if (text) inquiry.limits.push({ id, text });
+  inquiry.limits.push(...applicable(limits));
 }
 
 export function salvageFailed(message: string): DrillError {
