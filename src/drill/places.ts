@@ -1,11 +1,17 @@
 import { realpath } from "node:fs/promises";
-import { basename, dirname, join, relative, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { UsageError } from "../core/errors.ts";
+import { contains } from "../core/paths.ts";
 import type { Drill } from "../spec/drill.ts";
 
 /** The places on this machine that the drill's source names. */
-export function repositoryPaths({ source }: Drill): Promise<string[]> {
+export async function repositoryPaths({ source }: Drill): Promise<string[]> {
   const values: unknown[] = Object.values(source).flat();
+  if (source.type === "pgbackrest") {
+    const { readRepositories } = await import("../sources/pgbackrest/config.ts");
+    // A configuration that cannot be read is reported by the run itself.
+    values.push(...(await readRepositories(source, process.env).catch(() => [])).map(({ localPath }) => localPath));
+  }
   return Promise.all(
     values.flatMap((value) => (typeof value === "string" && value.startsWith("/") ? realLocation(value) : [])),
   );
@@ -22,8 +28,4 @@ export async function refuseInsideRepository(drill: Drill, folder: string, remed
 export async function realLocation(path: string): Promise<string> {
   const absolute = resolve(path);
   return realpath(absolute).catch(async () => join(await realLocation(dirname(absolute)), basename(absolute)));
-}
-
-export function contains(folder: string, path: string): boolean {
-  return !/^\.\.(\/|$)/.test(relative(folder, path));
 }

@@ -2,8 +2,9 @@ import { mkdir, readdir, rm, rmdir, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { codeOf, messageOf, UsageError } from "../../core/errors.ts";
+import { contains } from "../../core/paths.ts";
 import type { Drill } from "../../spec/drill.ts";
-import { contains, realLocation, repositoryPaths } from "../places.ts";
+import { realLocation, repositoryPaths } from "../places.ts";
 
 /** Present for as long as the directory must not be trusted. */
 const MARKER = "DO-NOT-USE.pgrehearse.txt";

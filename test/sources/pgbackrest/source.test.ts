@@ -227,6 +227,12 @@ test("the example drill passes without showing the passphrase", async () => {
   await expectNeverShown(outcome, PASSPHRASE);
 });
 
+test("no report may go inside a repository that the configuration names", async () => {
+  const out = await lab.spawn(["run", await lab.drill({ source: plain }), "--out", join(folderOf(2), "out")]);
+  expect(out.exitCode).toBe(2);
+  expect(out.all).toContain(`lies in the repository ${folderOf(2)}`);
+});
+
 test("the program and its workers die with a runner that is killed", async () => {
   // Opening a FIFO blocks, which holds the restore in the middle of its work.
   const path = join(folderOf(1), "backup/club/latest/pg_data", `${steps.student}.zst`);
