@@ -54,7 +54,8 @@ export class Catalog {
         this.misses.set(written, null);
       } catch (error) {
         if (!(error instanceof CheckError)) throw error;
-        this.miss(written, `--table: ${error.message}`);
+        const where = `The database searched was "${this.listing.database}"; --database names another.`;
+        this.miss(written, `--table: ${error.message} ${where}`);
       }
     }
   }
