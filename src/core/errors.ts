@@ -70,6 +70,14 @@ export function isDiskFull(error: unknown): boolean {
   return /ENOSPC|EDQUOT|No space left on device|Disk quota exceeded/i.test(messageOf(error));
 }
 
+export const DAMAGE_HINT =
+  "Take a new backup now, and find out what changed this one. Try an older one with --backup LABEL.";
+
+/** `message` is a whole sentence that names the file. */
+export function backupDamaged(message: string): DrillError {
+  return new DrillError("backup-damaged", message, DAMAGE_HINT);
+}
+
 export function diskFull(detail: string): DrillError {
   return new DrillError(
     "disk-full",

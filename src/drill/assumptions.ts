@@ -5,17 +5,11 @@ import { count, formatBytes, formatDuration } from "../core/units.ts";
 import type { Plan } from "../recovery/plan/plan.ts";
 import type { Repository } from "../recovery/plan/repository.ts";
 import type { Restoration } from "../recovery/restoration.ts";
+import { applicable, type Candidates } from "../result/assumptions.ts";
 import type { Assumption, Phase } from "../result/report.ts";
 import type { Attempt } from "./attempt.ts";
 import { runbookAssumptions } from "./runbook-assumptions.ts";
 import type { Session } from "./session.ts";
-
-/** An id, and its text if it applies to this run. */
-type Candidates = Record<string, string | false | undefined>;
-
-function applicable(candidates: Candidates): Assumption[] {
-  return Object.entries(candidates).flatMap(([id, text]) => (text ? [{ id, text }] : []));
-}
 
 /** What this run did not test, and what it had to supply that a real recovery would trip on. */
 export function deriveAssumptions(attempt: Attempt, phases: readonly Phase[], session: Session): Assumption[] {

@@ -1,6 +1,6 @@
 import type { Verification } from "../checks/verify.ts";
 import { formatLsn } from "../core/lsn.ts";
-import { formatTime, type Micros } from "../core/time.ts";
+import { type Micros, timeOrNull } from "../core/time.ts";
 import type { Stop } from "../recovery/goal.ts";
 import type { Inventory } from "../recovery/outbound/from-catalog.ts";
 import { outboundInSettings } from "../recovery/outbound/from-settings.ts";
@@ -79,7 +79,6 @@ function recoveryFacts(
 ): RecoveryFacts {
   const { backup, route } = restoration?.site.survey ?? plan;
   const { geometry } = route;
-  const timeOrNull = (time: Micros | null | undefined): string | null => (time == null ? null : formatTime(time));
   return {
     backup: backup.label,
     backupEndedAt: timeOrNull(backup.endedBy),

@@ -1,12 +1,13 @@
 import { formatLsn } from "../core/lsn.ts";
 import { withScope } from "../core/scope.ts";
 import { redact } from "../core/secrets.ts";
-import { formatTime } from "../core/time.ts";
+import { timeOrNull } from "../core/time.ts";
 import { count, formatBytes } from "../core/units.ts";
 import { describeGoal } from "../recovery/goal.ts";
 import type { Plan } from "../recovery/plan/plan.ts";
 import type { Drill } from "../spec/drill.ts";
 import type { Target } from "../spec/target.ts";
+import { lastByteOf } from "../wal/catalogue.ts";
 import { Session } from "./session.ts";
 
 interface TargetPlan {
@@ -54,9 +55,9 @@ export function dryRun(
 }
 
 function planOf({ requested }: Target, { backup, route, goal, seed }: Plan): TargetPlan {
-  const { label, kind, startLsn, endLsn, endedBy, storedBytes } = backup;
+  const { label, kind, startLsn, endedBy, storedBytes } = backup;
   const first = route.geometry.segmentAt(startLsn);
-  const end = route.geometry.segmentAt((endLsn ?? startLsn + 1n) - 1n);
+  const end = route.geometry.segmentAt(lastByteOf(backup));
   const last = "lsn" in goal ? route.geometry.segmentAt(goal.lsn - 1n) : route.firstAbsent(end + 1) - 1;
   return {
     requested,
@@ -66,7 +67,7 @@ function planOf({ requested }: Target, { backup, route, goal, seed }: Plan): Tar
       label,
       kind,
       startLsn: formatLsn(startLsn),
-      endedBy: endedBy === null ? null : formatTime(endedBy),
+      endedBy: timeOrNull(endedBy),
       storedBytes,
     },
     timeline: route.timeline,

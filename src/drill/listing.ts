@@ -2,7 +2,7 @@ import { DrillError } from "../core/errors.ts";
 import { formatLsn } from "../core/lsn.ts";
 import { withScope } from "../core/scope.ts";
 import { redact } from "../core/secrets.ts";
-import { formatTime, type Micros } from "../core/time.ts";
+import { formatTime, timeOrNull } from "../core/time.ts";
 import type { Repository } from "../recovery/plan/repository.ts";
 import { mergeWindows, type Reach, reachOf } from "../recovery/plan/windows.ts";
 import type { Drill } from "../spec/drill.ts";
@@ -39,8 +39,6 @@ interface ListedTimeline {
   lastSegment: string | null;
   segments: number;
 }
-
-const timeOrNull = (time: Micros | null | undefined): string | null => (time == null ? null : formatTime(time));
 
 /** What a repository holds and which times it can recover, from its listing and a few segments. */
 export function listRepository(drill: Drill, signal: AbortSignal): Promise<Listing> {

@@ -86,7 +86,8 @@ async function restoreOnce(
     session.restoration?.site.meter.closeLog();
     if (recovered && options.hold && !run.signal.aborted) {
       const { sandbox, port, user } = recovered.arrival.server;
-      await options.hold([...reports.values()], sandbox.psqlCommand(port, user, drill.database));
+      const psql = [...sandbox.psqlCommand, "-p", String(port), "-U", user, "-d", drill.database];
+      await options.hold([...reports.values()], psql);
     }
     return reports;
   } finally {

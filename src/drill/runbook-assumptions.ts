@@ -1,6 +1,6 @@
 import { basename } from "node:path";
 import { PHASES } from "../core/phases.ts";
-import { formatDuration } from "../core/units.ts";
+import { formatDuration, nameSome } from "../core/units.ts";
 import type { Assumption } from "../result/report.ts";
 import type { Drill } from "../spec/drill.ts";
 import { estimatesOf } from "../spec/runbook.ts";
@@ -15,8 +15,7 @@ export function runbookAssumptions({ runbook, tabletop }: Drill): Assumption[] {
   const { missing, steps } = runbook;
   const about = (id: string, gap: string, lacks: (step: RunbookStep) => boolean): Assumption[] => {
     const titles = steps.filter(lacks).map(({ title }) => `"${title}"`);
-    const more = titles.length > MAX_NAMED ? ` and ${titles.length - MAX_NAMED} more` : "";
-    return titles.length > 0 ? [{ id, text: `${name} ${gap}: ${titles.slice(0, MAX_NAMED).join(", ")}${more}.` }] : [];
+    return titles.length > 0 ? [{ id, text: `${name} ${gap}: ${nameSome(titles, MAX_NAMED)}.` }] : [];
   };
   const estimates = estimatesOf(runbook);
   const undercut = PHASES.filter((phase) => (estimates[phase] ?? 0) > (tabletop.phases[phase] ?? 0));

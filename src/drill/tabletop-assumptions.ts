@@ -1,5 +1,6 @@
 import { PHASES } from "../core/phases.ts";
 import { count, formatBytes, formatDuration } from "../core/units.ts";
+import { applicable } from "../result/assumptions.ts";
 import type { Assumption, Report } from "../result/report.ts";
 import type { Drill } from "../spec/drill.ts";
 import type { Beliefs } from "./tabletop-beliefs.ts";
@@ -27,7 +28,7 @@ export function tabletopAssumptions(drill: Drill, beliefs: Beliefs, rto: Report[
         : "The restored data is right, though the drill has no check that would tell.",
     "people-ready": `The people needed can be reached, have access, and ${drill.runbook ? "follow the runbook" : "know what to do without a runbook"}.`,
   };
-  return Object.entries(texts).flatMap(([id, text]) => (text ? [{ id, text }] : []));
+  return applicable(texts);
 }
 
 function reading(drill: Drill, { size, sizeOf, throughput }: Beliefs, rto: Report["rto"]): Record<string, string> {

@@ -1,3 +1,4 @@
+import { roundMs } from "../core/clock.ts";
 import { PHASES, type PhaseName } from "../core/phases.ts";
 import type { Phase } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
@@ -49,7 +50,7 @@ export class Timeline {
         };
       }
       const { startMs, endMs, bytes, steps } = span;
-      const durationMs = Math.round(((endMs ?? nowMs) - startMs) * 10) / 10;
+      const durationMs = roundMs((endMs ?? nowMs) - startMs);
       return {
         name,
         basis: "measured",

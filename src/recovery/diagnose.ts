@@ -1,4 +1,4 @@
-import { DrillError, diskFull, isDiskFull } from "../core/errors.ts";
+import { backupDamaged, DrillError, diskFull, isDiskFull } from "../core/errors.ts";
 import { formatLsn, type Lsn } from "../core/lsn.ts";
 import { sandboxUnavailable } from "../sandbox/capture.ts";
 import { walGap } from "../wal/faults.ts";
@@ -6,7 +6,6 @@ import { scan } from "../wal/follow.ts";
 import type { Survey } from "./feed/survey.ts";
 import type { Stop } from "./goal.ts";
 import { targetBeforeBackup } from "./plan/choose.ts";
-import { backupDamaged } from "./server/data-directory.ts";
 
 const MACHINE =
   /shared memory|out of memory|Cannot allocate|semaphore|administrator command|Input\/output error|Read-only file system|File too large|could not (load library|access file|fork|restore file)|resource manager with ID|configuration (file|parameter)|Permission denied|Too many open files/;

@@ -2,6 +2,7 @@ import { writeFile } from "node:fs/promises";
 import { freemem } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { backupDamaged } from "../core/errors.ts";
 import type { Lsn } from "../core/lsn.ts";
 import type { Scope } from "../core/scope.ts";
 import type { Run } from "../result/run.ts";
@@ -26,7 +27,7 @@ import { profileFor } from "./profile.ts";
 import type { Provision } from "./provision.ts";
 import { type Configuration, readConfiguration } from "./server/configuration.ts";
 import { readControl } from "./server/control.ts";
-import { backupDamaged, prepareDataDirectory, readMajor } from "./server/data-directory.ts";
+import { prepareDataDirectory, readMajor } from "./server/data-directory.ts";
 
 const DATA = `${BOX}/data`;
 const MOST_SPOOL_BYTES = 2 ** 31;

@@ -38,21 +38,7 @@ export async function openContainer(request: SandboxRequest): Promise<Sandbox> {
     exec: (argv, options) => container.exec(argv, options),
     close: () => container.close(),
     ...files,
-    psqlCommand: (port, user, database) => [
-      "docker",
-      "exec",
-      "-it",
-      Id.slice(0, 12),
-      "psql",
-      "-h",
-      SOCKETS,
-      "-p",
-      String(port),
-      "-U",
-      user,
-      "-d",
-      database,
-    ],
+    psqlCommand: ["docker", "exec", "-it", Id.slice(0, 12), "psql", "-h", SOCKETS],
     companion: (options) => openCompanionContainer(options.image ?? image, options.files, socketFolder),
   };
 }

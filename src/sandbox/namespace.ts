@@ -57,17 +57,7 @@ export async function openNamespace(request: SandboxRequest): Promise<Sandbox> {
     exec: (argv, options) => jail.exec(argv, options),
     close: () => jail.close(),
     ...transfer,
-    psqlCommand: (port, user, database) => [
-      join(binDir, "psql"),
-      "-h",
-      sockets,
-      "-p",
-      String(port),
-      "-U",
-      user,
-      "-d",
-      database,
-    ],
+    psqlCommand: [join(binDir, "psql"), "-h", sockets],
     companion,
   };
 }

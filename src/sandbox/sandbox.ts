@@ -55,7 +55,7 @@ export interface Sandbox extends Jail {
   /** A stream to the server inside that has this port number. */
   connect(port: number): Promise<Duplex>;
   /** The command with which a person gets psql on that server. */
-  psqlCommand(port: number, user: string, database: string): string[];
+  readonly psqlCommand: readonly string[];
   /** A second jail that shares nothing with this one but `SOCKETS`. */
   companion(options: CompanionOptions): Promise<Jail>;
 }

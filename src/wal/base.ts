@@ -39,3 +39,8 @@ export interface BaseWriter {
    */
   writeBase(backup: Backup, destination: BaseDestination): Promise<WrittenBase>;
 }
+
+/** They may be empty in a backup, so a bucket and some tools lose them; PostgreSQL's programs need them. */
+export const EMPTY_FOLDERS: readonly string[] = `pg_commit_ts pg_dynshmem pg_logical/mappings pg_logical/snapshots
+  pg_multixact/members pg_multixact/offsets pg_notify pg_replslot pg_serial pg_snapshots pg_stat pg_stat_tmp pg_subtrans
+  pg_tblspc pg_twophase pg_wal/archive_status`.split(/\s+/);

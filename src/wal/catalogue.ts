@@ -44,3 +44,8 @@ export interface Catalogue {
   /** Null when the tool does not record it; the WAL then tells. */
   segmentBytes: number | null;
 }
+
+/** The last byte of WAL that a backup is known to need. */
+export function lastByteOf({ startLsn, endLsn }: Backup): Lsn {
+  return endLsn === null ? startLsn : endLsn - 1n;
+}

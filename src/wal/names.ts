@@ -1,6 +1,6 @@
 import type { Lsn } from "../core/lsn.ts";
 
-const hex8 = (n: number): string => n.toString(16).toUpperCase().padStart(8, "0");
+export const hex8 = (n: number): string => n.toString(16).toUpperCase().padStart(8, "0");
 
 export function historyName(timeline: number): string {
   return `${hex8(timeline)}.history`;

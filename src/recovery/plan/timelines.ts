@@ -1,5 +1,6 @@
 import { UsageError } from "../../core/errors.ts";
 import type { Backup } from "../../wal/catalogue.ts";
+import { lastByteOf } from "../../wal/catalogue.ts";
 import { walCorrupt, walGap } from "../../wal/faults.ts";
 import { type Lineage, timelineAt } from "../../wal/history.ts";
 import { historyName } from "../../wal/names.ts";
@@ -8,7 +9,7 @@ import type { Repository } from "./repository.ts";
 
 /** Whether the whole backup lies on this lineage, rather than on a branch that it left. */
 export function descendsFrom(lineage: Lineage, backup: Backup): boolean {
-  const lastByte = (backup.endLsn ?? backup.startLsn + 1n) - 1n;
+  const lastByte = lastByteOf(backup);
   return (
     timelineAt(lineage, backup.startLsn) === backup.timeline &&
     timelineAt(lineage, lastByte) === (backup.endTimeline ?? backup.timeline)
@@ -49,7 +50,7 @@ export async function routeFrom(repository: Repository, backup: Backup, pinned?:
 async function childRoute(repository: Repository, backup: Backup, timeline: number): Promise<Route | null> {
   const { index, geometry } = repository;
   const firstSegment = index.spansOf(timeline)[0]?.first;
-  const backupEnd = geometry.segmentAt((backup.endLsn ?? backup.startLsn + 1n) - 1n);
+  const backupEnd = geometry.segmentAt(lastByteOf(backup));
   const forkedEarlier = firstSegment !== undefined && firstSegment < backupEnd && timeline !== backup.endTimeline;
   if (forkedEarlier && !index.names.has(historyName(timeline))) return null;
   const lineage = await repository.lineage(timeline);

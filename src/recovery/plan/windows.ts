@@ -1,5 +1,6 @@
 import type { Micros } from "../../core/time.ts";
 import type { Backup } from "../../wal/catalogue.ts";
+import { lastByteOf } from "../../wal/catalogue.ts";
 import type { Route } from "../../wal/route.ts";
 import { certainEnd } from "./choose.ts";
 import type { Repository } from "./repository.ts";
@@ -26,7 +27,7 @@ export interface Window {
 /** Judged from the listing and each stretch's last records; damage inside a segment shows only in a drill. */
 export async function reachOf(repository: Repository, backup: Backup, pinned?: number): Promise<Reach> {
   const route = await routeFrom(repository, backup, pinned);
-  const end = repository.geometry.segmentAt((backup.endLsn ?? backup.startLsn + 1n) - 1n);
+  const end = repository.geometry.segmentAt(lastByteOf(backup));
   const firstOwnAbsent = route.firstAbsent(repository.geometry.segmentAt(backup.startLsn));
   if (firstOwnAbsent <= end && !backup.bundlesWal) return { backup, route, firstAbsent: firstOwnAbsent, window: null };
   const firstAbsent = route.firstAbsent(end + 1);

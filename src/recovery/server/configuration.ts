@@ -1,5 +1,6 @@
 import { readdir, readFile } from "node:fs/promises";
-import { dirname, join, relative, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
+import { contains } from "../../core/paths.ts";
 
 const MAIN_FILE = "postgresql.conf";
 const LINE = /^\s*([\w.$]+)\s*=?\s*('(?:[^'\\]|\\.|'')*'|[^\s#']*)/;
@@ -20,13 +21,12 @@ export async function readConfiguration(
   files: readonly string[] = [MAIN_FILE, "postgresql.auto.conf"],
 ): Promise<Configuration> {
   const configuration: Configuration = { settings: new Map(), absent: [] };
-  const inside = (path: string): boolean => !relative(dataDir, path).startsWith("..");
   const visited = new Set<string>();
 
   async function include(path: string, shownAs: string | null, depth: number): Promise<void> {
     if (depth > MAX_INCLUDE_DEPTH || visited.has(path)) return;
     visited.add(path);
-    const text = inside(path) ? await readFile(path, "utf8").catch(() => null) : null;
+    const text = contains(dataDir, path) ? await readFile(path, "utf8").catch(() => null) : null;
     if (text === null && shownAs) configuration.absent.push(shownAs);
     for (const line of text?.split("\n") ?? []) {
       const [, key, written = ""] = LINE.exec(line) ?? [];
@@ -35,13 +35,13 @@ export async function readConfiguration(
       const target = resolve(dirname(path), value);
       if (name === "include_dir") await includeFolder(target, value, depth + 1);
       else if (name.startsWith("include"))
-        await include(target, name === "include" || !inside(target) ? value : null, depth + 1);
+        await include(target, name === "include" || !contains(dataDir, target) ? value : null, depth + 1);
       else configuration.settings.set(name, value);
     }
   }
 
   async function includeFolder(path: string, shownAs: string, depth: number): Promise<void> {
-    const names = inside(path) ? await readdir(path).catch(() => null) : null;
+    const names = contains(dataDir, path) ? await readdir(path).catch(() => null) : null;
     if (!names) configuration.absent.push(shownAs);
     for (const name of names?.filter((each) => /^[^.].*\.conf$/.test(each)).sort() ?? [])
       await include(join(path, name), name, depth);

@@ -1,8 +1,8 @@
+import { backupDamaged } from "../../core/errors.ts";
 import { type Lsn, parseLsn } from "../../core/lsn.ts";
 import { capture, sandboxUnavailable } from "../../sandbox/capture.ts";
 import type { Jail } from "../../sandbox/sandbox.ts";
 import type { Parameters } from "../../wal/contents.ts";
-import { backupDamaged } from "./data-directory.ts";
 
 export interface Control {
   systemId: bigint;

@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
 import { chmod, mkdir, readFile, rename, rm, symlink } from "node:fs/promises";
 import { join } from "node:path";
-import { DrillError } from "../../core/errors.ts";
+import { backupDamaged } from "../../core/errors.ts";
+import { EMPTY_FOLDERS } from "../../wal/base.ts";
 
 /** PostgreSQL reads postgresql.auto.conf whatever configuration it is given, so the backup's waits under this name. */
 export const SHELVED_AUTO_CONF = "postgresql.auto.conf.from-backup";
@@ -17,33 +18,6 @@ const UNWANTED = [
   "postmaster.opts",
   "pg_replslot",
 ];
-
-/** Object stores and some tools drop empty folders. */
-const FOLDERS = [
-  ...[
-    "pg_commit_ts",
-    "pg_dynshmem",
-    "pg_logical/mappings",
-    "pg_logical/snapshots",
-    "pg_multixact/members",
-    "pg_multixact/offsets",
-  ],
-  ...[
-    "pg_notify",
-    "pg_replslot",
-    "pg_serial",
-    "pg_snapshots",
-    "pg_stat",
-    "pg_stat_tmp",
-    "pg_subtrans",
-    "pg_tblspc",
-    "pg_twophase",
-  ],
-];
-
-export function backupDamaged(message: string): DrillError {
-  return new DrillError("backup-damaged", message, "Take a new base backup now.");
-}
 
 export async function readMajor(dataDir: string): Promise<number> {
   const major = Number.parseInt(await readFile(join(dataDir, "PG_VERSION"), "utf8").catch(() => ""), 10);
@@ -70,7 +44,7 @@ export async function prepareDataDirectory(
   const standby = existsSync(join(dataDir, "standby.signal"));
   await chmod(dataDir, 0o700);
   await Promise.all(UNWANTED.map((name) => rm(join(dataDir, name), { recursive: true, force: true })));
-  await Promise.all(FOLDERS.map((name) => mkdir(join(dataDir, name), { recursive: true })));
+  await Promise.all(EMPTY_FOLDERS.map((name) => mkdir(join(dataDir, name), { recursive: true })));
   const autoConf = join(dataDir, "postgresql.auto.conf");
   if (existsSync(autoConf)) await rename(autoConf, join(dataDir, SHELVED_AUTO_CONF));
   for (const { oid, path, outside } of tablespaces) {

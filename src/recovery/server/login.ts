@@ -1,8 +1,7 @@
-import { codeOf, messageOf } from "../../core/errors.ts";
+import { backupDamaged, codeOf, messageOf } from "../../core/errors.ts";
 import { capture, sandboxUnavailable } from "../../sandbox/capture.ts";
 import { type Server, withClient } from "../../sandbox/server.ts";
 import { PAGE_BYTES } from "../../wal/page.ts";
-import { backupDamaged } from "./data-directory.ts";
 
 const PG_AUTHID = 1260;
 const NAME_BYTES = 64;

@@ -1,7 +1,7 @@
 import { posix } from "node:path";
+import { backupDamaged } from "../../core/errors.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { ANY_SUFFIX } from "../common/compression.ts";
-import { backupDamaged } from "../common/damage.ts";
 import type { BackupInfo } from "./info.ts";
 
 /** barman-cloud goes on in data_0001.tar when data.tar reaches --max-archive-size. */

@@ -1,5 +1,6 @@
 import { AbsentFile, within } from "../../storage/storage.ts";
 import type { Backup } from "../../wal/catalogue.ts";
+import { lastByteOf } from "../../wal/catalogue.ts";
 import { Geometry, sizesThatFit } from "../../wal/names.ts";
 import { Malformed } from "../common/damage.ts";
 import { decompress } from "../common/decompress.ts";
@@ -36,11 +37,12 @@ export async function bundlesWal(
 }
 
 /** Whether the archive lacks a segment of the backup itself, and yet has the one that follows it. */
-function resumesAfter({ startLsn, startSegment, endLsn, timeline }: Backup, names: ReadonlySet<string>): boolean {
+function resumesAfter(backup: Backup, names: ReadonlySet<string>): boolean {
+  const { startLsn, startSegment, timeline } = backup;
   return sizesThatFit(startLsn, startSegment).some((size) => {
     const geometry = new Geometry(size);
     const has = (segment: number): boolean => names.has(geometry.name(timeline, segment));
-    const next = geometry.segmentAt(endLsn === null ? startLsn : endLsn - 1n) + 1;
+    const next = geometry.segmentAt(lastByteOf(backup)) + 1;
     let absent = geometry.segmentAt(startLsn);
     while (absent < next && has(absent)) absent++;
     return absent < next && has(next);

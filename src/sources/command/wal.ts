@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { DrillError } from "../../core/errors.ts";
 import { inParallel } from "../../core/parallel.ts";
 import { DiskStorage } from "../../storage/disk.ts";
-import { historyName, timelineOf } from "../../wal/names.ts";
+import { hex8, historyName, timelineOf } from "../../wal/names.ts";
 import { ANY_SUFFIX } from "../common/compression.ts";
 import { fetchStoredWal } from "../common/fetch-wal.ts";
 import { commandFailed, commandFault, type Shell } from "./shell.ts";
@@ -92,9 +92,8 @@ function namesBeyond(names: Set<string>, firstNeeded: string | undefined): strin
     timeline = Math.max(timeline, timelineOf(name));
   }
   if (last === "") return firstNeeded ? [firstNeeded] : [];
-  const hex = (value: number): string => value.toString(16).toUpperCase().padStart(8, "0");
   const [log, next] = [Number.parseInt(last.slice(8, 16), 16), Number.parseInt(last.slice(16), 16) + 1];
   const mayWrap = next >= 4 && Number.isInteger(Math.log2(next));
-  const wrapped = mayWrap ? [last.slice(0, 8) + hex(log + 1) + hex(0)] : [];
-  return [last.slice(0, 16) + hex(next), ...wrapped, historyName(timeline + 1)].filter((name) => !names.has(name));
+  const wrapped = mayWrap ? [last.slice(0, 8) + hex8(log + 1) + hex8(0)] : [];
+  return [last.slice(0, 16) + hex8(next), ...wrapped, historyName(timeline + 1)].filter((name) => !names.has(name));
 }

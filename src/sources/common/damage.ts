@@ -1,14 +1,7 @@
-import { DrillError } from "../../core/errors.ts";
+import { DAMAGE_HINT, DrillError } from "../../core/errors.ts";
 
 /** Bytes that are not what their format requires. Only the caller knows which file they came from. */
 export class Malformed extends Error {}
-
-const DAMAGE_HINT = "Take a new backup now, and find out what changed this one. Try an older one with --backup LABEL.";
-
-/** `message` is a whole sentence that names the backup and the file. */
-export function backupDamaged(message: string): DrillError {
-  return new DrillError("backup-damaged", message, DAMAGE_HINT);
-}
 
 /** Damage to one file. `problem` begins with its name, and can stand in a catalogue. */
 export class DamagedFile extends DrillError {

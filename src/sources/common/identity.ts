@@ -1,8 +1,9 @@
+import { backupDamaged } from "../../core/errors.ts";
 import { formatLsn } from "../../core/lsn.ts";
 import { AbsentFile, type Storage, within } from "../../storage/storage.ts";
 import type { Backup } from "../../wal/catalogue.ts";
 import { startChecksum } from "./checksum.ts";
-import { backupDamaged, Malformed } from "./damage.ts";
+import { Malformed } from "./damage.ts";
 import { parseLabel } from "./label.ts";
 import { peekManifest } from "./manifest.ts";
 import { readSmallFile } from "./stored-file.ts";

@@ -1,16 +1,14 @@
 import { closeSync, existsSync, mkdirSync, openSync, readFileSync, writeSync } from "node:fs";
-import { codeOf } from "../../core/errors.ts";
+import { backupDamaged, codeOf } from "../../core/errors.ts";
 import type { BaseDestination, WrittenBase } from "../../wal/base.ts";
-import { backupDamaged, DamagedFile } from "./damage.ts";
+import { EMPTY_FOLDERS } from "../../wal/base.ts";
+import { DamagedFile } from "./damage.ts";
 import type { ExpectedFiles } from "./expected-files.ts";
 import type { ByteSink } from "./tar.ts";
 import { verifyFile, verifyNothingMissing } from "./verifier.ts";
 
 const IN_TABLESPACE = /^pg_tblspc\/(\d+)(\/.*)?$/s;
 const ESSENTIAL_FILES = ["backup_label", "PG_VERSION", "global/pg_control"];
-/** Empty in a backup, so a bucket, which has no folders, loses them; PostgreSQL needs them to start. */
-const EMPTY_FOLDERS = `pg_commit_ts pg_dynshmem pg_logical/mappings pg_logical/snapshots pg_notify pg_replslot pg_serial
-  pg_snapshots pg_stat pg_stat_tmp pg_subtrans pg_tblspc pg_twophase pg_wal/archive_status`.split(/\s+/);
 
 export type WrittenTree = Omit<WrittenBase, "storedBytes">;
 export type TreeDestination = Pick<BaseDestination, "dataDir" | "tablespaceDir">;
