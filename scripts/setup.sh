@@ -30,7 +30,7 @@ override() {
 }
 
 list_daemons() {
-  ls /lib/systemd/system 2>/dev/null | grep -E '^(postgresql|prometheus|ceph|radosgw|docker|containerd|cron)[^@]*$' || true
+  ls /lib/systemd/system 2>/dev/null | grep -E '^(postgresql|prometheus|ceph|radosgw|docker|containerd|cron|barman)[^@]*$' || true
 }
 
 # The demo and the tests start their own servers, so Debian is kept from starting or enabling any, or making a cluster.
