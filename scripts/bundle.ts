@@ -12,8 +12,17 @@ await build({
   format: "esm",
   platform: "node",
   target: "node20",
-  // Native, or large and loaded only by the runs that need them.
-  external: ["@node-rs/crc32", "pg-native", "@aws-sdk/*", "@smithy/*", "testcontainers", "tar-fs", "prom-client"],
+  // Native, tied to their own files, or large and loaded only by the runs that need them.
+  external: [
+    "@node-rs/crc32",
+    "pg-native",
+    "@aws-sdk/*",
+    "@smithy/*",
+    "testcontainers",
+    "tar-fs",
+    "prom-client",
+    "write-file-atomic",
+  ],
   banner: {
     js: 'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);',
   },
