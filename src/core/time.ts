@@ -4,6 +4,8 @@ import { UsageError } from "./errors.ts";
 /** Microseconds since 1970 UTC: PostgreSQL's precision, which a Date lacks. Exact in a double until the year 2255. */
 export type Micros = number;
 
+export const ONE_SECOND: Micros = 1e6;
+
 const WRITTEN_TIME = /^(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})[T\s]+(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d{1,9})?)?)\s*(.*)$/i;
 const EXAMPLES = "such as 2027-01-02 14:09+03 or 2027-01-02 14:09 Europe/Moscow";
 

@@ -1,7 +1,7 @@
 import { type FileHandle, open } from "node:fs/promises";
 import type { DrillError } from "../core/errors.ts";
 import { formatLsn, type Lsn } from "../core/lsn.ts";
-import type { Micros } from "../core/time.ts";
+import { type Micros, ONE_SECOND } from "../core/time.ts";
 import { isXlog, timeOf, XLOG } from "./contents.ts";
 import { Break, Decoder, type Step } from "./decoder.ts";
 import { walCorrupt } from "./faults.ts";
@@ -12,7 +12,6 @@ import type { Route } from "./route.ts";
 import { hidesLaterRecord, isUnwrittenFrom } from "./tail.ts";
 
 const WINDOW_BYTES = 128 * PAGE_BYTES;
-const ONE_SECOND: Micros = 1e6;
 
 export interface Reading {
   /** A record's start, or a segment's. */

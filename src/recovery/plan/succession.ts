@@ -1,5 +1,5 @@
 import type { Lsn } from "../../core/lsn.ts";
-import type { Micros } from "../../core/time.ts";
+import { type Micros, ONE_SECOND } from "../../core/time.ts";
 import type { Backup } from "../../wal/catalogue.ts";
 import { isCommit, timeOf } from "../../wal/contents.ts";
 import { isWalFault, scan } from "../../wal/follow.ts";
@@ -68,8 +68,13 @@ async function* laterForks(
   }
 }
 
-function promotedAt(repository: Repository, lineage: Lineage): Promise<Micros | null> {
-  return firstTime(repository, new Route(repository.index, lineage), lineage.at(-1)?.begins ?? 0n, () => true);
+/** A time by which it had certainly been promoted. The checkpoint that may mark this keeps only whole seconds. */
+async function promotedAt(repository: Repository, lineage: Lineage): Promise<Micros | null> {
+  const [route, begins] = [new Route(repository.index, lineage), lineage.at(-1)?.begins ?? 0n];
+  const marked = await firstTime(repository, route, begins, () => true);
+  if (marked === null || marked % ONE_SECOND !== 0) return marked;
+  const next = await firstTime(repository, route, begins, (record) => (timeOf(record) ?? 0) > marked);
+  return Math.min(marked + ONE_SECOND, next ?? Number.POSITIVE_INFINITY);
 }
 
 /** The time of the first such record from a position on; null if the WAL ends or breaks before there is one. */
