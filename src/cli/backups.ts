@@ -1,16 +1,14 @@
 import { formatBytes } from "../core/units.ts";
 import { type Listing, listRepository } from "../drill/listing.ts";
-import { jsonText } from "../publish/files.ts";
 import { type Block, paragraph, table } from "../report/document.ts";
-import { blocksToTerminal } from "../report/terminal.ts";
 import { formatInstant, formatNumber } from "../report/words.ts";
 import { loadDrill } from "../spec/load.ts";
 import { interruption } from "./interruption.ts";
-import { screenOf } from "./screen.ts";
+import { printListing } from "./print-listing.ts";
 
 export async function printBackups(path: string, { json }: { json?: boolean }): Promise<void> {
   const listing = await listRepository(await loadDrill(path), interruption);
-  process.stdout.write(json ? jsonText(listing) : blocksToTerminal(blocksOf(listing), screenOf(process.stdout)));
+  printListing(listing, blocksOf(listing), json);
   if (listing.backups.length === 0) process.exitCode = 1;
 }
 

@@ -1,8 +1,6 @@
 import { diagnoseMachine } from "../drill/diagnosis.ts";
-import { jsonText } from "../publish/files.ts";
 import { paragraph, table } from "../report/document.ts";
-import { blocksToTerminal } from "../report/terminal.ts";
-import { screenOf } from "./screen.ts";
+import { printListing } from "./print-listing.ts";
 
 export async function printDiagnosis({ json }: { json?: boolean }): Promise<void> {
   const diagnosis = await diagnoseMachine();
@@ -15,6 +13,6 @@ export async function printDiagnosis({ json }: { json?: boolean }): Promise<void
     ? paragraph("This machine can run drills.", "good")
     : paragraph("This machine cannot run a drill yet.", "bad");
   const blocks = [...table(["Works", "What", "Detail"], rows), verdict];
-  process.stdout.write(json ? jsonText(diagnosis) : blocksToTerminal(blocks, screenOf(process.stdout)));
+  printListing(diagnosis, blocks, json);
   if (!diagnosis.canDrill) process.exitCode = 4;
 }

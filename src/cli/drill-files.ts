@@ -1,6 +1,6 @@
 import { readdir, realpath, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf, UsageError } from "../core/errors.ts";
+import { UsageError, unreadableInput } from "../core/errors.ts";
 import type { Drill } from "../spec/drill.ts";
 import { aimAt, loadDrill } from "../spec/load.ts";
 
@@ -34,7 +34,7 @@ export async function loadDrills(paths: readonly string[], target?: string): Pro
 async function filesAt(path: string): Promise<string[]> {
   if (!(await stat(path).catch(() => null))?.isDirectory()) return [path];
   const entries = await readdir(path, { withFileTypes: true }).catch((error) => {
-    throw new UsageError(`${path}: cannot be read: ${messageOf(error)}`);
+    throw unreadableInput(path, error);
   });
   const names = entries.filter((entry) => !entry.isDirectory() && DRILL_FILE.test(entry.name)).map(({ name }) => name);
   if (names.length === 0) throw new UsageError(`${path}: holds no drill file (.yaml, .yml or .json)`);

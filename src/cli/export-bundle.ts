@@ -2,17 +2,15 @@ import { UsageError } from "../core/errors.ts";
 import { count } from "../core/units.ts";
 import { readSigningKey } from "../publish/evidence/keys.ts";
 import { verifyEvidence } from "../publish/evidence/verify.ts";
-import { jsonText } from "../publish/files.ts";
 import { writeBundle } from "../publish/history/bundle.ts";
 import type { Loaded } from "../publish/history/load.ts";
 import { parsePeriod } from "../publish/history/period.ts";
 import { claimOutFolder } from "../publish/out-folder.ts";
 import { paragraph } from "../report/document.ts";
-import { blocksToTerminal } from "../report/terminal.ts";
 import { formatNumber } from "../report/words.ts";
 import { newRunId } from "../result/start-run.ts";
 import { interruption } from "./interruption.ts";
-import { screenOf } from "./screen.ts";
+import { printListing } from "./print-listing.ts";
 import { describeVerification } from "./verification.ts";
 
 interface ExportFlags {
@@ -47,7 +45,7 @@ export async function exportBundle(load: () => Promise<Loaded>, flags: ExportFla
     ...describeVerification(out.path, verification),
   ];
   const data = { bundle: out.path, reports: runs.length, notPassed, unreadable, verification };
-  process.stdout.write(flags.json ? jsonText(data) : blocksToTerminal(blocks, screenOf(process.stdout)));
+  printListing(data, blocks, flags.json);
   // A report that cannot be read has no date, so it may belong to the period.
   process.exitCode = verification.intact && unreadable.length === 0 ? 0 : 1;
 }

@@ -1,11 +1,10 @@
 import { count } from "../core/units.ts";
 import { readPublicKey } from "../publish/evidence/keys.ts";
 import { type Verification, verifyEvidence } from "../publish/evidence/verify.ts";
-import { FILES, jsonText } from "../publish/files.ts";
+import { FILES } from "../publish/files.ts";
 import { type Block, list, paragraph } from "../report/document.ts";
-import { blocksToTerminal } from "../report/terminal.ts";
 import { interruption } from "./interruption.ts";
-import { screenOf } from "./screen.ts";
+import { printListing } from "./print-listing.ts";
 
 const MAX_LISTED = 50;
 const HISTORY_HINT = "If this is a history, it has no manifest of its own: name one run in it, or an exported bundle.";
@@ -13,8 +12,7 @@ const HISTORY_HINT = "If this is a history, it has no manifest of its own: name 
 export async function verifyAndPrint(dir: string, flags: { key?: string[]; json?: boolean }): Promise<void> {
   const keys = await Promise.all((flags.key ?? []).map(readPublicKey));
   const result = await verifyEvidence(dir, keys, interruption);
-  const screen = screenOf(process.stdout);
-  process.stdout.write(flags.json ? jsonText(result) : blocksToTerminal(describeVerification(dir, result), screen));
+  printListing(result, describeVerification(dir, result), flags.json);
   process.exitCode = result.intact ? 0 : 1;
 }
 

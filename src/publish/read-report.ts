@@ -2,6 +2,7 @@ import { createReadStream, existsSync } from "node:fs";
 import { stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
+import { readAtMost } from "../core/bytes.ts";
 import { codeOf, messageOf, UsageError } from "../core/errors.ts";
 import { type Report, reportSchema, SCHEMA_VERSION } from "../result/report.ts";
 import { FILES } from "./files.ts";
@@ -20,14 +21,9 @@ export async function readReport(path: string): Promise<Report> {
 }
 
 export async function readReportText(stream: Readable): Promise<string> {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of stream) {
-    bytes += chunk.length;
-    if (bytes > MAX_REPORT_BYTES) throw tooLarge();
-    chunks.push(chunk);
-  }
-  return new TextDecoder().decode(Buffer.concat(chunks));
+  const bytes = await readAtMost(stream, MAX_REPORT_BYTES);
+  if (!bytes) throw tooLarge();
+  return new TextDecoder().decode(bytes);
 }
 
 export function tooLarge(): Error {
