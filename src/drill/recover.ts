@@ -1,3 +1,4 @@
+import { roundMs } from "../core/clock.ts";
 import type { Arrival } from "../recovery/copy.ts";
 import type { Restoration } from "../recovery/restoration.ts";
 import type { Run } from "../result/run.ts";
@@ -26,7 +27,7 @@ export async function recover(
   options: RecoverOptions,
 ): Promise<Recovered> {
   const began = run.clock();
-  const elapsed = (): number => Math.round((run.clock() - began) * 10) / 10;
+  const elapsed = (): number => roundMs(run.clock() - began);
   run.emit({ type: "phase-started", phase: "fetch" });
   attempt.plan = await session.plan(attempt.target, run.startedAt, options.backup);
   run.emit({
@@ -48,7 +49,7 @@ export async function recover(
       type: "step",
       phase: "replay",
       name: "syncing to disk",
-      durationMs: Math.round((run.clock() - from) * 10) / 10,
+      durationMs: roundMs(run.clock() - from),
     });
     run.emit({ type: "phase-ended", phase: "replay", bytes: Number(arrival.stop.end - site.survey.backup.startLsn) });
   }

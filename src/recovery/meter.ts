@@ -1,5 +1,6 @@
 import { appendFileSync } from "node:fs";
 import { join } from "node:path";
+import { roundMs } from "../core/clock.ts";
 import { redact } from "../core/secrets.ts";
 import type { Run } from "../result/run.ts";
 import type { Survey } from "./feed/survey.ts";
@@ -71,7 +72,7 @@ export class ReplayMeter {
     ];
     for (const [name, from, to] of steps) {
       if (from !== undefined && to !== undefined) {
-        this.run.emit({ type: "step", phase: "replay", name, durationMs: Math.round((to - from) * 10) / 10 });
+        this.run.emit({ type: "step", phase: "replay", name, durationMs: roundMs(to - from) });
       }
     }
   }

@@ -30,7 +30,8 @@ import { readControl } from "./server/control.ts";
 import { prepareDataDirectory, readMajor } from "./server/data-directory.ts";
 
 const DATA = `${BOX}/data`;
-const MOST_SPOOL_BYTES = 2 ** 31;
+/** More only takes processor time from unpacking the base, and memory from replay. */
+const MOST_SPOOL_BYTES = 2 ** 29;
 /** How long clean-up waits for aborted reads; one stuck on a dead mount never returns. */
 const SETTLE_MS = 5000;
 /** Only the sandbox can reach the server, so it asks for no password. */

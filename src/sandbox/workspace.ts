@@ -60,7 +60,7 @@ export async function createWorkspace(scope: Scope, parent: string = tmpdir()): 
 /** Absolute paths. Freeing a synced file's blocks can wait on the disk, so several are freed at a time. */
 export async function removeTree(...paths: string[]): Promise<void> {
   if (paths.length === 0) return;
-  const script = 'find "$@" -type f -print0 2>/dev/null | xargs -0 -n 64 -P 16 rm -f; rm -rf "$@"';
+  const script = 'find "$@" -type f -print0 2>/dev/null | xargs -0 -n 128 -P 16 rm -f; rm -rf "$@"';
   await execa("sh", ["-c", script, "sh", ...paths], { detached: true });
 }
 

@@ -1,7 +1,7 @@
 import { DrillError, UsageError } from "../../core/errors.ts";
 import { formatLsn, type Lsn } from "../../core/lsn.ts";
 import { nearest } from "../../core/nearest.ts";
-import { formatTime, type Micros } from "../../core/time.ts";
+import { formatTime, type Micros, ONE_SECOND } from "../../core/time.ts";
 import type { Backup, DamagedBackup } from "../../wal/catalogue.ts";
 import type { Repository } from "./repository.ts";
 import { firstTime } from "./succession.ts";
@@ -66,10 +66,8 @@ export async function backupBeforeTime(
     const endedBy = await certainEnd(repository, backup);
     if (endedBy !== null && endedBy <= time) return backup;
   }
-  return started.findLast(({ endedBy }) => endedBy === null || endedBy - ROUNDING <= time);
+  return started.findLast(({ endedBy }) => endedBy === null || endedBy - ONE_SECOND <= time);
 }
-
-const ROUNDING: Micros = 1e6;
 
 /** A backup from a standby records no time for its end; the first record after it bounds that. */
 export async function certainEnd(repository: Repository, backup: Backup): Promise<Micros | null> {

@@ -7,6 +7,7 @@ import { createGunzip } from "node:zlib";
 import { codeOf, DrillError, messageOf } from "../../core/errors.ts";
 import { type Compression, sniff } from "./compression.ts";
 import { Malformed } from "./damage.ts";
+import { spend } from "./spend.ts";
 
 /** Each chunk is a hop to the thread pool; at the default 16 KB the hops cost more than the inflating. */
 const INFLATE_BYTES = 1024 * 1024;
@@ -88,9 +89,10 @@ function feed(chunks: AsyncIterable<Buffer>, decoder: Writable): Promise<void> {
   const closed = finished(decoder, { readable: false }).catch(() => {});
   const feeding = (async () => {
     try {
-      for await (const chunk of chunks) {
+      for await (const chunk of spend(chunks)) {
+        if (!decoder.destroyed) await writeOrClose(decoder, chunk);
+        // A decoder that was destroyed may still be reading this chunk, and asking for the next would free it.
         if (decoder.destroyed) break;
-        await writeOrClose(decoder, chunk);
       }
     } finally {
       decoder.end();
