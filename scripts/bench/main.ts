@@ -6,6 +6,7 @@ import { FaultProxy } from "../../test/support/fault-proxy.ts";
 import { CLI } from "../../test/support/lab-folder.ts";
 import { isRoot } from "../../test/support/programs.ts";
 import { S3Server } from "../../test/support/s3.ts";
+import { timeCommands } from "./commands.ts";
 import * as contend from "./contenders.ts";
 import { race } from "./measure.ts";
 import { repositoriesOf, uploadToCloud } from "./repositories.ts";
@@ -112,6 +113,10 @@ const RACES = {
       const { stepped, apart } = await race(contenders, conditions);
       row(`five targets, integrity ${integrity}`, stepped, "five drills", apart, "3x");
     }
+  },
+
+  async commands() {
+    for await (const [name, ours] of timeCommands(conditions)) row(name, ours, "", null, "");
   },
 
   async small() {

@@ -13,6 +13,8 @@ export interface WalSupply {
   archive: WalArchive;
   scratchDir: string;
   signal: AbortSignal;
+  /** Do not wait for a segment that is still being archived. */
+  impatient?: boolean;
 }
 
 export interface FetchedSegment extends SegmentFile {
@@ -28,7 +30,7 @@ interface Batch {
 
 /** Yields segments in order while later ones are being fetched. Batches start small, so a short read stays cheap. */
 export async function* fetchInOrder(
-  { archive, scratchDir, signal: outer }: WalSupply,
+  { archive, scratchDir, signal: outer, impatient }: WalSupply,
   wanted: Iterator<SegmentFile>,
   readAhead = true,
 ): AsyncGenerator<FetchedSegment, void> {
@@ -72,7 +74,7 @@ export async function* fetchInOrder(
       for (const file of files) {
         outer.throwIfAborted();
         const path = join(folder, file.listedAs);
-        const unsure = file.growsTo !== undefined && (fault || (await stat(path)).size < file.growsTo);
+        const unsure = !impatient && file.growsTo !== undefined && (fault || (await stat(path)).size < file.growsTo);
         if (unsure) await sleep(ARCHIVER_MS);
         // The damage may lie past the target, so the batch's good files must still get through.
         if (fault || unsure) await rm(path, { force: true }).then(() => fetch([file]));

@@ -72,7 +72,7 @@ export async function newestTime(
       const from = Math.max(floor, to - length + 1);
       const reader = new WalReader(route, { from: route.geometry.startOf(from), visit: () => false, systemId });
       try {
-        for await (const _ of follow(supply, reader, { last: to }));
+        for await (const _ of follow({ ...supply, impatient: true }, reader, { last: to }));
       } catch (error) {
         if (!isWalFault(error)) throw error;
       }
