@@ -47,7 +47,7 @@ install_missing() {
   added=$(list_daemons | grep -vxF "$before" || true)
   if [ -n "$added" ] && command -v systemctl >/dev/null; then
     echo "Leaving these stopped and disabled:" $added >&2
-    as_root systemctl --quiet disable $added
+    as_root systemctl --quiet disable $added || echo "Some could not be disabled; check them with systemctl." >&2
   fi
   missing=
 }
