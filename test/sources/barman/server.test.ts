@@ -48,7 +48,9 @@ beforeAll(async () => {
   return () => lab.close();
 });
 
-const infoOf = (id) => barman.path("base", id, "backup.info");
+/** Newer releases of Barman moved some of their files. */
+const either = (newer, older) => (existsSync(barman.path(newer)) ? barman.path(newer) : barman.path(older));
+const infoOf = (id) => either(`meta/${id}-backup.info`, `base/${id}/backup.info`);
 const catalogue = () => withSource(lab, barman.source, (_, found) => found);
 const drill = async (keys, ...flags) =>
   lab.call(["run", await lab.drill({ source: barman.source, ...keys }), ...flags]);
@@ -137,7 +139,8 @@ describe("backups", () => {
   test("a backup that retention removes after the listing is not called damaged", async () => {
     await withSource(lab, barman.source, async (source, found) => {
       const destination = await destinationIn(lab);
-      const writing = without(lab, barman.path("base", ids.plain), () => source.writeBase(newest(found), destination));
+      const write = () => source.writeBase(newest(found), destination);
+      const writing = without(lab, infoOf(ids.plain), () => without(lab, barman.path("base", ids.plain), write));
       await expect(writing).rejects.toMatchObject({ code: "source-unavailable" });
     });
   });
@@ -197,7 +200,9 @@ describe("WAL", () => {
   test("an encrypted segment is refused by name rather than called corrupt", async () => {
     const { segment } = barman.live.steps[3];
     await edit(barman.walPath(segment), () => "ciphertext");
-    await edit(barman.path("wals/xlog.db"), (text) => text.replace(new RegExp(`^${segment}\t.*`, "m"), "$&\tgpg"));
+    await edit(either("wals/club-xlog.db", "wals/xlog.db"), (text) =>
+      text.replace(new RegExp(`^${segment}\t.*`, "m"), "$&\tgpg"),
+    );
     const fetching = withSource(lab, barman.source, (source) => fetchContents(lab, source, [segment]));
     await expect(fetching).rejects.toMatchObject({ message: expect.stringContaining("encrypted with gpg") });
   });
