@@ -80,7 +80,8 @@ export class S3Server {
     const lines = Object.entries(settings).map(([name, value]) => `${name} = ${value}\n`);
     await writeFile(join(home, "ceph.conf"), `[global]\n${lines.join("")}`);
     await mkdir(join(home, "osd"));
-    const ceph = execa({ env: { CEPH_CONF: join(home, "ceph.conf") }, timeout: 60_000 });
+    // Some builds look for their plug-ins at a relative path.
+    const ceph = execa({ cwd: "/", env: { CEPH_CONF: join(home, "ceph.conf") }, timeout: 60_000 });
     const daemon = ceph({ stdio: "ignore", reject: false, timeout: 0, killSignal: "SIGKILL" });
     const monitors = join(home, "monmap");
     await ceph`monmaptool --create --fsid ${settings.fsid} --addv a ${`[${settings.mon_host}]`} ${monitors}`;

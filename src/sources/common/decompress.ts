@@ -40,7 +40,8 @@ export async function* decode(compression: Compression | null, chunks: AsyncIter
 
 /** True when the decoder ran out of input, having found nothing wrong with what came before. */
 export function isCutShort(error: unknown): boolean {
-  const wordings = /unexpected end|premature end|ends unexpectedly|unfinished stream|cannot access compressed block/i;
+  const wordings =
+    /unexpected end|premature end|ends unexpectedly|unfinished stream|cannot access compressed block|frame decoding could not complete/i;
   return error instanceof Malformed && wordings.test(error.message);
 }
 
