@@ -38,7 +38,7 @@ export function useDocker() {
   afterAll(async () => {
     engine.kill();
     await engine;
-    await execa("umount", [`${home}/exec/netns/default`], { reject: false });
+    await execa("umount", [`${home}/exec/netns/default`, `${home}/data`], { reject: false });
     await rm(home, { recursive: true, force: true });
     delete process.env.DOCKER_HOST;
   });
