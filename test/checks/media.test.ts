@@ -75,7 +75,8 @@ test("in a versioned bucket, objects deleted after the target are counted apart"
   await s3.remove(`${store}/other`);
   await sleep(20);
   const recoveredTo = Date.now() * 1000;
-  await sleep(20);
+  // Most stores date a deletion in whole seconds.
+  await sleep(1050);
   await s3.remove(`${store}/a`);
   const checks = [{ name: "it", type: "media", table: "clip", column: "name", store, where: "id in (1, 5)" }];
   const outcome = await copy.verify({ checks }, { recoveredTo });

@@ -201,7 +201,7 @@ describe("WAL", () => {
     const { segment } = barman.live.steps[3];
     await edit(barman.walPath(segment), () => "ciphertext");
     await edit(either("wals/club-xlog.db", "wals/xlog.db"), (text) =>
-      text.replace(new RegExp(`^${segment}\t.*`, "m"), "$&\tgpg"),
+      text.replace(new RegExp(`^(${segment}(?:\t[^\t\n]*){3}).*`, "m"), "$1\tgpg"),
     );
     const fetching = withSource(lab, barman.source, (source) => fetchContents(lab, source, [segment]));
     await expect(fetching).rejects.toMatchObject({ message: expect.stringContaining("encrypted with gpg") });
