@@ -11,6 +11,9 @@ import { SHAPES } from "./shapes.ts";
 export async function repositoriesOf(home, shape, scale) {
   const lab = new Lab(join(home, `${shape}-${scale}`));
   const described = lab.path("described.json");
+  // An interrupted benchmark leaves these.
+  for (const name of ["restored", "restored.log", "restored.wal"])
+    await rm(lab.path(name), { recursive: true, force: true });
   if (!existsSync(described)) await writeFile(described, JSON.stringify(await build(lab, shape, scale)));
   return { lab, ...SHAPES[shape], ...JSON.parse(await readFile(described, "utf8")) };
 }
