@@ -2,8 +2,8 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { pathToFileURL } from "node:url";
 import * as z from "zod";
+import { drillSchema } from "../src/drill/file/schema.ts";
 import { reportSchema } from "../src/result/report.ts";
-import { drillSchema } from "../src/spec/drill.ts";
 
 export const FOLDER = new URL("../schemas/", import.meta.url);
 

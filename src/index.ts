@@ -1,16 +1,16 @@
+import { aimAt, loadDrill } from "./drill/file/load.ts";
+import type { Drill } from "./drill/file/schema.ts";
 import { runDrill as rehearse } from "./drill/run.ts";
-import { type Recorded, recordRun } from "./publish/record.ts";
+import { type PublishedReport, recordRun } from "./drill/stages/publish.ts";
 import type { TimedEvent } from "./result/run.ts";
-import type { Drill } from "./spec/drill.ts";
-import { aimAt, loadDrill } from "./spec/load.ts";
 
 export { UsageError } from "./core/errors.ts";
-export { readReport } from "./publish/read-report.ts";
+export { drillSchema } from "./drill/file/schema.ts";
+export { readReport } from "./evidence/read-report.ts";
 export type { CheckResult } from "./result/check.ts";
 export { type Report, reportSchema, type Verdict } from "./result/report.ts";
 export type { RunEvent } from "./result/run.ts";
-export { drillSchema } from "./spec/drill.ts";
-export type { Drill, Recorded, TimedEvent };
+export type { Drill, PublishedReport, TimedEvent };
 export { loadDrill };
 
 export interface RunOptions {
@@ -29,7 +29,7 @@ export interface RunOptions {
  * Does what `pgrehearse run` does for one drill, and resolves with a report for each target, whatever its verdict.
  * It rejects only with a `UsageError`, for a bad drill file or option.
  */
-export async function runDrill(drill: string | Drill, options: RunOptions = {}): Promise<Recorded[]> {
+export async function runDrill(drill: string | Drill, options: RunOptions = {}): Promise<PublishedReport[]> {
   const { target, backup, out, signal = new AbortController().signal, onEvent = () => {} } = options;
   const aimed = aimAt(typeof drill === "string" ? await loadDrill(drill) : drill, target);
   const warn = (text: string): void => process.emitWarning(text, "PgrehearseWarning");

@@ -1,8 +1,8 @@
 import type { Scope } from "../core/scope.ts";
 import type { Micros } from "../core/time.ts";
+import type { Server } from "../postgres/server.ts";
 import type { CheckResult } from "../result/check.ts";
 import type { Run } from "../result/run.ts";
-import type { Server } from "../sandbox/server.ts";
 import type { Session } from "./session.ts";
 
 export const MAX_SAMPLES = 10;

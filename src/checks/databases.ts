@@ -1,6 +1,6 @@
 import { codeOf } from "../core/errors.ts";
 import type { Scope } from "../core/scope.ts";
-import type { Server } from "../sandbox/server.ts";
+import type { Server } from "../postgres/server.ts";
 import { Session, type SessionOptions } from "./session.ts";
 
 export interface Database {

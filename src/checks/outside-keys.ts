@@ -1,6 +1,6 @@
-import { readCsv } from "../core/csv.ts";
 import { UsageError } from "../core/errors.ts";
 import { count } from "../core/units.ts";
+import { readCsv } from "../formats/csv.ts";
 import type { Column } from "./tables.ts";
 
 /** A file that lists values of one of the copy's columns. */

@@ -1,6 +1,6 @@
 import pg from "pg";
 import { type Scope, withScope } from "../core/scope.ts";
-import { connect, type Server } from "../sandbox/server.ts";
+import { connect, type Server } from "../postgres/server.ts";
 
 /** Nothing releases a lock that a prepared transaction or paused replay holds, so waiting longer would not help. */
 const HOPELESS_WAIT = "100ms";

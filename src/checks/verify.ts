@@ -3,7 +3,7 @@ import type { CheckResult } from "../result/check.ts";
 import type { Assumption, Failure, Outbound } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
 import type { CheckSpec } from "../spec/checks.ts";
-import type { Drill } from "../spec/drill.ts";
+import type { DrillSpec } from "../spec/drill.ts";
 import { type Answer, attempt, type Question } from "./attempt.ts";
 import type { Subject } from "./check.ts";
 import { checkIntegrity } from "./integrity/integrity.ts";
@@ -30,7 +30,7 @@ export interface Verification {
 }
 
 /** Runs the built-in and the declared checks. Callers that want fewer pass a drill with fewer. */
-export async function verify(run: Run, drill: Drill, subject: Subject): Promise<Verification> {
+export async function verify(run: Run, drill: DrillSpec, subject: Subject): Promise<Verification> {
   const declared = drill.checks.map((spec) => questionFor(spec, drill));
   const queues = drill.outbound.queues.map((spec) => {
     const identity = { type: "queue", severity: "error", database: spec.database ?? drill.database } as const;
@@ -74,16 +74,16 @@ export async function verify(run: Run, drill: Drill, subject: Subject): Promise<
 }
 
 /** Reads the files that checks depend on, so that a bad one is a UsageError before anything is restored. */
-export async function validateChecks(drill: Drill): Promise<void> {
+export async function validateChecks(drill: DrillSpec): Promise<void> {
   for (const spec of drill.checks) await kindOf(spec).validate?.(spec);
 }
 
-function questionFor(spec: CheckSpec, drill: Drill): Question {
+function questionFor(spec: CheckSpec, drill: DrillSpec): Question {
   return { ...spec, database: spec.database ?? drill.database, ask: (context) => kindOf(spec).examine(spec, context) };
 }
 
 /** Comes first, so that everything else examines the data as it would go into service. Answers are by check name. */
-async function repeatErasures(run: Run, drill: Drill, subject: Subject): Promise<Map<string, Answer>> {
+async function repeatErasures(run: Run, drill: DrillSpec, subject: Subject): Promise<Map<string, Answer>> {
   const answers = new Map<string, Answer>();
   for (const spec of drill.checks) {
     if (spec.type !== "erased" || !spec.reapply) continue;
@@ -101,7 +101,7 @@ function isError({ result }: Answer): boolean {
   return result.status === "error";
 }
 
-function assumptionsOf(drill: Drill, answers: Answer[]): Assumption[] {
+function assumptionsOf(drill: DrillSpec, answers: Answer[]): Assumption[] {
   const namesOf = (test: (result: CheckResult) => unknown): string =>
     answers.flatMap(({ result }) => (result.type !== "integrity" && test(result) ? `"${result.name}"` : [])).join(", ");
   const empty = namesOf(({ status, examined }) => status === "passed" && examined === 0);

@@ -1,10 +1,10 @@
 import { formatBytes } from "../core/units.ts";
-import { type Listing, listRepository } from "../drill/listing.ts";
+import { loadDrill } from "../drill/file/load.ts";
 import { type Block, paragraph, table } from "../report/document.ts";
 import { formatInstant, formatNumber } from "../report/words.ts";
-import { loadDrill } from "../spec/load.ts";
+import { listRepository, type RepositoryListing } from "../tasks/backups/listing.ts";
 import { interruption } from "./interruption.ts";
-import { printListing } from "./print-listing.ts";
+import { printListing } from "./terminal/print-listing.ts";
 
 export async function printBackups(path: string, { json }: { json?: boolean }): Promise<void> {
   const listing = await listRepository(await loadDrill(path), interruption);
@@ -12,7 +12,7 @@ export async function printBackups(path: string, { json }: { json?: boolean }): 
   if (listing.backups.length === 0) process.exitCode = 1;
 }
 
-function blocksOf({ backups, damaged, timelines, holes, windows }: Listing): Block[] {
+function blocksOf({ backups, damaged, timelines, holes, windows }: RepositoryListing): Block[] {
   const time = (iso: string | null): string => (iso ? formatInstant(iso) : "");
   return [
     ...(backups.length === 0 ? [paragraph("The repository holds no finished backup.", "bad")] : []),

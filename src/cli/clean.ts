@@ -1,9 +1,9 @@
 import { tmpdir } from "node:os";
 import { DrillError } from "../core/errors.ts";
+import { loadDrill } from "../drill/file/load.ts";
 import { escapeTerminal } from "../report/escape.ts";
 import { sweepContainers } from "../sandbox/engine.ts";
 import { sweepWorkspaces } from "../sandbox/workspace.ts";
-import { loadDrill } from "../spec/load.ts";
 
 export async function clean(paths: readonly string[]): Promise<void> {
   const drills = await Promise.all(paths.map((path) => loadDrill(path)));

@@ -1,6 +1,6 @@
-import { diagnoseMachine } from "../drill/diagnosis.ts";
 import { paragraph, table } from "../report/document.ts";
-import { printListing } from "./print-listing.ts";
+import { diagnoseMachine } from "../tasks/doctor/diagnosis.ts";
+import { printListing } from "./terminal/print-listing.ts";
 
 export async function printDiagnosis({ json }: { json?: boolean }): Promise<void> {
   const diagnosis = await diagnoseMachine();

@@ -1,16 +1,16 @@
 import { UsageError } from "../core/errors.ts";
 import { count } from "../core/units.ts";
-import { readSigningKey } from "../publish/evidence/keys.ts";
-import { verifyEvidence } from "../publish/evidence/verify.ts";
-import { writeBundle } from "../publish/history/bundle.ts";
-import type { Loaded } from "../publish/history/load.ts";
-import { parsePeriod } from "../publish/history/period.ts";
-import { claimOutFolder } from "../publish/out-folder.ts";
+import { writeBundle } from "../evidence/history/bundle.ts";
+import type { Loaded } from "../evidence/history/load.ts";
+import { parsePeriod } from "../evidence/history/period.ts";
+import { claimOutFolder } from "../evidence/out-folder.ts";
+import { readSigningKey } from "../evidence/seal/keys.ts";
+import { verifyEvidence } from "../evidence/seal/verify.ts";
 import { paragraph } from "../report/document.ts";
 import { formatNumber } from "../report/words.ts";
 import { newRunId } from "../result/start-run.ts";
 import { interruption } from "./interruption.ts";
-import { printListing } from "./print-listing.ts";
+import { printListing } from "./terminal/print-listing.ts";
 import { describeVerification } from "./verification.ts";
 
 interface ExportFlags {

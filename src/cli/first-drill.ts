@@ -4,13 +4,13 @@ import { DrillError, type FailureCode, UsageError } from "../core/errors.ts";
 import { withScope } from "../core/scope.ts";
 import { shellJoin } from "../core/shell.ts";
 import { count } from "../core/units.ts";
-import { initDrill } from "../drill/init/init.ts";
 import { newRunId, startRun } from "../result/start-run.ts";
 import { createWorkspace } from "../sandbox/workspace.ts";
 import { location as locationField } from "../spec/fields.ts";
+import { initDrill } from "../tasks/init/init.ts";
 import { interruption } from "./interruption.ts";
-import { showProgress } from "./progress.ts";
-import { tell } from "./tell.ts";
+import { showProgress } from "./terminal/progress.ts";
+import { tell } from "./terminal/tell.ts";
 
 export interface InitFlags {
   out: string;

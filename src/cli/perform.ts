@@ -1,14 +1,18 @@
-import { type Job, type Recorded, type RecordOptions, recordRun } from "../publish/record.ts";
+import type { Drill } from "../drill/file/schema.ts";
+import { type Job, type PublishedReport, type RecordOptions, recordRun } from "../drill/stages/publish.ts";
 import { exitStatus } from "../result/verdict.ts";
-import type { Drill } from "../spec/drill.ts";
 import { interruption } from "./interruption.ts";
-import { printReports } from "./print.ts";
-import { showProgress } from "./progress.ts";
-import { tell } from "./tell.ts";
+import { printReports } from "./terminal/print-reports.ts";
+import { showProgress } from "./terminal/progress.ts";
+import { tell } from "./terminal/tell.ts";
 
 /** The whole of a command that makes reports: progress, evidence, the printed result and the exit status. */
-export async function perform(drill: Drill, flags: { out?: string; json?: boolean }, job: Job): Promise<Recorded[]> {
-  const show = (recorded: Recorded[]): void => printReports(recorded, flags);
+export async function perform(
+  drill: Drill,
+  flags: { out?: string; json?: boolean },
+  job: Job,
+): Promise<PublishedReport[]> {
+  const show = (recorded: PublishedReport[]): void => printReports(recorded, flags);
   const recorded = await recordWithProgress(drill, { out: flags.out, show }, job);
   process.exitCode = statusOf(recorded);
   return recorded;
@@ -21,7 +25,7 @@ export async function recordWithProgress(
   drill: Drill,
   { label, show, ...where }: Showing,
   job: Job,
-): Promise<Recorded[]> {
+): Promise<PublishedReport[]> {
   let stopProgress = (): void => {};
   const options: RecordOptions = {
     ...where,
@@ -38,7 +42,7 @@ export async function recordWithProgress(
   return recordRun(drill, options, job).finally(() => stopProgress());
 }
 
-export function statusOf(recorded: readonly Recorded[]): number {
+export function statusOf(recorded: readonly PublishedReport[]): number {
   return exitStatus(
     recorded.map(({ report }) => report.verdict),
     interruption,

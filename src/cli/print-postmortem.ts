@@ -1,9 +1,9 @@
-import { describePostmortem } from "../incident/postmortem/describe.ts";
-import { readEvents } from "../incident/postmortem/events-file.ts";
-import { buildPostmortem } from "../incident/postmortem/postmortem.ts";
-import { readReport } from "../publish/read-report.ts";
+import { readReport } from "../evidence/read-report.ts";
+import { describePostmortem } from "../tasks/postmortem/describe.ts";
+import { readEvents } from "../tasks/postmortem/events-file.ts";
+import { buildPostmortem } from "../tasks/postmortem/postmortem.ts";
 import type { DocumentOptions } from "./document-options.ts";
-import { printDocument } from "./print-document.ts";
+import { printDocument } from "./terminal/print-document.ts";
 
 export interface PostmortemFlags extends DocumentOptions {
   events?: string;

@@ -1,12 +1,12 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { UsageError } from "../core/errors.ts";
-import { CONFLICTS_FILE, PATCH_FILE, salvage } from "../incident/salvage/salvage.ts";
+import type { Drill } from "../drill/file/schema.ts";
 import { escapeTerminal } from "../report/escape.ts";
-import type { Drill } from "../spec/drill.ts";
 import { parseXid } from "../spec/target.ts";
+import { CONFLICTS_FILE, PATCH_FILE, salvage } from "../tasks/salvage/salvage.ts";
 import { perform } from "./perform.ts";
-import { tell } from "./tell.ts";
+import { tell } from "./terminal/tell.ts";
 
 export async function printSalvage(
   drill: Drill,

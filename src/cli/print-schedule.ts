@@ -2,14 +2,14 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { UsageError } from "../core/errors.ts";
 import { VERSION } from "../core/package.ts";
-import { claimOutFolder } from "../publish/out-folder.ts";
-import { githubSchedule } from "../publish/schedule/github.ts";
-import { cronSchedule, systemdSchedule } from "../publish/schedule/host.ts";
-import { type Definition, readJobs } from "../publish/schedule/job.ts";
-import { kubernetesSchedule } from "../publish/schedule/kubernetes.ts";
+import { findDrillFiles } from "../drill/file/find.ts";
+import { claimOutFolder } from "../evidence/out-folder.ts";
 import { escapeTerminal } from "../report/escape.ts";
-import { findDrillFiles } from "./drill-files.ts";
-import { printAbove } from "./live-lines.ts";
+import { githubSchedule } from "../tasks/schedule/github.ts";
+import { cronSchedule, systemdSchedule } from "../tasks/schedule/host.ts";
+import { type Definition, readJobs } from "../tasks/schedule/job.ts";
+import { kubernetesSchedule } from "../tasks/schedule/kubernetes.ts";
+import { printAbove } from "./terminal/live-lines.ts";
 
 const SCHEDULERS = {
   systemd: systemdSchedule,

@@ -4,16 +4,16 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { withScope } from "../core/scope.ts";
 import { count } from "../core/units.ts";
-import { parseBounds } from "../incident/range.ts";
-import { listTransactions, type Transaction } from "../incident/transactions.ts";
-import { claimOutFolder } from "../publish/out-folder.ts";
+import { loadDrill } from "../drill/file/load.ts";
+import { claimOutFolder } from "../evidence/out-folder.ts";
 import { escapeTerminal } from "../report/escape.ts";
 import { joined } from "../report/words.ts";
 import { newRunId, startRun } from "../result/start-run.ts";
-import { loadDrill } from "../spec/load.ts";
+import { parseBounds } from "../tasks/incident/range.ts";
+import { listTransactions, type Transaction } from "../tasks/transactions/transactions.ts";
 import { interruption } from "./interruption.ts";
-import { showProgress } from "./progress.ts";
-import { tell } from "./tell.ts";
+import { showProgress } from "./terminal/progress.ts";
+import { tell } from "./terminal/tell.ts";
 
 export interface TransactionsFlags {
   table?: string[];

@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { shellJoin } from "../core/shell.ts";
+import type { Drill } from "../drill/file/schema.ts";
+import { acquireDrillLock } from "../drill/lock.ts";
 import { runDrill } from "../drill/run.ts";
-import type { Job, Recorded } from "../publish/record.ts";
-import { takeTurn } from "../publish/turn.ts";
+import type { Job, PublishedReport } from "../drill/stages/publish.ts";
 import { escapeTerminal } from "../report/escape.ts";
 import type { Report } from "../result/report.ts";
-import type { Drill } from "../spec/drill.ts";
 import { interruption } from "./interruption.ts";
 import { recordWithProgress, type Showing } from "./perform.ts";
-import { tell } from "./tell.ts";
+import { tell } from "./terminal/tell.ts";
 
 export interface RehearsalFlags {
   backup?: string;
@@ -18,14 +18,14 @@ export interface RehearsalFlags {
 }
 
 /** Runs one drill once no other run of its file is going. The wait is outside the measured time. */
-export async function rehearse(drill: Drill, flags: RehearsalFlags, showing: Showing): Promise<Recorded[]> {
-  const attendant = flags.attended ? (await import("./attended.ts")).attend(drill) : undefined;
+export async function rehearse(drill: Drill, flags: RehearsalFlags, showing: Showing): Promise<PublishedReport[]> {
+  const attendant = flags.attended ? (await import("./terminal/attendant.ts")).attend(drill) : undefined;
   let endTurn = (): void => {};
   let psql: string[] | undefined;
 
   const ready = async (): Promise<void> => {
     const onWait = (): void => tell(`${drill.name}: waiting for another run of ${drill.file.path} to end`);
-    endTurn = await takeTurn(drill.file.path, interruption, onWait);
+    endTurn = await acquireDrillLock(drill.file.path, interruption, onWait);
   };
   const job: Job = (run, publish) => {
     const hold = async (reports: Report[], command: string[]): Promise<void> => {
@@ -37,7 +37,7 @@ export async function rehearse(drill: Drill, flags: RehearsalFlags, showing: Sho
     };
     return runDrill(run, drill, { backup: flags.backup, attendant, hold: flags.keep ? hold : undefined });
   };
-  const show = (recorded: Recorded[]): void => {
+  const show = (recorded: PublishedReport[]): void => {
     showing.show?.(recorded);
     if (!psql) return;
     const advice = `The copy is up until you interrupt this command. To connect:\n  ${escapeTerminal(shellJoin(psql))}`;

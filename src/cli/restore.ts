@@ -1,7 +1,7 @@
 import { UsageError } from "../core/errors.ts";
-import { runRestore } from "../drill/restore/restore.ts";
+import { aimAt, loadDrill } from "../drill/file/load.ts";
 import { escapeTerminal } from "../report/escape.ts";
-import { aimAt, loadDrill } from "../spec/load.ts";
+import { runRestore } from "../tasks/restore/restore.ts";
 import { perform } from "./perform.ts";
 
 export interface RestoreFlags {

@@ -1,20 +1,20 @@
 import pLimit from "p-limit";
 import { UsageError } from "../core/errors.ts";
-import { openBatch } from "../publish/batch.ts";
-import { readSigningKey } from "../publish/evidence/keys.ts";
-import { jsonText } from "../publish/files.ts";
-import type { Recorded } from "../publish/record.ts";
+import { openBatch } from "../drill/batch.ts";
+import type { Drill } from "../drill/file/schema.ts";
+import type { PublishedReport } from "../drill/stages/publish.ts";
+import { readSigningKey } from "../evidence/seal/keys.ts";
 import { table } from "../report/document.ts";
 import { VERDICTS } from "../report/sections/verdict.ts";
 import { blocksToTerminal } from "../report/terminal.ts";
 import { formatOptionalDuration } from "../report/words.ts";
-import type { Drill } from "../spec/drill.ts";
+import { jsonText } from "../result/files.ts";
 import { interruption } from "./interruption.ts";
 import { statusOf } from "./perform.ts";
-import { printReports } from "./print.ts";
 import { type RehearsalFlags, rehearse } from "./rehearse.ts";
-import { screenOf } from "./screen.ts";
-import { tell } from "./tell.ts";
+import { printReports } from "./terminal/print-reports.ts";
+import { screenOf } from "./terminal/screen.ts";
+import { tell } from "./terminal/tell.ts";
 
 export interface RunFlags extends RehearsalFlags {
   target?: string;
@@ -29,7 +29,7 @@ export async function runDrills(drills: Drill[], flags: RunFlags): Promise<void>
   const [only, ...others] = drills;
   if (flags.dryRun) return printPlans(drills, flags);
   if (!only || others.length > 0) return runSeveral(drills, flags);
-  const show = (recorded: Recorded[]): void => printReports(recorded, flags);
+  const show = (recorded: PublishedReport[]): void => printReports(recorded, flags);
   process.exitCode = statusOf(await rehearse(only, flags, { out: flags.out, show }));
 }
 
@@ -43,7 +43,7 @@ async function refuseBadInput(drills: Drill[], { jobs, keep, attended, dryRun }:
 }
 
 async function printPlans(drills: Drill[], { backup, json }: RunFlags): Promise<void> {
-  const { dryRun } = await import("../drill/dry-run.ts");
+  const { dryRun } = await import("../tasks/dry-run/dry-run.ts");
   const plans: object[] = [];
   for (const drill of drills) {
     const { plan, text } = await dryRun(drill, { backup, signal: interruption });
@@ -77,11 +77,11 @@ async function runSeveral(drills: Drill[], flags: RunFlags): Promise<void> {
   }
 }
 
-function announce(recorded: Recorded[]): void {
+function announce(recorded: PublishedReport[]): void {
   for (const { report } of recorded) tell(`${report.drill}: ${report.verdict} at ${report.target.requested}`);
 }
 
-function printOverview(recorded: Recorded[]): void {
+function printOverview(recorded: PublishedReport[]): void {
   const rows = recorded.map(({ report: { drill, target, verdict, failure, rto } }) => [
     drill,
     target.requested,

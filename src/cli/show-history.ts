@@ -4,20 +4,21 @@ import writeFileAtomic from "write-file-atomic";
 import { messageOf, UsageError } from "../core/errors.ts";
 import { withScope } from "../core/scope.ts";
 import { count } from "../core/units.ts";
-import { FILES, jsonText, stateDir } from "../publish/files.ts";
-import { type Loaded, loadHistory } from "../publish/history/load.ts";
-import { claimOutFolder } from "../publish/out-folder.ts";
+import { type Loaded, loadHistory } from "../evidence/history/load.ts";
+import { claimOutFolder } from "../evidence/out-folder.ts";
+import { stateDir } from "../evidence/state-folder.ts";
 import { type Block, paragraph } from "../report/document.ts";
 import { renderDashboard } from "../report/history/dashboard.tsx";
 import { factBlocks, overviewBlocks, trendBlocks, troubleBlocks } from "../report/history/describe.ts";
 import { analyse, type DrillHistory } from "../report/history/trend.ts";
 import { blocksToTerminal } from "../report/terminal.ts";
 import { formatInstant, listOf } from "../report/words.ts";
+import { FILES, jsonText } from "../result/files.ts";
 import { openStorage } from "../storage/open.ts";
-import { historyPlaces } from "./history-places.ts";
+import { historyPlaces } from "../tasks/history/places.ts";
 import { interruption } from "./interruption.ts";
-import { screenOf } from "./screen.ts";
-import { tell } from "./tell.ts";
+import { screenOf } from "./terminal/screen.ts";
+import { tell } from "./terminal/tell.ts";
 
 export interface HistoryFlags {
   drill?: string;

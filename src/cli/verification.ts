@@ -1,10 +1,10 @@
 import { count } from "../core/units.ts";
-import { readPublicKey } from "../publish/evidence/keys.ts";
-import { type Verification, verifyEvidence } from "../publish/evidence/verify.ts";
-import { FILES } from "../publish/files.ts";
+import { readPublicKey } from "../evidence/seal/keys.ts";
+import { type EvidenceVerification, verifyEvidence } from "../evidence/seal/verify.ts";
 import { type Block, list, paragraph } from "../report/document.ts";
+import { FILES } from "../result/files.ts";
 import { interruption } from "./interruption.ts";
-import { printListing } from "./print-listing.ts";
+import { printListing } from "./terminal/print-listing.ts";
 
 const MAX_LISTED = 50;
 const HISTORY_HINT = "If this is a history, it has no manifest of its own: name one run in it, or an exported bundle.";
@@ -16,7 +16,7 @@ export async function verifyAndPrint(dir: string, flags: { key?: string[]; json?
   process.exitCode = result.intact ? 0 : 1;
 }
 
-export function describeVerification(dir: string, result: Verification): Block[] {
+export function describeVerification(dir: string, result: EvidenceVerification): Block[] {
   const { files, problems, withheld } = result;
   if (!result.intact) {
     const unsealed = problems.some(({ path, problem }) => path === FILES.manifest && problem === "missing");
@@ -34,7 +34,7 @@ export function describeVerification(dir: string, result: Verification): Block[]
   ];
 }
 
-function describeSignatures({ manifests, unsigned, signers, trusted }: Verification): Block[] {
+function describeSignatures({ manifests, unsigned, signers, trusted }: EvidenceVerification): Block[] {
   const signedBy = `Signed with the Ed25519 key ${signers.join(" and ")}`;
   if (trusted) return [paragraph(`${signedBy}, which you supplied.`)];
   const notes: string[] = [];

@@ -1,25 +1,25 @@
+import type { Inventory } from "../checks/outbound.ts";
 import type { Verification } from "../checks/verify.ts";
 import { formatLsn } from "../core/lsn.ts";
 import { type Micros, timeOrNull } from "../core/time.ts";
-import type { Stop } from "../recovery/goal.ts";
-import type { Inventory } from "../recovery/outbound/from-catalog.ts";
-import { outboundInSettings } from "../recovery/outbound/from-settings.ts";
-import type { Plan } from "../recovery/plan/plan.ts";
-import { routeFrom } from "../recovery/plan/timelines.ts";
+import { outboundInSettings } from "../recovery/physical/outbound.ts";
+import type { ReplayPlan } from "../recovery/physical/plan/plan.ts";
+import { routeFrom } from "../recovery/physical/plan/timelines.ts";
+import type { StopPoint } from "../recovery/physical/stop.ts";
 import type { Failure, Phase, RecoveryFacts, Report } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
 import type { Target } from "../spec/target.ts";
 import { timelineAt } from "../wal/history.ts";
-import { assembleReport } from "./assemble.ts";
-import { deriveAssumptions } from "./assumptions.ts";
-import { measuredRpo, measuredRto, type WallClock } from "./objectives.ts";
+import { deriveAssumptions } from "./assumptions/conditions.ts";
+import { assembleReport } from "./report/assemble.ts";
+import { measuredRpo, measuredRto, type WallClock } from "./report/objectives.ts";
 import type { Session } from "./session.ts";
 
 /** What has been learnt about one target so far. A report can be made of it at any stage. */
 export interface Attempt {
   target: Target;
-  plan?: Plan;
-  stop?: Stop;
+  plan?: ReplayPlan;
+  stop?: StopPoint;
   verification?: Verification;
   inventory?: Inventory;
   failure?: Failure;
@@ -74,7 +74,7 @@ export function reportOf(
 
 function recoveryFacts(
   { stop, directory }: Attempt,
-  plan: Plan,
+  plan: ReplayPlan,
   { drill, restoration, source }: Session,
 ): RecoveryFacts {
   const { backup, route } = restoration?.site.survey ?? plan;

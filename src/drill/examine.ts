@@ -1,9 +1,9 @@
+import { outboundInCatalog } from "../checks/outbound.ts";
 import { verify } from "../checks/verify.ts";
-import type { Arrival } from "../recovery/copy.ts";
-import { outboundInCatalog } from "../recovery/outbound/from-catalog.ts";
+import type { ReplayedServer } from "../recovery/physical/cluster.ts";
 import type { Run } from "../result/run.ts";
-import type { Drill } from "../spec/drill.ts";
 import type { Attempt } from "./attempt.ts";
+import type { Drill } from "./file/schema.ts";
 import type { Session } from "./session.ts";
 
 /** The verify phase: runs a drill's checks on a copy, lists what in it could act, and notes both in the attempt. */
@@ -12,7 +12,7 @@ export async function examine(
   session: Session,
   drill: Drill,
   attempt: Attempt,
-  arrival: Arrival,
+  arrival: ReplayedServer,
 ): Promise<void> {
   const { guard } = session;
   const { workspace } = await session.open();
@@ -23,7 +23,10 @@ export async function examine(
   run.emit({ type: "phase-started", phase: "verify" });
   const subject = { server, recoveredTo, scratchDir: workspace.folder("checks") };
   // Checks have timeouts of their own, and may rightly be silent for longer than a stall.
-  const both = Promise.all([verify({ ...run, signal: guard.signal }, drill, subject), outboundInCatalog(arrival)]);
+  const both = Promise.all([
+    verify({ ...run, signal: guard.signal }, drill, subject),
+    outboundInCatalog(server, arrival.database),
+  ]);
   [attempt.verification, attempt.inventory] = await guard.race(both);
   run.emit({ type: "phase-ended", phase: "verify" });
 }

@@ -1,14 +1,14 @@
 import { roundMs } from "../core/clock.ts";
-import type { Arrival } from "../recovery/copy.ts";
-import type { Restoration } from "../recovery/restoration.ts";
+import { withClient } from "../postgres/server.ts";
+import type { ReplayedServer } from "../recovery/physical/cluster.ts";
+import type { Restoration } from "../recovery/physical/restoration.ts";
 import type { Run } from "../result/run.ts";
-import { withClient } from "../sandbox/server.ts";
 import type { Attempt } from "./attempt.ts";
 import { examine } from "./examine.ts";
 import type { Session } from "./session.ts";
 
 export interface Recovered {
-  arrival: Arrival;
+  arrival: ReplayedServer;
   restoration: Restoration;
 }
 

@@ -1,14 +1,14 @@
 import { validateChecks } from "../checks/verify.ts";
 import { blamesBackup, messageOf, UsageError } from "../core/errors.ts";
 import { Scope } from "../core/scope.ts";
-import type { Plan } from "../recovery/plan/plan.ts";
+import { refuseInsideRepository } from "../evidence/repository-guard.ts";
+import type { ReplayPlan } from "../recovery/physical/plan/plan.ts";
 import type { Failure, Report } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
-import type { Drill } from "../spec/drill.ts";
-import { failureOf } from "./assemble.ts";
 import { type Attempt, findNewestRecord, reportOf } from "./attempt.ts";
-import { refuseInsideRepository } from "./places.ts";
+import type { Drill } from "./file/schema.ts";
 import { type Recovered, type RecoverOptions, recover } from "./recover.ts";
+import { failureOf } from "./report/assemble.ts";
 import { clearLeftovers, Session, type SessionOptions } from "./session.ts";
 import { stepThrough } from "./step.ts";
 import { Timeline } from "./timeline.ts";
@@ -105,7 +105,7 @@ function struckBy(failure: Failure, attempts: readonly Attempt[]): Attempt[] {
     .flatMap(({ plan }) => plan ?? [])
     .sort((a, b) => Number(a.backup.startLsn - b.backup.startLsn));
   // The archive ends in the same place for every backup.
-  const shares = (plan: Plan): boolean =>
+  const shares = (plan: ReplayPlan): boolean =>
     plan.route.timeline === restored?.route.timeline &&
     (plan.backup === restored.backup || failure.code === "target-not-reached");
   return open.filter(({ plan }) => !plan || shares(plan));

@@ -2,21 +2,21 @@ import { tmpdir } from "node:os";
 import { dirname } from "node:path";
 import { DrillError } from "../core/errors.ts";
 import type { Scope } from "../core/scope.ts";
-import type { Goal } from "../recovery/goal.ts";
-import { Guard } from "../recovery/guard.ts";
-import { olderBackupHint } from "../recovery/plan/choose.ts";
-import { type Plan, planRecovery } from "../recovery/plan/plan.ts";
-import { Repository } from "../recovery/plan/repository.ts";
+import { refuseInsideRepository } from "../evidence/repository-guard.ts";
+import { olderBackupHint } from "../recovery/physical/plan/choose.ts";
+import { planRecovery, type ReplayPlan } from "../recovery/physical/plan/plan.ts";
+import { PhysicalRepository } from "../recovery/physical/plan/repository.ts";
+import { type Restoration, restore } from "../recovery/physical/restoration.ts";
+import type { StopCondition } from "../recovery/physical/stop.ts";
 import { Provision } from "../recovery/provision.ts";
-import { type Restoration, restore } from "../recovery/restoration.ts";
+import { Watchdog } from "../recovery/watchdog.ts";
 import type { Run } from "../result/run.ts";
 import { createWorkspace, sweepWorkspaces, type Workspace } from "../sandbox/workspace.ts";
-import { openSource } from "../sources/open.ts";
+import { openSource } from "../sources/registry.ts";
 import type { Source } from "../sources/source.ts";
-import type { Drill } from "../spec/drill.ts";
 import type { Target } from "../spec/target.ts";
 import type { WalArchive } from "../wal/archive.ts";
-import { refuseInsideRepository } from "./places.ts";
+import type { Drill } from "./file/schema.ts";
 
 export interface SessionOptions {
   /** A real restore works inside its destination instead of a scratch folder. */
@@ -29,11 +29,11 @@ export interface SessionOptions {
 export class Session {
   /** Each is set as soon as it exists, so that a failed run can still report how far it got. */
   source: Source | undefined;
-  repository: Repository | undefined;
+  repository: PhysicalRepository | undefined;
   provision: Provision | undefined;
   restoration: Restoration | undefined;
-  readonly guard: Guard;
-  private opened: { source: Source; repository: Repository; workspace: Workspace } | undefined;
+  readonly guard: Watchdog;
+  private opened: { source: Source; repository: PhysicalRepository; workspace: Workspace } | undefined;
 
   constructor(
     readonly drill: Drill,
@@ -41,11 +41,11 @@ export class Session {
     signal: AbortSignal,
     private readonly options: SessionOptions = {},
   ) {
-    this.guard = new Guard(signal, drill.sandbox.stallAfter);
+    this.guard = new Watchdog(signal, drill.sandbox.stallAfter);
   }
 
   /** Makes scratch space and reads the catalogue. */
-  async open(): Promise<{ source: Source; repository: Repository; workspace: Workspace }> {
+  async open(): Promise<{ source: Source; repository: PhysicalRepository; workspace: Workspace }> {
     if (this.opened) return this.opened;
     const { drill, scope, guard } = this;
     guard.signal.throwIfAborted();
@@ -65,7 +65,7 @@ export class Session {
       fetchWal: (names, folder, signal) => source.fetchWal(names, folder, signal).then(() => guard.touch()),
     };
     const supply = { archive, scratchDir: workspace.folder("wal"), signal: guard.signal };
-    const listing = Repository.open(supply, () => source.catalogue(guard.signal));
+    const listing = PhysicalRepository.open(supply, () => source.catalogue(guard.signal));
     this.repository = await guard.watch("listing the repository", listing);
     this.opened = { source, repository: this.repository, workspace };
     return this.opened;
@@ -78,14 +78,14 @@ export class Session {
   }
 
   /** `backup` is a label that overrides the choice. */
-  async plan(target: Target, now: Date, backup?: string): Promise<Plan> {
+  async plan(target: Target, now: Date, backup?: string): Promise<ReplayPlan> {
     const { repository } = await this.open();
     const planning = planRecovery(repository, target, { now, backup, timeline: this.drill.timeline });
     return this.guard.watch("searching the WAL", planning);
   }
 
   /** The caller has emitted the start of `fetch`; this goes on to the start of `load`, and replay does the rest. */
-  async restore(run: Run, plan: Plan, goals: readonly Goal[] = [plan.goal]): Promise<Restoration> {
+  async restore(run: Run, plan: ReplayPlan, goals: readonly StopCondition[] = [plan.goal]): Promise<Restoration> {
     const { drill, scope, guard } = this;
     const opened = await this.open();
     const mapped = this.options.mapped ?? new Map<string, string>();

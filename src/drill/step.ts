@@ -1,15 +1,15 @@
 import { UsageError } from "../core/errors.ts";
-import type { Arrival } from "../recovery/copy.ts";
-import type { Plan } from "../recovery/plan/plan.ts";
-import { descendsFrom } from "../recovery/plan/timelines.ts";
-import type { Restoration } from "../recovery/restoration.ts";
+import type { ReplayedServer } from "../recovery/physical/cluster.ts";
+import type { ReplayPlan } from "../recovery/physical/plan/plan.ts";
+import { descendsFrom } from "../recovery/physical/plan/timelines.ts";
+import type { Restoration } from "../recovery/physical/restoration.ts";
 import type { Run } from "../result/run.ts";
-import { failureOf } from "./assemble.ts";
 import type { Attempt } from "./attempt.ts";
 import { examine } from "./examine.ts";
+import { failureOf } from "./report/assemble.ts";
 import type { Session } from "./session.ts";
 
-type Planned = Attempt & { plan: Plan };
+type Planned = Attempt & { plan: ReplayPlan };
 
 /**
  * Checks several targets on one restore that steps forward. `done` hears of each as it is settled.
@@ -67,7 +67,7 @@ async function examinePaused(
   restoration: Restoration,
   attempt: Attempt,
   nth: number,
-  paused: Arrival | null,
+  paused: ReplayedServer | null,
 ): Promise<void> {
   const { drill } = session;
   // Integrity checks load amcheck, which a read-only server cannot do.

@@ -1,5 +1,6 @@
 import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
+import type { ToolRunner } from "../backup/base-writer.ts";
 import type { Scope } from "../core/scope.ts";
 import type { SandboxFacts } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
@@ -7,8 +8,7 @@ import { capture } from "../sandbox/capture.ts";
 import { proveIsolation } from "../sandbox/isolation.ts";
 import { openSandbox } from "../sandbox/open.ts";
 import { BOX, type Sandbox, type SandboxRequest } from "../sandbox/sandbox.ts";
-import type { ToolRunner } from "../wal/base.ts";
-import { readMajor } from "./server/data-directory.ts";
+import { readMajor } from "./physical/server/data-directory.ts";
 
 /** Opens a restore's sandbox as soon as anything tells which version it needs, and hands it out only once proven isolated. */
 export class Provision {

@@ -12,7 +12,7 @@ const SYSTEM = [
   ...["alternatives", "ld.so.cache", "locale.alias"].map((name) => `/etc/${name}`),
 ];
 
-export interface Layout {
+export interface JailLayout {
   bwrap: string;
   /** Root starts bubblewrap itself and gives up its rights inside; otherwise no process is root even for a moment. */
   privileged: boolean;
@@ -20,7 +20,7 @@ export interface Layout {
   mounts: { from: string; to: string; writable?: boolean }[];
 }
 
-function argumentsFor({ privileged, mounts }: Layout): string[] {
+function argumentsFor({ privileged, mounts }: JailLayout): string[] {
   const roots = ["/bin", "/sbin", "/lib", "/lib64"].flatMap((path) =>
     lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()
       ? ["--symlink", readlinkSync(path), path]
@@ -59,7 +59,7 @@ export class Bubblewrap implements Jail {
   private readonly arguments: string[];
   private closed = false;
 
-  constructor(readonly layout: Layout) {
+  constructor(readonly layout: JailLayout) {
     this.arguments = argumentsFor(layout);
   }
 

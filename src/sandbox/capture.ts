@@ -2,14 +2,14 @@ import { buffer, text } from "node:stream/consumers";
 import { DrillError, diskFull, isDiskFull } from "../core/errors.ts";
 import type { ExecOptions, Jail } from "./sandbox.ts";
 
-export interface Captured {
+export interface ProgramOutput {
   exitCode: number;
   stdout: Buffer;
   stderr: string;
 }
 
 /** Runs a program that prints little to its end. */
-export async function capture(jail: Jail, argv: readonly string[], options?: ExecOptions): Promise<Captured> {
+export async function capture(jail: Jail, argv: readonly string[], options?: ExecOptions): Promise<ProgramOutput> {
   const child = await jail.exec(argv, options);
   child.stdin.end();
   const [exitCode, stdout, stderr] = await Promise.all([child.exited, buffer(child.stdout), text(child.stderr)]);

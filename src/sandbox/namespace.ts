@@ -4,7 +4,7 @@ import { join } from "node:path";
 import which from "which";
 import { DrillError } from "../core/errors.ts";
 import { findBinDir, installationOf, versionIn } from "./binaries.ts";
-import { Bubblewrap, type Layout } from "./bubblewrap.ts";
+import { Bubblewrap, type JailLayout } from "./bubblewrap.ts";
 import { capture, sandboxUnavailable } from "./capture.ts";
 import { BOX, type CompanionOptions, type Jail, type Sandbox, type SandboxRequest, SOCKETS } from "./sandbox.ts";
 import { shareFolders } from "./shared-folders.ts";
@@ -64,7 +64,7 @@ export async function openNamespace(request: SandboxRequest): Promise<Sandbox> {
 
 /** Root has a second way, for hosts without user namespaces and for folders that the sandbox's user cannot reach. */
 async function firstThatWorks(
-  layout: Omit<Layout, "privileged">,
+  layout: Omit<JailLayout, "privileged">,
   probe: string[],
 ): Promise<{ jail: Jail; printed: string }> {
   let complaint = "";
@@ -78,7 +78,7 @@ async function firstThatWorks(
 }
 
 /** Programs expect their user and "localhost" to have names; the host's own lists stay hidden. */
-function identityFiles(folder: string): Promise<Layout["mounts"]> {
+function identityFiles(folder: string): Promise<JailLayout["mounts"]> {
   const files = {
     passwd: PASSWD,
     group: `pgrehearse:x:${SANDBOX_USER.gid}:\n`,

@@ -1,7 +1,7 @@
+import type { BaseWriter } from "../backup/base-writer.ts";
+import type { Catalogue } from "../backup/catalogue.ts";
 import type { Assumption, SourceFacts } from "../result/report.ts";
 import type { WalArchive } from "../wal/archive.ts";
-import type { BaseWriter } from "../wal/base.ts";
-import type { Catalogue } from "../wal/catalogue.ts";
 
 /** One backup tool's repository. It is only ever read. */
 export interface Source extends WalArchive, BaseWriter {

@@ -4,7 +4,6 @@ import { exerciseKeys } from "./exercise.ts";
 import { duration, path, positiveInteger, readWith, size, text } from "./fields.ts";
 import { publishKeys } from "./publish.ts";
 import type { Runbook } from "./runbook.ts";
-import { sourceSchema } from "./source.ts";
 import { parseTarget, type Target } from "./target.ts";
 
 const target = readWith(parseTarget);
@@ -22,43 +21,44 @@ const sandboxSchema = z.strictObject({
   stallAfter: duration.prefault("10m").describe("Give up when nothing has moved for this long"),
 });
 
-export const drillSchema = z
-  .strictObject({
-    $schema: z.string().optional(),
-    name: text.max(100).regex(/^[^\p{Cc}]*$/u, "must be one line of text"),
-    source: sourceSchema,
-    target: target.optional().describe("The point to recover to; latest unless set"),
-    targets: z.array(target).min(1).optional().describe("Several points, checked in one restore that steps forward"),
-    timeline: positiveInteger.optional().describe("Follow this timeline rather than the highest"),
-    database: text.default("postgres").describe("Default database for checks"),
-    sandbox: sandboxSchema.prefault({}),
-    recovery: z.enum(["tuned", "as-configured"]).default("tuned"),
-    integrity: z.enum(["standard", "deep", "off"]).default("standard"),
-    outbound: z.strictObject({ queues: z.array(queueSchema).default([]) }).prefault({}),
-    checks: z.array(checkSchema).default([]),
-    ...exerciseKeys,
-    ...publishKeys,
-  })
-  .superRefine((drill, context) => {
-    const complain = (message: string, ...at: PropertyKey[]): void =>
-      context.addIssue({ code: "custom", message, path: at });
-    if (drill.target && drill.targets) complain("give target or targets, not both", "targets");
-    if (drill.sandbox.type === "namespace" && drill.sandbox.image) {
-      complain("the namespace sandbox takes no image", "sandbox", "image");
-    }
-    const names = new Set<string>();
-    drill.checks.forEach(({ name }, index) => {
-      if (names.has(name)) complain(`two checks are named "${name}"`, "checks", index, "name");
-      names.add(name);
-    });
-  })
-  .transform(({ $schema: _, target: one, targets, ...rest }) => ({
-    ...rest,
-    targets: (targets ?? [one ?? parseTarget("latest")]) as [Target, ...Target[]],
-  }));
+/** Every key of a drill file but `source`, whose shape each backup tool defines for itself. */
+export const drillKeys = {
+  $schema: z.string().optional(),
+  name: text.max(100).regex(/^[^\p{Cc}]*$/u, "must be one line of text"),
+  target: target.optional().describe("The point to recover to; latest unless set"),
+  targets: z.array(target).min(1).optional().describe("Several points, checked in one restore that steps forward"),
+  timeline: positiveInteger.optional().describe("Follow this timeline rather than the highest"),
+  database: text.default("postgres").describe("Default database for checks"),
+  sandbox: sandboxSchema.prefault({}),
+  recovery: z.enum(["tuned", "as-configured"]).default("tuned"),
+  integrity: z.enum(["standard", "deep", "off"]).default("standard"),
+  outbound: z.strictObject({ queues: z.array(queueSchema).default([]) }).prefault({}),
+  checks: z.array(checkSchema).default([]),
+  ...exerciseKeys,
+  ...publishKeys,
+};
 
-export type Drill = Omit<z.output<typeof drillSchema>, "runbook"> & {
+type WrittenKeys = z.output<z.ZodObject<typeof drillKeys>>;
+
+/** The rules that span several keys. */
+export function checkDrillKeys(drill: WrittenKeys, context: z.RefinementCtx): void {
+  const complain = (message: string, ...at: PropertyKey[]): void =>
+    context.addIssue({ code: "custom", message, path: at });
+  if (drill.target && drill.targets) complain("give target or targets, not both", "targets");
+  if (drill.sandbox.type === "namespace" && drill.sandbox.image) {
+    complain("the namespace sandbox takes no image", "sandbox", "image");
+  }
+  const names = new Set<string>();
+  drill.checks.forEach(({ name }, index) => {
+    if (names.has(name)) complain(`two checks are named "${name}"`, "checks", index, "name");
+    names.add(name);
+  });
+}
+
+/** A loaded drill, less its source. */
+export interface DrillSpec extends Omit<WrittenKeys, "$schema" | "target" | "targets" | "runbook"> {
+  targets: [Target, ...Target[]];
   runbook?: Runbook;
   /** Where it was read from, and its text with `${VAR}` unexpanded. */
   file: { path: string; text: string };
-};
+}

@@ -85,7 +85,7 @@ export function endedXid(record: WalRecord): number {
   return endsPrepared(record) ? parseOutcome(record).xid : record.xid;
 }
 
-export interface Outcome {
+export interface TransactionEnd {
   xid: number;
   subtransactions: number[];
   /** File nodes of the relations that went with it. */
@@ -93,8 +93,8 @@ export interface Outcome {
 }
 
 /** Reads an intact commit or abort record. Its optional parts follow each other in the order of their flags. */
-export function parseOutcome(record: WalRecord): Outcome {
-  const outcome: Outcome = { xid: record.xid, subtransactions: [], droppedFiles: [] };
+export function parseOutcome(record: WalRecord): TransactionEnd {
+  const outcome: TransactionEnd = { xid: record.xid, subtransactions: [], droppedFiles: [] };
   if (!(record.info & XACT_HAS_INFO)) return outcome;
   const { buffer } = record;
   let at = record.dataOffset() + 8;
@@ -115,7 +115,7 @@ export function parseOutcome(record: WalRecord): Outcome {
 }
 
 /** The primary's settings that a copy must follow. */
-export interface Parameters {
+export interface PrimaryParameters {
   max_connections: number;
   max_worker_processes: number;
   max_wal_senders: number;
@@ -126,7 +126,7 @@ export interface Parameters {
   track_commit_timestamp: boolean;
 }
 
-export function changedParameters(record: WalRecord): Parameters | null {
+export function changedParameters(record: WalRecord): PrimaryParameters | null {
   if (!isXlog(record, XLOG.parameterChange)) return null;
   const at = record.dataOffset();
   const int = (index: number): number => record.buffer.readInt32LE(at + index * 4);

@@ -22,7 +22,7 @@ export interface FetchedSegment extends SegmentFile {
   path: string;
 }
 
-interface Batch {
+interface SegmentBatch {
   files: SegmentFile[];
   /** Resolves with the fault, so that one in a file never asked for is never raised. */
   fault: Promise<unknown>;
@@ -44,7 +44,7 @@ export async function* fetchInOrder(
       folder,
       abandon.signal,
     );
-  const queue: Batch[] = [];
+  const queue: SegmentBatch[] = [];
   let requested = 0;
 
   function fill(depth: number): void {

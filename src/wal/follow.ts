@@ -2,7 +2,7 @@ import { DrillError } from "../core/errors.ts";
 import type { Micros } from "../core/time.ts";
 import { walGap, withReach } from "./faults.ts";
 import { type FetchedSegment, fetchInOrder, type WalSupply } from "./fetch.ts";
-import { type Outcome, type Reading, WalReader } from "./reader.ts";
+import { type SegmentOutcome, WalReader, type WalScan } from "./reader.ts";
 import type { Route } from "./route.ts";
 
 export interface FollowOptions {
@@ -16,7 +16,7 @@ export async function* follow(
   supply: WalSupply,
   reader: WalReader,
   { last = reader.route.last, readAhead = true }: FollowOptions = {},
-): AsyncGenerator<{ segment: FetchedSegment; outcome: Outcome }, void> {
+): AsyncGenerator<{ segment: FetchedSegment; outcome: SegmentOutcome }, void> {
   const { route } = reader;
   const end = Math.min(last, route.last);
   let next = route.geometry.segmentAt(reader.reading.from);
@@ -45,7 +45,7 @@ export async function* follow(
 export async function scan(
   supply: WalSupply,
   route: Route,
-  reading: Reading,
+  reading: WalScan,
   options?: FollowOptions,
 ): Promise<boolean> {
   for await (const { outcome } of follow(supply, new WalReader(route, reading), options)) {

@@ -13,7 +13,7 @@ import { hidesLaterRecord, isUnwrittenFrom } from "./tail.ts";
 
 const WINDOW_BYTES = 128 * PAGE_BYTES;
 
-export interface Reading {
+export interface WalScan {
   /** A record's start, or a segment's. */
   from: Lsn;
   /** Sees checkpoints, commits and the like, and whatever else is asked for below. It returns true to stop. */
@@ -27,7 +27,7 @@ export interface Reading {
 }
 
 /** "ended": the segment was unfinished, and all that was written to it has been read. */
-export type Outcome = "more" | "stopped" | "ended";
+export type SegmentOutcome = "more" | "stopped" | "ended";
 
 /** Reads a route's segments one after another, and proves each: size, magic, cluster, address, timeline, record chain. */
 export class WalReader {
@@ -45,7 +45,7 @@ export class WalReader {
 
   constructor(
     readonly route: Route,
-    readonly reading: Reading,
+    readonly reading: WalScan,
   ) {
     const { geometry, lineage } = route;
     this.origin = geometry.startOf(geometry.segmentAt(reading.from));
@@ -78,7 +78,7 @@ export class WalReader {
     if (!record.isIntact()) throw this.damage(record.from, "a record fails its checksum", record.to - 1);
   }
 
-  async read(segment: FetchedSegment): Promise<Outcome> {
+  async read(segment: FetchedSegment): Promise<SegmentOutcome> {
     const file = await open(segment.path, "r");
     try {
       return await this.readFile(file, segment);
@@ -87,7 +87,7 @@ export class WalReader {
     }
   }
 
-  private async readFile(file: FileHandle, segment: FetchedSegment): Promise<Outcome> {
+  private async readFile(file: FileHandle, segment: FetchedSegment): Promise<SegmentOutcome> {
     const { segmentBytes } = this.route.geometry;
     const { size } = await file.stat();
     const damaged = (cause: string): DrillError => walCorrupt(segment.listedAs, cause, this.lastTime);

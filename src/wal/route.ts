@@ -2,14 +2,14 @@ import type { Lineage } from "./history.ts";
 import { type Geometry, timelineOf } from "./names.ts";
 
 /** Consecutive segment numbers, both ends included. */
-export interface Span {
+export interface SegmentSpan {
   first: number;
   last: number;
 }
 
 /** Which segments of which timelines a listing holds. */
 export class WalIndex {
-  private readonly spans = new Map<number, Span[]>();
+  private readonly spans = new Map<number, SegmentSpan[]>();
   /** Every timeline that has a segment or a history file, highest first. */
   readonly timelines: number[];
 
@@ -28,18 +28,18 @@ export class WalIndex {
     this.timelines = [...numbers.keys()].sort((a, b) => b - a);
   }
 
-  spansOf(timeline: number): readonly Span[] {
+  spansOf(timeline: number): readonly SegmentSpan[] {
     return this.spans.get(timeline) ?? [];
   }
 }
 
 /** One at a time, so that half a million spans never exist at once. */
-function* singly(segments: readonly number[]): Generator<Span> {
+function* singly(segments: readonly number[]): Generator<SegmentSpan> {
   for (const segment of new Float64Array(segments).sort()) yield { first: segment, last: segment };
 }
 
-function joinSpans(sorted: Iterable<Span>): Span[] {
-  const joined: Span[] = [];
+function joinSpans(sorted: Iterable<SegmentSpan>): SegmentSpan[] {
+  const joined: SegmentSpan[] = [];
   for (const span of sorted) {
     const previous = joined.at(-1);
     if (previous && span.first <= previous.last + 1) previous.last = span.last;
@@ -63,7 +63,7 @@ export interface SegmentFile {
 export class Route {
   readonly geometry: Geometry;
   readonly timeline: number;
-  readonly spans: readonly Span[];
+  readonly spans: readonly SegmentSpan[];
 
   /** `bundled` names the listed segments that came with the base backup, whose last may be unfinished. */
   constructor(

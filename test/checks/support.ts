@@ -3,8 +3,8 @@ import { mkdtemp, readdir } from "node:fs/promises";
 import { connect } from "node:net";
 import { afterAll, beforeAll, expect } from "vitest";
 import { validateChecks, verify } from "../../src/checks/verify.ts";
+import { loadDrill } from "../../src/drill/file/load.ts";
 import { startRun } from "../../src/result/start-run.ts";
-import { loadDrill } from "../../src/spec/load.ts";
 import { Lab } from "../support/lab.ts";
 import { HOST_MAJOR } from "../support/programs.ts";
 

@@ -5,7 +5,7 @@ import { Command } from "commander";
 import { describe, expect } from "vitest";
 import { parse, stringify } from "yaml";
 import { COMMANDS } from "../../src/cli/commands.ts";
-import { loadDrill } from "../../src/spec/load.ts";
+import { loadDrill } from "../../src/drill/file/load.ts";
 import { test } from "../support/lab.ts";
 
 const filesIn = (folder, suffix) =>

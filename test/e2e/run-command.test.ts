@@ -3,7 +3,7 @@ import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
-import { receiver } from "../publish/support.ts";
+import { receiver } from "../support/desk.ts";
 import { expectNeverShown, expectPassed, Lab } from "../support/lab.ts";
 import { waitFor } from "../support/programs.ts";
 

@@ -1,8 +1,8 @@
 import { expect } from "vitest";
-import { runTabletop } from "../../src/drill/tabletop.ts";
+import { loadDrill } from "../../src/drill/file/load.ts";
 import { beliefFirst, compareReports } from "../../src/report/compare/comparison.ts";
 import { startRun } from "../../src/result/start-run.ts";
-import { loadDrill } from "../../src/spec/load.ts";
+import { runTabletop } from "../../src/tasks/tabletop/tabletop.ts";
 import { test } from "../support/lab.ts";
 import { declared, MINUTE, measured, sampleReport } from "./sample.ts";
 

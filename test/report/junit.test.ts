@@ -2,7 +2,7 @@ import { execa } from "execa";
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { renderJunit } from "../../src/report/junit.ts";
-import { FAILED, lacks } from "../publish/support.ts";
+import { FAILED, lacks } from "../support/desk.ts";
 import { sampleReport } from "./sample.ts";
 
 const check = (changes) => ({ ...sampleReport().checks[0], ...changes });

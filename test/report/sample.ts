@@ -1,5 +1,5 @@
-import { errorBudgetOf } from "../../src/drill/error-budget.ts";
-import { judge, measuredRto } from "../../src/drill/objectives.ts";
+import { errorBudgetOf } from "../../src/drill/report/error-budget.ts";
+import { judge, measuredRto } from "../../src/drill/report/objectives.ts";
 import { reportSchema } from "../../src/result/report.ts";
 import { sloSchema } from "../../src/spec/slo.ts";
 

@@ -1,8 +1,8 @@
 import { readdirSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { expect } from "vitest";
-import { runbookAssumptions } from "../../src/drill/runbook-assumptions.ts";
-import { loadDrill } from "../../src/spec/load.ts";
+import { runbookAssumptions } from "../../src/drill/assumptions/runbook.ts";
+import { loadDrill } from "../../src/drill/file/load.ts";
 import { estimatesOf, loadRunbook, parseRunbook } from "../../src/spec/runbook.ts";
 import { test } from "../support/lab.ts";
 

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
 import { UsageError } from "../../src/core/errors.ts";
-import { loadDrill } from "../../src/spec/load.ts";
+import { loadDrill } from "../../src/drill/file/load.ts";
 
 const folder = mkdtempSync(join(tmpdir(), "drill-"));
 afterAll(() => rmSync(folder, { recursive: true }));

@@ -2,7 +2,7 @@ import pg from "pg";
 import { DrillError } from "../../core/errors.ts";
 import { Scope } from "../../core/scope.ts";
 import { formatDuration } from "../../core/units.ts";
-import type { Server } from "../../sandbox/server.ts";
+import type { Server } from "../../postgres/server.ts";
 import { batch, OWN_PATH, Session } from "../session.ts";
 import type { Probe, RemarkId } from "./probe.ts";
 import { borrowTools } from "./tools.ts";

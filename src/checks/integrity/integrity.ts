@@ -1,10 +1,10 @@
 import pg from "pg";
 import { startStopwatch } from "../../core/clock.ts";
 import { type Scope, withScope } from "../../core/scope.ts";
+import type { Server } from "../../postgres/server.ts";
 import type { Assumption } from "../../result/report.ts";
 import type { Run } from "../../result/run.ts";
-import type { Server } from "../../sandbox/server.ts";
-import type { Drill } from "../../spec/drill.ts";
+import type { DrillSpec } from "../../spec/drill.ts";
 import type { Answer } from "../attempt.ts";
 import type { Subject } from "../check.ts";
 import { type Database, listDatabases, openAnywhere } from "../databases.ts";
@@ -25,7 +25,7 @@ type AssumptionId = keyof typeof ASSUMPTIONS;
 /** The built-in checks, for every database of the cluster. */
 export async function checkIntegrity(
   run: Run,
-  drill: Drill,
+  drill: DrillSpec,
   { server }: Subject,
 ): Promise<{ answers: Answer[]; assumptions: Assumption[] }> {
   const assume = (id: AssumptionId): Assumption => ({ id, text: ASSUMPTIONS[id] });
@@ -52,7 +52,7 @@ export async function checkIntegrity(
 }
 
 /** Returns whether the cluster has data checksums. */
-async function sweepCluster(scope: Scope, run: Run, drill: Drill, server: Server, sweep: Sweep): Promise<boolean> {
+async function sweepCluster(scope: Scope, run: Run, drill: DrillSpec, server: Server, sweep: Sweep): Promise<boolean> {
   const preferred = [drill.database, ...drill.checks.flatMap(({ database }) => database ?? [])];
   const session = await openAnywhere(scope, server, preferred, { signal: run.signal, writable: true });
   const all = await listDatabases(session);

@@ -1,8 +1,8 @@
 import { availableParallelism } from "node:os";
 import { startStopwatch } from "../../core/clock.ts";
 import { codeOf } from "../../core/errors.ts";
+import type { Server } from "../../postgres/server.ts";
 import type { Run } from "../../result/run.ts";
-import type { Server } from "../../sandbox/server.ts";
 import type { Session } from "../session.ts";
 import { findDrift } from "./collations.ts";
 import { surveyConstraints } from "./constraints.ts";

@@ -30,10 +30,10 @@ Exit status: 0 found, 1 the check never fails or never passed, 2 bad input, 4 th
 }
 
 async function action(path: string, flags: Flags): Promise<void> {
-  const drill = await (await import("../../spec/load.ts")).loadDrill(path);
+  const drill = await (await import("../../drill/file/load.ts")).loadDrill(path);
   const [{ bisect }, { parseBounds }, { perform }] = await Promise.all([
-    import("../../incident/bisect/bisect.ts"),
-    import("../../incident/range.ts"),
+    import("../../tasks/bisect/bisect.ts"),
+    import("../../tasks/incident/range.ts"),
     import("../perform.ts"),
   ]);
   const request = { ...parseBounds(flags), check: flags.check };

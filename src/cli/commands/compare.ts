@@ -13,10 +13,10 @@ export function defineCompare(program: Command): void {
 async function compare(first: string, second: string, options: DocumentOptions): Promise<void> {
   const [{ readReport }, { beliefFirst, compareReports }, { describeComparison }, { printDocument }] =
     await Promise.all([
-      import("../../publish/read-report.ts"),
+      import("../../evidence/read-report.ts"),
       import("../../report/compare/comparison.ts"),
       import("../../report/compare/describe.ts"),
-      import("../print-document.ts"),
+      import("../terminal/print-document.ts"),
     ]);
   const [a, b] = beliefFirst(await readReport(first), await readReport(second));
   const comparison = compareReports(a, b);

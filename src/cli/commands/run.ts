@@ -25,7 +25,7 @@ Exit status: 0 passed, 1 failed, 2 bad input, 3 objective missed, 4 this machine
     )
     .action(async (paths: string[], flags: RunFlags) => {
       // The drills come first, so that a bad one is refused without loading what would run it.
-      const drills = await (await import("../drill-files.ts")).loadDrills(paths, flags.target);
+      const drills = await (await import("../../drill/file/find.ts")).loadDrills(paths, flags.target);
       await (await import("../run-drills.ts")).runDrills(drills, flags);
     });
 }

@@ -26,7 +26,7 @@ Nothing is applied to production: read salvage/salvage.sql, then run it yourself
 }
 
 async function action(path: string, flags: Flags): Promise<void> {
-  const drill = await (await import("../../spec/load.ts")).loadDrill(path);
+  const drill = await (await import("../../drill/file/load.ts")).loadDrill(path);
   const { printSalvage } = await import("../print-salvage.ts");
   await printSalvage(drill, flags);
 }

@@ -12,9 +12,9 @@ export function defineTabletop(program: Command): void {
 }
 
 async function tabletop(path: string, options: { out?: string; json?: boolean }): Promise<void> {
-  const drill = await (await import("../../spec/load.ts")).loadDrill(path);
+  const drill = await (await import("../../drill/file/load.ts")).loadDrill(path);
   const [{ runTabletop }, { perform }] = await Promise.all([
-    import("../../drill/tabletop.ts"),
+    import("../../tasks/tabletop/tabletop.ts"),
     import("../perform.ts"),
   ]);
   await perform(drill, options, async (run) => [await runTabletop(run, drill)]);

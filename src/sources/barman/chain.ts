@@ -1,4 +1,4 @@
-import type { Backup, DamagedBackup } from "../../wal/catalogue.ts";
+import type { Backup, DamagedBackup } from "../../backup/catalogue.ts";
 import type { StoredBackup } from "./survey.ts";
 
 /** A backup, after those it builds on. The first has a parent only if that one is lost. */

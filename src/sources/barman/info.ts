@@ -1,6 +1,6 @@
+import type { Backup } from "../../backup/catalogue.ts";
 import { parseLsn } from "../../core/lsn.ts";
 import { type Micros, parseTime } from "../../core/time.ts";
-import type { Backup } from "../../wal/catalogue.ts";
 import { timelineOf } from "../../wal/names.ts";
 import { Malformed } from "../common/damage.ts";
 

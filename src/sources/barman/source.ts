@@ -1,9 +1,9 @@
+import type { BaseDestination, WrittenBase } from "../../backup/base-writer.ts";
+import type { Backup, Catalogue } from "../../backup/catalogue.ts";
 import type { Assumption, SourceFacts } from "../../result/report.ts";
 import type { SourceSpec } from "../../spec/source.ts";
 import { openStorage } from "../../storage/open.ts";
 import type { Storage } from "../../storage/storage.ts";
-import type { BaseDestination, WrittenBase } from "../../wal/base.ts";
-import type { Backup, Catalogue } from "../../wal/catalogue.ts";
 import { walPaceFor } from "../common/fetch-wal.ts";
 import { describeLeftOut } from "../common/left-out.ts";
 import { chooseMirror } from "../common/mirrors.ts";

@@ -1,9 +1,9 @@
 import { posix } from "node:path";
+import type { DamagedBackup } from "../../backup/catalogue.ts";
 import { DrillError } from "../../core/errors.ts";
 import { inParallel } from "../../core/parallel.ts";
 import type { Micros } from "../../core/time.ts";
 import { AbsentFile, type Storage } from "../../storage/storage.ts";
-import type { DamagedBackup } from "../../wal/catalogue.ts";
 import { Malformed } from "../common/damage.ts";
 import { readSmallFile } from "../common/stored-file.ts";
 import { sizeBelow } from "../common/tree-size.ts";

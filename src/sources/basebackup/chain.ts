@@ -1,5 +1,5 @@
+import type { DamagedBackup } from "../../backup/catalogue.ts";
 import { formatLsn } from "../../core/lsn.ts";
-import type { DamagedBackup } from "../../wal/catalogue.ts";
 import type { Chain } from "../common/write-chain.ts";
 import type { StoredBackup } from "./describe.ts";
 

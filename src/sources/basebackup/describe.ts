@@ -1,6 +1,6 @@
+import type { Backup } from "../../backup/catalogue.ts";
 import type { Micros } from "../../core/time.ts";
 import { AbsentFile, type Storage, within } from "../../storage/storage.ts";
-import type { Backup } from "../../wal/catalogue.ts";
 import { startChecksum } from "../common/checksum.ts";
 import { DamagedFile, Malformed } from "../common/damage.ts";
 import { type BackupLabel, parseLabel, parseWallTime } from "../common/label.ts";

@@ -1,6 +1,6 @@
+import type { Backup } from "../../backup/catalogue.ts";
+import { lastByteOf } from "../../backup/catalogue.ts";
 import { AbsentFile, within } from "../../storage/storage.ts";
-import type { Backup } from "../../wal/catalogue.ts";
-import { lastByteOf } from "../../wal/catalogue.ts";
 import { Geometry, sizesThatFit } from "../../wal/names.ts";
 import { Malformed } from "../common/damage.ts";
 import { decompress } from "../common/decompress.ts";

@@ -1,6 +1,6 @@
+import type { DamagedBackup } from "../../backup/catalogue.ts";
 import { inParallel } from "../../core/parallel.ts";
 import { AbsentFile, type Storage } from "../../storage/storage.ts";
-import type { DamagedBackup } from "../../wal/catalogue.ts";
 import { DamagedFile } from "../common/damage.ts";
 import { isShrinking } from "../common/shrinking.ts";
 import {

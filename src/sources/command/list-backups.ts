@@ -1,9 +1,9 @@
 import * as z from "zod";
+import type { Backup } from "../../backup/catalogue.ts";
 import { parseLsn } from "../../core/lsn.ts";
 import { redact } from "../../core/secrets.ts";
 import { type Micros, parseTime } from "../../core/time.ts";
 import { readWith, text } from "../../spec/fields.ts";
-import type { Backup } from "../../wal/catalogue.ts";
 import { timelineOf } from "../../wal/names.ts";
 import { commandFault, type Shell } from "./shell.ts";
 

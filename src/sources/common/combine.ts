@@ -1,8 +1,8 @@
 import { mkdirSync } from "node:fs";
 import { cp, readdir, readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
+import type { BaseDestination } from "../../backup/base-writer.ts";
 import { backupDamaged, codeOf, DrillError, diskFull, isDiskFull } from "../../core/errors.ts";
-import type { BaseDestination } from "../../wal/base.ts";
 import { sizeOfTree } from "./tree-size.ts";
 import type { TreeDestination, WrittenTree } from "./tree-writer.ts";
 

@@ -1,7 +1,7 @@
+import type { Backup } from "../../backup/catalogue.ts";
 import { backupDamaged } from "../../core/errors.ts";
 import { formatLsn } from "../../core/lsn.ts";
 import { AbsentFile, type Storage, within } from "../../storage/storage.ts";
-import type { Backup } from "../../wal/catalogue.ts";
 import { startChecksum } from "./checksum.ts";
 import { Malformed } from "./damage.ts";
 import { parseLabel } from "./label.ts";

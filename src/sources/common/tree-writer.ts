@@ -1,7 +1,7 @@
 import { closeSync, existsSync, mkdirSync, openSync, readFileSync, writeSync } from "node:fs";
+import type { BaseDestination, WrittenBase } from "../../backup/base-writer.ts";
+import { EMPTY_FOLDERS } from "../../backup/base-writer.ts";
 import { backupDamaged, codeOf } from "../../core/errors.ts";
-import type { BaseDestination, WrittenBase } from "../../wal/base.ts";
-import { EMPTY_FOLDERS } from "../../wal/base.ts";
 import { DamagedFile } from "./damage.ts";
 import type { ExpectedFiles } from "./expected-files.ts";
 import type { ByteSink } from "./tar.ts";

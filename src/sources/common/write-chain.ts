@@ -1,6 +1,6 @@
+import type { BaseDestination, WrittenBase } from "../../backup/base-writer.ts";
+import type { Backup } from "../../backup/catalogue.ts";
 import type { Storage } from "../../storage/storage.ts";
-import type { BaseDestination, WrittenBase } from "../../wal/base.ts";
-import type { Backup } from "../../wal/catalogue.ts";
 import { combine } from "./combine.ts";
 import type { TreeDestination, WrittenTree } from "./tree-writer.ts";
 import type { Reading } from "./unpack-tar.ts";

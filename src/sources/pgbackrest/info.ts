@@ -1,6 +1,6 @@
+import type { Backup, DamagedBackup } from "../../backup/catalogue.ts";
 import { DrillError } from "../../core/errors.ts";
 import { parseLsn } from "../../core/lsn.ts";
-import type { Backup, DamagedBackup } from "../../wal/catalogue.ts";
 import { timelineOf } from "../../wal/names.ts";
 import { readManifestHead } from "./manifest-head.ts";
 import { type Program, reasonIn } from "./program.ts";

@@ -2,7 +2,7 @@ import { copyFile, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect } from "vitest";
 import { parseTime } from "../../../src/core/time.ts";
-import { pickRandom } from "../../../src/recovery/plan/pick.ts";
+import { pickRandom } from "../../../src/recovery/physical/plan/pick.ts";
 import { onAnyVersion } from "../../support/any-version.ts";
 import { startFromBackup } from "../../support/failover.ts";
 import { expectFailure, expectPassed } from "../../support/lab.ts";

@@ -1,0 +1,92 @@
+import { availableParallelism } from "node:os";
+import pLimit from "p-limit";
+import type pg from "pg";
+import { messageOf } from "../core/errors.ts";
+import { count } from "../core/units.ts";
+import { type Server, withClient } from "../postgres/server.ts";
+import type { Assumption, Outbound } from "../result/report.ts";
+
+const NO_NETWORK = "The sandbox has no network";
+
+const STOPPED: Record<string, string> = {
+  subscription: "max_logical_replication_workers = 0; it is never dropped, since that would drop production's slot",
+  "foreign-server": NO_NETWORK,
+  extension: NO_NETWORK,
+  "event-trigger": "The drill fires none, and login triggers are switched off",
+  "scheduled-job": "Its scheduler's background worker is not started",
+};
+
+/** Names only: options, connection strings and job commands may hold secrets. */
+const IN_DATABASE = `
+  select 'subscription' as kind, subname::text as name from pg_subscription
+    where subdbid = (select oid from pg_database where datname = current_database())
+  union all select 'foreign-server', srvname from pg_foreign_server
+  union all select 'event-trigger', evtname from pg_event_trigger where evtenabled <> 'D'
+  union all select 'extension', extname from pg_extension
+    where extname in ('dblink', 'http', 'pg_net', 'pg_curl', 'pglogical', 'aws_lambda', 'aws_s3', 'plpython3u', 'plperlu', 'plsh')
+  union all select 'scheduler', extname from pg_extension where extname in ('pg_cron', 'timescaledb')`;
+
+const JOBS: Record<string, string> = {
+  pg_cron:
+    "select 'pg_cron job ' || jobid || coalesce(' ' || (to_jsonb(job) ->> 'jobname'), '') as name from cron.job where active order by jobid",
+  timescaledb:
+    "select 'TimescaleDB job ' || id || ' ' || application_name as name from _timescaledb_config.bgw_job where scheduled order by id",
+};
+
+export interface Inventory {
+  outbound: Outbound[];
+  assumptions: Assumption[];
+}
+
+/** What the databases themselves hold that could act, in every one that takes connections. */
+export function outboundInCatalog(server: Server, database: string): Promise<Inventory> {
+  // A damaged catalog is for the checks to name.
+  return inCluster(server, database).catch((error: unknown) => ({
+    outbound: [],
+    assumptions: [unlisted("The cluster", error)],
+  }));
+}
+
+function unlisted(what: string, error: unknown): Assumption {
+  return {
+    id: "outbound-unlisted",
+    text: `${what} could not be searched for outbound workers (${messageOf(error)}); isolation stopped any it has.`,
+  };
+}
+
+async function inCluster(server: Server, database: string): Promise<Inventory> {
+  const overview =
+    "select array(select datname::text from pg_catalog.pg_database where datallowconn and datname <> 'template0' and datconnlimit <> -2 order by 1) as names, (select count(*)::int from pg_catalog.pg_prepared_xacts) as prepared";
+  const { names, prepared } = await withClient(
+    server,
+    database,
+    async (client) => (await client.query(overview)).rows[0],
+  );
+  const assumptions: Assumption[] = [];
+  if (prepared > 0) {
+    const text = `The copy holds ${count(prepared, "prepared transaction")}, with locks, that someone must commit or roll back.`;
+    assumptions.push({ id: "prepared-transactions", text });
+  }
+  const found = await pLimit(availableParallelism()).map(names as string[], (name) =>
+    withClient(server, name, (client) => inDatabase(client, name)).catch((error: unknown) => {
+      assumptions.push(unlisted(`The database ${name}`, error));
+      return [];
+    }),
+  );
+  return { outbound: found.flat(), assumptions };
+}
+
+async function inDatabase(client: pg.Client, database: string): Promise<Outbound[]> {
+  await client.query("set search_path = pg_catalog; set lock_timeout = '5s'");
+  const outbound: Outbound[] = [];
+  const add = (kind: string, name: string): number =>
+    outbound.push({ kind, name, database, stopped: STOPPED[kind] ?? NO_NETWORK });
+  for (const { kind, name } of (await client.query<{ kind: string; name: string }>(IN_DATABASE)).rows) {
+    const jobs = kind === "scheduler" ? JOBS[name] : undefined;
+    if (!jobs) add(kind, name);
+    else
+      for (const job of (await client.query(jobs).catch(() => ({ rows: [{ name: `${name} jobs` }] }))).rows)
+        add("scheduled-job", job.name);
+  }
+  return outbound;
+}

@@ -1,9 +1,0 @@
-import { jsonText } from "../publish/files.ts";
-import type { Block } from "../report/document.ts";
-import { blocksToTerminal } from "../report/terminal.ts";
-import { screenOf } from "./screen.ts";
-
-/** A command's result: `data` with `--json`, and otherwise the blocks that describe it. */
-export function printListing(data: unknown, blocks: readonly Block[], json: boolean | undefined): void {
-  process.stdout.write(json ? jsonText(data) : blocksToTerminal(blocks, screenOf(process.stdout)));
-}

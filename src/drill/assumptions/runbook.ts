@@ -1,0 +1,39 @@
+import { basename } from "node:path";
+import { PHASES } from "../../core/phases.ts";
+import { formatDuration, nameSome } from "../../core/units.ts";
+import type { Assumption } from "../../result/report.ts";
+import { estimatesOf } from "../../spec/runbook.ts";
+import type { RunbookStep } from "../../spec/runbook-steps.ts";
+import type { Drill } from "../file/schema.ts";
+
+const MAX_NAMED = 5;
+
+/** What the runbook leaves unsaid, and where its estimates do not reach the recovery time. */
+export function runbookAssumptions({ runbook, tabletop }: Drill): Assumption[] {
+  if (!runbook) return [];
+  const name = `The runbook ${basename(runbook.path)}`;
+  const { missing, steps } = runbook;
+  const about = (id: string, gap: string, lacks: (step: RunbookStep) => boolean): Assumption[] => {
+    const titles = steps.filter(lacks).map(({ title }) => `"${title}"`);
+    return titles.length > 0 ? [{ id, text: `${name} ${gap}: ${nameSome(titles, MAX_NAMED)}.` }] : [];
+  };
+  const estimates = estimatesOf(runbook);
+  const undercut = PHASES.filter((phase) => (estimates[phase] ?? 0) > (tabletop.phases[phase] ?? 0));
+  return [
+    ...missing.map((section) => ({
+      id: `runbook-missing-${section.toLowerCase().replaceAll(" ", "-")}`,
+      text: `${name} is missing its "${section}" section.`,
+    })),
+    ...about("runbook-no-owner", "names no owner for", ({ owner }) => owner === null),
+    ...about("runbook-no-estimate", "gives no estimate for", ({ estimateMs }) => estimateMs === null),
+    ...about(
+      "runbook-no-phase",
+      "has estimates that count in no phase, and so in no total",
+      ({ phase, estimateMs }) => !phase && estimateMs !== null,
+    ),
+    ...undercut.map((phase) => ({
+      id: `runbook-longer-${phase}`,
+      text: `${name} needs ${formatDuration(estimates[phase] ?? 0)} for ${phase}, but the drill file's shorter ${formatDuration(tabletop.phases[phase] ?? 0)} is what counts.`,
+    })),
+  ];
+}

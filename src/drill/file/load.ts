@@ -1,0 +1,18 @@
+import { estimatesOf, loadRunbook } from "../../spec/runbook.ts";
+import { parseTarget } from "../../spec/target.ts";
+import { readYamlFile } from "../../spec/yaml-file.ts";
+import { type Drill, drillSchema } from "./schema.ts";
+
+/** Reads a drill file and its runbook. Any fault is a UsageError that gives file, line and cause. */
+export async function loadDrill(path: string, env: NodeJS.ProcessEnv = process.env): Promise<Drill> {
+  const { value, file } = await readYamlFile(path, drillSchema, env);
+  if (value.runbook === undefined) return { ...value, runbook: undefined, file };
+  const runbook = await loadRunbook(value.runbook);
+  const phases = { ...estimatesOf(runbook), ...value.tabletop.phases };
+  return { ...value, tabletop: { ...value.tabletop, phases }, runbook, file };
+}
+
+/** The drill with a target from the command line in place of its own, if one was given. */
+export function aimAt(drill: Drill, target: string | undefined): Drill {
+  return target === undefined ? drill : { ...drill, targets: [parseTarget(target)] };
+}

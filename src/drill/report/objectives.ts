@@ -1,0 +1,30 @@
+import { HUMAN_PHASES } from "../../core/phases.ts";
+import { formatTime, type Micros, microsOf } from "../../core/time.ts";
+import type { Objective, Phase, Report } from "../../result/report.ts";
+
+export function judge(limitMs: number | undefined, actualMs: number | null): Objective {
+  if (limitMs === undefined) return null;
+  return { limitMs, status: actualMs === null ? "untested" : actualMs <= limitMs ? "met" : "missed" };
+}
+
+export interface WallClock {
+  writableMs: number | null;
+  /** Null unless the recovery ran to its end: part of one is no RTO. */
+  measuredMs: number | null;
+}
+
+export function measuredRto(phases: readonly Phase[], wall: WallClock, limitMs: number | undefined): Report["rto"] {
+  const outside = phases.filter(({ name, basis }) => basis === "declared" || HUMAN_PHASES.includes(name));
+  const totalMs =
+    wall.measuredMs === null ? null : outside.reduce((sum, phase) => sum + (phase.durationMs ?? 0), wall.measuredMs);
+  const excludes = phases.filter(({ basis }) => basis === "untested").map(({ name }) => name);
+  return { ...wall, totalMs, lowerBoundMs: null, excludes, objective: judge(limitMs, totalMs) };
+}
+
+export function measuredRpo(startedAt: Date, newestRecord: Micros | null, limitMs: number | undefined): Report["rpo"] {
+  if (newestRecord === null)
+    return { ms: null, basis: "untested", newestRecordAt: null, objective: judge(limitMs, null) };
+  // A live archive can gain a record between the run's start and its listing.
+  const ms = Math.max(0, Math.round((microsOf(startedAt) - newestRecord) / 1000));
+  return { ms, basis: "measured", newestRecordAt: formatTime(newestRecord), objective: judge(limitMs, ms) };
+}

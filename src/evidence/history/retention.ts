@@ -1,0 +1,70 @@
+import { lstat, readdir, rename, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { codeOf } from "../../core/errors.ts";
+import { FILES, isShareable } from "../../result/files.ts";
+import type { DrillSpec } from "../../spec/drill.ts";
+import { readReport } from "../read-report.ts";
+import { PARTIAL_PREFIX } from "./keep.ts";
+
+const RUN_ID = /^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)(\d{3})Z-[0-9a-f]{8}/;
+/** Entries of other kinds carry the kind in their name, and stay: they record exercises and real incidents. */
+const DRILL_ENTRY = new RegExp(`${RUN_ID.source}(-\\d+)?$`);
+const ABANDONED_MS = 86_400_000;
+
+/** Deletes a drill's runs that neither `keep` nor `keepRuns` holds on to, and what killed writers left. */
+export async function applyRetention(drillDir: string, drill: DrillSpec, currentRunId: string): Promise<void> {
+  const entries = await readdir(drillDir, { withFileTypes: true });
+  const names = entries.filter((entry) => entry.isDirectory()).map(({ name }) => name);
+  for (const name of names.filter(isPartial)) await sweep(join(drillDir, name));
+  const { keep, keepRuns } = drill.history;
+  if (keep === undefined && keepRuns === undefined) return;
+
+  const runs = names.filter((name) => DRILL_ENTRY.test(name));
+  const newest = new Set(
+    [...new Set(runs.map(runIdOf))]
+      .sort()
+      .reverse()
+      .slice(0, keepRuns ?? 0),
+  ).add(currentRunId);
+  const oldest = Date.now() - (keep ?? 0);
+  for (const name of runs.filter((name) => !newest.has(runIdOf(name)) && startOf(name) < oldest)) {
+    if (await isOurs(join(drillDir, name), runIdOf(name), drill.name)) await remove(drillDir, name);
+  }
+}
+
+function isPartial(name: string): boolean {
+  return name.startsWith(PARTIAL_PREFIX) && RUN_ID.test(name.slice(PARTIAL_PREFIX.length));
+}
+
+function runIdOf(name: string): string {
+  return RUN_ID.exec(name)?.[0] ?? name;
+}
+
+function startOf(name: string): number {
+  return Date.parse(runIdOf(name).replace(RUN_ID, "$1-$2-$3T$4:$5:$6.$7Z"));
+}
+
+/** A folder to which someone has added a note of their own is no longer ours to delete. */
+async function isOurs(folder: string, runId: string, drill: string): Promise<boolean> {
+  const entries = await readdir(folder, { withFileTypes: true }).catch(() => []);
+  const onlyOurs = entries.every((entry) => entry.isFile() && isShareable(entry.name));
+  if (!onlyOurs || !entries.some(({ name }) => name === FILES.manifest)) return false;
+  const report = await readReport(folder).catch(() => null);
+  return report?.runId === runId && report.drill === drill;
+}
+
+/** Renamed first, so that a reader or a kill never meets half a run. */
+async function remove(drillDir: string, name: string): Promise<void> {
+  const doomed = join(drillDir, PARTIAL_PREFIX + name);
+  try {
+    await rename(join(drillDir, name), doomed);
+  } catch (error) {
+    if (codeOf(error) !== "ENOENT") throw error;
+  }
+  await rm(doomed, { recursive: true, force: true });
+}
+
+async function sweep(partial: string): Promise<void> {
+  const facts = await lstat(partial).catch(() => null);
+  if (facts && Date.now() - facts.mtimeMs > ABANDONED_MS) await rm(partial, { recursive: true, force: true });
+}

@@ -1,0 +1,54 @@
+import { mkdir, mkdtemp, readdir, rm, rmdir, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { codeOf, messageOf, UsageError } from "../core/errors.ts";
+import { FILES } from "../result/files.ts";
+import { stateDir } from "./state-folder.ts";
+
+/** A folder that was new or empty, and that no other run can take. */
+export interface OutFolder {
+  path: string;
+  /** Takes away the mark that says the run is unfinished. */
+  finish(): Promise<void>;
+  /** Leaves things as they were found. */
+  discard(): Promise<void>;
+}
+
+export async function claimOutFolder(given: string): Promise<OutFolder> {
+  const path = resolve(given);
+  const mark = join(path, FILES.unfinished);
+  let firstMade: string | undefined;
+  try {
+    firstMade = await mkdir(path, { recursive: true, mode: 0o700 });
+    if ((await readdir(path)).length > 0) throw new UsageError(taken(given));
+    await writeFile(mark, "This run is still going, or was killed.\n", { flag: "wx", mode: 0o600 });
+  } catch (error) {
+    if (error instanceof UsageError) throw error;
+    throw new UsageError(
+      codeOf(error) === "EEXIST" ? taken(given) : `${given}: cannot be written: ${messageOf(error)}`,
+    );
+  }
+  return {
+    path,
+    finish: () => rm(mark, { force: true }),
+    async discard() {
+      for (const name of await readdir(path)) await rm(join(path, name), { recursive: true });
+      // rmdir spares a parent in which another run has since made its own folder.
+      for (let made = path; firstMade && made.startsWith(firstMade); made = dirname(made)) {
+        await rmdir(made).catch(() => {});
+      }
+    },
+  };
+}
+
+/** Without --out, a run is written here and then moves to its history. */
+export async function claimDraftFolder(id: string): Promise<OutFolder> {
+  return claimOutFolder(join(stateDir(), "drafts", id)).catch(async () => {
+    const path = await mkdtemp(join(tmpdir(), "pgrehearse-report-"));
+    return { ...(await claimOutFolder(path)), discard: () => rm(path, { recursive: true }) };
+  });
+}
+
+function taken(given: string): string {
+  return `${given}: is not an empty folder; give a new or empty one, so that nothing is overwritten`;
+}

@@ -1,0 +1,79 @@
+import { formatDuration } from "../core/units.ts";
+import { escapeTerminal } from "../report/escape.ts";
+import { worstOf } from "../report/history/runs.ts";
+import { statusOf } from "../report/sections/verdict.ts";
+import { joined } from "../report/words.ts";
+import type { Report } from "../result/report.ts";
+import type { Notification } from "../spec/publish.ts";
+import { type Request, send } from "./http.ts";
+
+/** A report, and where a person can find it. */
+export interface AnnouncedReport {
+  report: Report;
+  evidence: string;
+}
+
+/** One message for a run, whatever its number of targets. `position` tells apart two that go to the same receiver. */
+export async function notify(
+  to: Notification,
+  position: number,
+  run: AnnouncedReport[],
+  signal: AbortSignal,
+): Promise<void> {
+  const { runId } = worstOf(run.map(({ report }) => report));
+  const request = requestFor(to, run);
+  if (!request) return;
+  await send({ ...request, headers: { "idempotency-key": `${runId}-${position}`, ...request.headers } }, signal);
+}
+
+function requestFor(to: Notification, run: AnnouncedReport[]): Request | null {
+  const worst = worstOf(run.map(({ report }) => report));
+  const passed = worst.verdict === "passed";
+  if (to.type === "heartbeat") {
+    const url = passed ? to.url : to.failureUrl;
+    return url ? { method: "GET", url, headers: to.headers } : null;
+  }
+  if (passed && to.on === "failure") return null;
+  const { drill, runId, startedAt, verdict, runner } = worst;
+  const body =
+    to.type === "slack"
+      ? { text: run.map(slackText).join("\n\n"), mrkdwn: false, unfurl_links: false }
+      : { drill, runId, startedAt, verdict, host: runner.host, reports: run.map(digest) };
+  const headers = { "content-type": "application/json", ...(to.type === "webhook" && to.headers) };
+  return { method: "POST", url: to.url, headers, body: JSON.stringify(body) };
+}
+
+/** Figures and names only: even the keys of offending rows stay in the report. */
+function digest({ report, evidence }: AnnouncedReport): object {
+  const { target, verdict, failure, rto, rpo } = report;
+  const checks = report.checks.map(({ name, status, examined, violations }) => ({
+    name,
+    status,
+    examined,
+    violations,
+  }));
+  return { target, verdict, failure, rto, rpo, checks, evidence };
+}
+
+function slackText({ report, evidence }: AnnouncedReport): string {
+  const { label, summary, hint } = statusOf(report);
+  const { rto, rpo } = report;
+  const lines = [
+    `Restore drill ${report.drill} (${report.target.requested}): ${label}`,
+    summary.slice(0, 1000),
+    hint,
+    joined([
+      rto.totalMs !== null && `RTO ${formatDuration(rto.totalMs)}`,
+      rpo.ms !== null && `RPO ${formatDuration(rpo.ms)}`,
+    ]),
+    `Report: ${evidence}, from ${report.runner.host}`,
+  ];
+  // These three are all that Slack reads as markup, and <!channel> would wake everyone.
+  return joined(
+    lines.map((line) => line && escapeTerminal(line)),
+    "\n",
+  )
+    .replaceAll("&", "&amp;")
+    .replaceAll("<", "&lt;")
+    .replaceAll(">", "&gt;");
+}

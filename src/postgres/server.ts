@@ -1,0 +1,96 @@
+import pg from "pg";
+import type { Sandbox } from "../sandbox/sandbox.ts";
+
+/** A PostgreSQL server that is running in a sandbox. */
+export interface Server {
+  readonly sandbox: Sandbox;
+  readonly port: number;
+  /** A superuser that may log in. */
+  readonly user: string;
+  readonly major: number;
+  /** Inside the sandbox. */
+  readonly dataDir: string;
+  /** Stopped partway through recovery: read-only, blind to unlogged tables, and holding in-flight transactions' locks. */
+  readonly paused: boolean;
+}
+
+/** Sent at start-up, where they outrank whatever ALTER ROLE and ALTER DATABASE stored in the backup. */
+const SESSION_SETTINGS: Record<string, string> = {
+  role: "none",
+  statement_timeout: "0",
+  lock_timeout: "0",
+  idle_in_transaction_session_timeout: "0",
+  default_transaction_read_only: "off",
+  default_transaction_isolation: "read\\ committed",
+  session_preload_libraries: "",
+  local_preload_libraries: "",
+  ignore_checksum_failure: "off",
+  zero_damaged_pages: "off",
+  row_security: "off",
+  standard_conforming_strings: "on",
+  DateStyle: "ISO",
+  lc_messages: "C",
+  log_statement: "none",
+  log_min_duration_statement: "-1",
+  // Statements and their errors quote row data, and the server's log goes beside the report.
+  log_min_messages: "panic",
+  log_min_error_statement: "panic",
+};
+
+/** In the form of PGOPTIONS. */
+export function startUpOptions(major: number): string {
+  const settings = {
+    ...SESSION_SETTINGS,
+    ...(major >= 14 && { idle_session_timeout: "0" }),
+    ...(major >= 17 && { event_triggers: "off", transaction_timeout: "0" }),
+  };
+  return Object.entries(settings)
+    .map(([name, value]) => `-c ${name}=${value}`)
+    .join(" ");
+}
+
+/** A superuser session. Every option is set, because node-postgres fills gaps from PG* variables meant for production. */
+export async function connect(server: Server, database: string): Promise<pg.Client> {
+  const stream = await server.sandbox.connect(server.port);
+  // node-postgres expects to open the socket itself; this one is open already.
+  const opened = Object.assign(stream, {
+    setNoDelay: () => stream,
+    connect: () => queueMicrotask(() => stream.emit("connect")),
+  });
+  const client = new pg.Client({
+    stream: () => opened,
+    host: "sandbox",
+    port: server.port,
+    user: server.user,
+    database,
+    password: "unused",
+    ssl: false,
+    ...{ sslnegotiation: "postgres", replication: "false" },
+    application_name: "pgrehearse",
+    client_encoding: "UTF8",
+    connectionTimeoutMillis: 120_000,
+    options: startUpOptions(server.major),
+  });
+  // A lost connection also fails the query in flight, which is where it is handled.
+  client.on("error", () => {});
+  try {
+    await client.connect();
+  } catch (error) {
+    stream.destroy();
+    throw error;
+  }
+  return client;
+}
+
+export async function withClient<T>(
+  server: Server,
+  database: string,
+  work: (client: pg.Client) => Promise<T>,
+): Promise<T> {
+  const client = await connect(server, database);
+  try {
+    return await work(client);
+  } finally {
+    await client.end();
+  }
+}

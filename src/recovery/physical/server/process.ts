@@ -1,0 +1,110 @@
+import { EventEmitter, once } from "node:events";
+import { createInterface } from "node:readline";
+import { script } from "../../../sandbox/capture.ts";
+import { BOX, type Jail, type SandboxProcess } from "../../../sandbox/sandbox.ts";
+
+/** Each program may have a process namespace of its own, so orders reach the server through a FIFO. */
+const SUPERVISOR = `
+orders=$1 data=$2 signal=$3; shift 3
+rm -f "$orders" "$data"/*.signal "$data/postmaster.pid"
+mkfifo "$orders"; : >"$data/$signal"
+exec 3<&0 4<>"$orders"
+postgres -D "$data" "$@" <&3 4<&- & server=$!
+while read -r order <&4; do
+  if [ "$order" = io ]; then echo io $(cat /proc/[0-9]*/io 2>/dev/null); else kill -"$order" $server; fi
+done & clerk=$!
+wait $server; status=$?
+kill $clerk
+exit $status`;
+
+/**
+ * The server asks for a file on its standard output and reads the answer from its standard input: no polling, and it
+ * works wherever a program can be started. If the runner is gone, 255 stops the server where 1 would mean "no more WAL".
+ */
+export function restoreCommand(name: string): string {
+  return [
+    "echo %f",
+    "read -r answer obsolete || exit 255",
+    '[ -z "$obsolete" ] || { (cd pg_wal && exec rm -f $obsolete) >/dev/null 2>&1 & }',
+    '[ "$answer" = take ] || exit 1',
+    `mv -f ${BOX}/${name}.next %p || exit 255`,
+  ].join("; ");
+}
+
+const LOG_TAIL_LINES = 40;
+
+export type ServerEvent = { kind: "asks"; file: string } | { kind: "ready" } | { kind: "exited"; status: number };
+
+/** A running postmaster: what it asks for, what it logs, and how to stop it. */
+export class ServerProcess {
+  readonly logTail: string[] = [];
+  accepting = false;
+  private readonly queue: ServerEvent[] = [];
+  private readonly events = new EventEmitter();
+
+  private constructor(
+    private readonly jail: Jail,
+    private readonly child: SandboxProcess,
+    private readonly orders: string,
+    onLog: (line: string) => void,
+  ) {
+    child.stdin.on("error", () => {});
+    createInterface(child.stdout).on("line", (line) => {
+      if (line.startsWith("io")) this.events.emit("io", line);
+      else this.push({ kind: "asks", file: line });
+    });
+    const log = createInterface(child.stderr).on("line", (line) => {
+      this.logTail.splice(0, this.logTail.push(line) - LOG_TAIL_LINES);
+      onLog(line);
+      if (!line.includes("database system is ready to accept")) return;
+      this.accepting = true;
+      this.push({ kind: "ready" });
+    });
+    void Promise.all([child.exited, once(log, "close")]).then(([status]) => this.push({ kind: "exited", status }));
+  }
+
+  /** Starts on `BOX/name`, configured by `BOX/name.conf`. */
+  static async start(
+    jail: Jail,
+    name: string,
+    signalFile: string,
+    onLog: (line: string) => void,
+  ): Promise<ServerProcess> {
+    const [dataDir, orders] = [`${BOX}/${name}`, `${BOX}/${name}.orders`];
+    const argv = ["sh", "-c", SUPERVISOR, "sh", orders, dataDir, signalFile, "-c", `config_file=${dataDir}.conf`];
+    return new ServerProcess(jail, await jail.exec(argv), orders, onLog);
+  }
+
+  async next(): Promise<ServerEvent> {
+    while (!this.queue[0]) await once(this.events, "queued");
+    return this.queue[0].kind === "exited" ? this.queue[0] : (this.queue.shift() as ServerEvent);
+  }
+
+  /** Answers the last request; with `take`, the file must already be at `BOX/name.next`. */
+  reply(answer: "take" | "absent", obsolete: readonly string[] = []): void {
+    this.child.stdin.write(
+      `${[answer, ...obsolete.flatMap((name) => [name, `archive_status/${name}.done`])].join(" ")}\n`,
+    );
+  }
+
+  /** Resolves with its exit status. INT is a clean shutdown, QUIT an immediate one. */
+  async stop(signal: "INT" | "QUIT"): Promise<number> {
+    await this.order(signal);
+    return this.child.exited;
+  }
+
+  /** Bytes that its processes have read and written: a long checkpoint shows nowhere else. */
+  async bytesMoved(): Promise<number> {
+    const [[line]] = await Promise.all([once(this.events, "io"), this.order("io")]);
+    return [...String(line).matchAll(/[rw]char: (\d+)/g)].reduce((sum, [, bytes]) => sum + Number(bytes), 0);
+  }
+
+  private order(word: string): Promise<string> {
+    return script(this.jail, 'echo "$1" 1<>"$2"', word, this.orders);
+  }
+
+  private push(event: ServerEvent): void {
+    this.queue.push(event);
+    this.events.emit("queued");
+  }
+}

@@ -1,0 +1,47 @@
+import { sortLibraries } from "../../../postgres/libraries.ts";
+import { capture } from "../../../sandbox/capture.ts";
+import type { Sandbox } from "../../../sandbox/sandbox.ts";
+import { carriedSettings, ownSettings, type RestoreSizes, type ServerProfile, tunedSettings } from "./settings.ts";
+
+/** Settles how the copy will be configured. Without `sizes`, it replays on the backup's own settings. */
+export async function profileFor(
+  sandbox: Sandbox,
+  dataDir: string,
+  major: number,
+  settings: ReadonlyMap<string, string>,
+  sizes: RestoreSizes | null,
+): Promise<ServerProfile> {
+  const [libraries, carried] = await Promise.all([
+    sortLibraries(sandbox, settings.get("shared_preload_libraries") ?? ""),
+    usableSettings(sandbox, dataDir, settings),
+  ]);
+  const tuning = sizes
+    ? tunedSettings(major, {
+        ...sizes,
+        memoryBytes: Math.min(sizes.memoryBytes, sandbox.memoryBytes ?? sizes.memoryBytes),
+      })
+    : ownSettings(settings);
+  return { major, tuning, carried, libraries, overTcp: sandbox.description.transfer === "copy" };
+}
+
+/** A time zone that the sandbox does not know would keep the server from starting. */
+async function usableSettings(
+  sandbox: Sandbox,
+  dataDir: string,
+  settings: ReadonlyMap<string, string>,
+): Promise<ServerProfile["carried"]> {
+  const { timezone = "GMT", ...rest } = carriedSettings(settings);
+  if (/^(etc\/)?(utc|gmt)$/i.test(String(timezone))) return rest;
+  const probe = [
+    "postgres",
+    "-C",
+    "timezone",
+    "-D",
+    dataDir,
+    "-c",
+    "config_file=/dev/null",
+    "-c",
+    `timezone=${timezone}`,
+  ];
+  return (await capture(sandbox, probe)).exitCode === 0 ? { ...rest, timezone } : rest;
+}

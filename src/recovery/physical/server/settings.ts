@@ -1,0 +1,112 @@
+import { availableParallelism } from "node:os";
+import type { Settings } from "../../../postgres/configuration.ts";
+import type { Libraries } from "../../../postgres/libraries.ts";
+import { SOCKETS } from "../../../sandbox/sandbox.ts";
+import type { PrimaryParameters } from "../../../wal/contents.ts";
+
+const MIB = 2 ** 20;
+
+/** "promote" replays to its destination and opens for writes; "pause" waits there as a hot standby. */
+export type ReplayMode = "promote" | "pause";
+
+export interface RestoreSizes {
+  memoryBytes: number;
+  dataBytes: number;
+  walBytes: number;
+  segmentBytes: number;
+}
+
+/** All that is settled before the first start. */
+export interface ServerProfile {
+  major: number;
+  /** For speed: ours, or the backup's own. */
+  tuning: Settings;
+  /** The backup's settings that change what a query means. */
+  carried: Settings;
+  libraries: Libraries;
+  /** Connections arrive over the sandbox's own loopback, because its socket cannot be reached. */
+  overTcp: boolean;
+}
+
+/** Sized so that replay rarely evicts a page and never waits for a checkpoint; one sync at the end makes it durable. */
+export function tunedSettings(
+  major: number,
+  { memoryBytes, dataBytes, walBytes, segmentBytes }: RestoreSizes,
+): Settings {
+  const megabytes = (bytes: number): string => `${Math.ceil(bytes / MIB)}MB`;
+  const within = (least: number, bytes: number, most: number): string =>
+    megabytes(Math.max(least, Math.min(bytes, most)));
+  return {
+    shared_buffers: within(16 * MIB, dataBytes + walBytes, memoryBytes / 4),
+    work_mem: within(4 * MIB, memoryBytes / 16 / availableParallelism(), 256 * MIB),
+    maintenance_work_mem: within(16 * MIB, memoryBytes / 8 / availableParallelism(), 1024 * MIB),
+    max_wal_size: "1TB",
+    min_wal_size: megabytes(2 * segmentBytes),
+    checkpoint_timeout: "1d",
+    fsync: false,
+    full_page_writes: false,
+    jit: false,
+    // Prefetching costs a system call a page, which pays only when pages must come from the disk.
+    ...(major >= 15 && { recovery_prefetch: dataBytes > memoryBytes / 2 ? "try" : "off" }),
+    maintenance_io_concurrency: 64,
+  };
+}
+
+const SPEED_SETTINGS =
+  /^(shared_buffers|(maintenance_)?work_mem|(max|min)_wal_size|wal_(decode_)?buffers?(_size)?|checkpoint_(timeout|completion_target|flush_after)|bgwriter_.*|fsync|recovery_prefetch|(maintenance|effective)_io_concurrency|effective_cache_size|random_page_cost|max_files_per_process)$/;
+
+export function ownSettings(settings: ReadonlyMap<string, string>): Settings {
+  return Object.fromEntries([...settings].filter(([name]) => SPEED_SETTINGS.test(name)));
+}
+
+/** Extensions' and applications' own settings go along, except those that would write row data to the log. */
+export function carriedSettings(settings: ReadonlyMap<string, string>): Settings {
+  const carried = (name: string): boolean =>
+    ["timezone", "search_path", "default_text_search_config"].includes(name) ||
+    (/^\w+\.[\w.]+$/.test(name) && !/^(auto_explain|pgaudit)\./.test(name));
+  return Object.fromEntries([...settings].filter(([name]) => carried(name)));
+}
+
+/** The copy's whole configuration. Nothing else of the backup's applies, so no command or connection in it can run. */
+export function settingsFor(profile: ServerProfile, mode: ReplayMode, primary: PrimaryParameters): Settings {
+  const { major, libraries } = profile;
+  const paused = mode === "pause";
+  // A hot standby insists on the primary's number of worker slots, so there the library itself stays out.
+  const muzzled = paused ? [] : libraries.loadedWithoutWorkers;
+  const cores = availableParallelism();
+  return {
+    ...profile.carried,
+    ...profile.tuning,
+    ...primary,
+    max_connections: Math.max(primary.max_connections, 4 * cores + 20),
+    max_worker_processes: muzzled.length > 0 ? 0 : Math.max(primary.max_worker_processes, paused ? 0 : cores),
+    max_logical_replication_workers: 0,
+    // Replication origins in the WAL need room too.
+    max_replication_slots: 256,
+    ...(major >= 18 && { max_active_replication_origins: 256 }),
+    shared_preload_libraries: [...libraries.workerFree, ...muzzled].join(","),
+    listen_addresses: profile.overTcp ? "127.0.0.1" : "",
+    unix_socket_directories: SOCKETS,
+    ident_file: "/dev/null",
+    archive_mode: false,
+    autovacuum: false,
+    ...(major >= 17 && { event_triggers: false }),
+    hot_standby: paused,
+    max_standby_archive_delay: 0,
+    wal_retrieve_retry_interval: 1,
+    // Records decoded ahead would wait unreplayed while we hold back the next segment.
+    ...(major >= 15 && paused && { recovery_prefetch: "off" }),
+    // A real restore must still archive all that it writes on its new timeline.
+    wal_keep_size: "1TB",
+    wal_recycle: false,
+    wal_init_zero: false,
+    allow_in_place_tablespaces: true,
+    restart_after_crash: false,
+    // Errors quote row data; this level keeps what the server itself has to say.
+    log_min_messages: "log",
+    log_min_error_statement: "panic",
+    log_line_prefix: "%m [%p] ",
+    log_timezone: "UTC0",
+    lc_messages: "C",
+  };
+}

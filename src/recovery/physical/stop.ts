@@ -1,0 +1,68 @@
+import type { Backup } from "../../backup/catalogue.ts";
+import { formatLsn, type Lsn } from "../../core/lsn.ts";
+import { formatTime, type Micros } from "../../core/time.ts";
+import { backupEnded, endsTransaction, timeOf } from "../../wal/contents.ts";
+import type { WalRecord } from "../../wal/record.ts";
+
+/** Where replay is to stop, in terms that the WAL itself can settle. */
+export type StopCondition =
+  | { kind: "end" }
+  /** Where the backup ends, when the catalogue does not say where that is. */
+  | { kind: "consistent" }
+  /** Before the first commit or abort after this time, like recovery_target_time. */
+  | { kind: "time"; time: Micros }
+  /** After the first record that starts at or after `lsn`, like recovery_target_lsn. */
+  | { kind: "through"; lsn: Lsn }
+  /** After the first record that ends at or after `lsn`. */
+  | { kind: "up-to"; lsn: Lsn }
+  /** Before the first record that starts at or after `lsn`. */
+  | { kind: "before"; lsn: Lsn };
+
+/** A goal, found: replay must end exactly at `end`. */
+export interface StopPoint {
+  end: Lsn;
+  /** The start of the last record to replay. */
+  lastRecord: Lsn;
+  lastCommitAt: Micros | null;
+  /** The newest time in any record up to here. */
+  lastTime: Micros | null;
+}
+
+/** A commit takes its time a moment before it is written, so a checkpoint must be clearly later to rule one out. */
+const COMMIT_DELAY: Micros = 60e6;
+
+/** Whether replay stops at this record, and on which side. */
+export function sideToStopOn(
+  goal: StopCondition,
+  record: WalRecord,
+  { startLsn, endLsn }: Backup,
+): "before" | "after" | undefined {
+  switch (goal.kind) {
+    case "end":
+      return undefined;
+    case "consistent":
+      return backupEnded(record) === startLsn || (endLsn !== null && record.end >= endLsn) ? "after" : undefined;
+    case "time": {
+      const time = timeOf(record);
+      return time !== null && time > goal.time + (endsTransaction(record) ? 0 : COMMIT_DELAY) ? "before" : undefined;
+    }
+    default: {
+      const position = Number(goal.lsn - record.origin);
+      if (goal.kind === "up-to") return record.to >= position ? "after" : undefined;
+      return record.from < position ? undefined : goal.kind === "before" ? "before" : "after";
+    }
+  }
+}
+
+/** Whether WAL that stops here, at the archive's end or at a fault, has reached the goal all the same. */
+export function isReachedAt(goal: StopCondition, stop: StopPoint, atTrueEnd: boolean): boolean {
+  if (goal.kind === "end") return atTrueEnd;
+  // An idle database has no later commit, but any record from that time on shows that none is missing.
+  if (goal.kind === "time") return stop.lastTime !== null && stop.lastTime >= goal.time;
+  return "lsn" in goal && stop.end >= goal.lsn;
+}
+
+export function describeCondition(goal: StopCondition): string {
+  if (goal.kind === "time") return formatTime(goal.time);
+  return "lsn" in goal ? formatLsn(goal.lsn) : goal.kind === "end" ? "the end of the archive" : "the end of the backup";
+}

@@ -1,0 +1,137 @@
+import type { Backup } from "../../backup/catalogue.ts";
+import { DrillError } from "../../core/errors.ts";
+import { formatLsn } from "../../core/lsn.ts";
+import { withScope } from "../../core/scope.ts";
+import { redact } from "../../core/secrets.ts";
+import { formatTime, timeOrNull } from "../../core/time.ts";
+import type { Drill } from "../../drill/file/schema.ts";
+import { Session } from "../../drill/session.ts";
+import type { PhysicalRepository } from "../../recovery/physical/plan/repository.ts";
+import { type BackupReach, mergeWindows, reachOf } from "../../recovery/physical/plan/windows.ts";
+import { isWalFault } from "../../wal/follow.ts";
+import { historyName, timelineOf } from "../../wal/names.ts";
+
+export interface RepositoryListing {
+  source: { type: string; location: string };
+  /** Oldest first. */
+  backups: ListedBackup[];
+  damaged: { label: string; problem: string }[];
+  timelines: ListedTimeline[];
+  /** Files that are absent although later ones exist. */
+  holes: { timeline: number; first: string; last: string; files: number }[];
+  windows: { from: string; to: string; timeline: number; backups: string[] }[];
+}
+
+interface ListedBackup extends Pick<Backup, "label" | "kind" | "postgresMajor" | "timeline" | "storedBytes"> {
+  startLsn: string;
+  endLsn: string | null;
+  endedBy: string | null;
+  recoverableTo: string | null;
+  /** What keeps it from reaching the archive's end. */
+  problem: string | null;
+}
+
+interface ListedTimeline {
+  timeline: number;
+  parent: number | null;
+  forkedAt: string | null;
+  firstSegment: string | null;
+  lastSegment: string | null;
+  segments: number;
+}
+
+/** What a repository holds and which times it can recover, from its listing and a few segments. */
+export function listRepository(drill: Drill, signal: AbortSignal): Promise<RepositoryListing> {
+  return withScope(async (scope) => {
+    const session = new Session(drill, scope, signal);
+    const { source, repository } = await session.open();
+    const reaches: BackupReach[] = [];
+    const backups: ListedBackup[] = [];
+    for (const backup of repository.backups.toReversed()) {
+      const reach = await session.guard.watch(
+        "reading the WAL",
+        reachOf(repository, backup, drill.timeline).catch(keepWalFault),
+      );
+      if (!(reach instanceof DrillError)) reaches.push(reach);
+      backups.push(listBackup(backup, reach));
+    }
+    const timelines = await Promise.all(
+      repository.index.timelines.toReversed().map((timeline) => listTimeline(repository, timeline)),
+    );
+    return {
+      source: { type: drill.source.type, location: redact(source.facts().location) },
+      backups,
+      damaged: repository.catalogue.damaged.map(({ label, problem }) => ({ label, problem: redact(problem) })),
+      timelines,
+      holes: findHoles(repository, reaches),
+      windows: mergeWindows(reaches).map((window) => ({
+        ...window,
+        from: formatTime(window.from),
+        to: formatTime(window.to),
+      })),
+    };
+  });
+}
+
+function keepWalFault(error: unknown): DrillError {
+  if (isWalFault(error)) return error;
+  throw error;
+}
+
+function listBackup(backup: Backup, reach: BackupReach | DrillError): ListedBackup {
+  const { label, kind, postgresMajor, timeline, storedBytes, startLsn, endLsn, endedBy } = backup;
+  const broken = reach instanceof DrillError;
+  const hole =
+    !broken && reach.firstAbsent < reach.route.last ? `${reach.route.nameAt(reach.firstAbsent)} is missing` : null;
+  return {
+    ...{ label, kind, postgresMajor, timeline, storedBytes },
+    startLsn: formatLsn(startLsn),
+    endLsn: endLsn === null ? null : formatLsn(endLsn),
+    endedBy: timeOrNull(endedBy),
+    recoverableTo: broken ? null : timeOrNull(reach.window?.to),
+    problem: broken ? reach.message : hole,
+  };
+}
+
+async function listTimeline(repository: PhysicalRepository, timeline: number): Promise<ListedTimeline> {
+  const lineage = await repository.lineage(timeline).catch((error: unknown) => void keepWalFault(error));
+  const spans = repository.index.spansOf(timeline);
+  const name = (segment: number | undefined): string | null =>
+    segment === undefined ? null : repository.geometry.name(timeline, segment);
+  return {
+    timeline,
+    parent: lineage?.at(-2)?.timeline ?? null,
+    forkedAt: lineage ? formatLsn(lineage.at(-1)?.begins ?? 0n) : null,
+    firstSegment: name(spans[0]?.first),
+    lastSegment: name(spans.at(-1)?.last),
+    segments: spans.reduce((sum, { first, last }) => sum + last - first + 1, 0),
+  };
+}
+
+/** Within each timeline, where one hands over to the next, and history files that replay would need. */
+function findHoles(
+  { index, geometry, backups }: PhysicalRepository,
+  reaches: readonly BackupReach[],
+): RepositoryListing["holes"] {
+  const oldest = Math.min(...backups.map(({ timeline }) => timeline));
+  const histories = index.timelines
+    .filter((timeline) => timeline > oldest && !index.names.has(historyName(timeline)))
+    .map((timeline) => ({ timeline, first: historyName(timeline), last: historyName(timeline), files: 1 }));
+  const lines = [
+    ...index.timelines.map((timeline) => ({
+      spans: index.spansOf(timeline),
+      nameAt: (segment: number) => geometry.name(timeline, segment),
+    })),
+    ...new Map(reaches.map(({ route }) => [route.timeline, route])).values(),
+  ];
+  const gaps = lines.flatMap((line) =>
+    line.spans.slice(1).map((span, at) => {
+      const from = (line.spans[at]?.last ?? 0) + 1;
+      const first = line.nameAt(from);
+      return { timeline: timelineOf(first), first, last: line.nameAt(span.first - 1), files: span.first - from };
+    }),
+  );
+  return [...histories, ...new Map(gaps.map((gap) => [gap.first, gap])).values()].sort((a, b) =>
+    a.first < b.first ? -1 : 1,
+  );
+}

@@ -1,0 +1,146 @@
+import { validateChecks } from "../../checks/verify.ts";
+import { DrillError, UsageError } from "../../core/errors.ts";
+import { formatLsn } from "../../core/lsn.ts";
+import { nearest } from "../../core/nearest.ts";
+import { formatTime } from "../../core/time.ts";
+import { count } from "../../core/units.ts";
+import type { Drill } from "../../drill/file/schema.ts";
+import type { StopPoint } from "../../recovery/physical/stop.ts";
+import type { TableChange } from "../../result/incident.ts";
+import type { Report } from "../../result/report.ts";
+import type { Run } from "../../result/run.ts";
+import type { CheckSpec } from "../../spec/checks.ts";
+import type { WalRecord } from "../../wal/record.ts";
+import { changesOf } from "../incident/changes.ts";
+import { findBeginning, readWal, type Wal } from "../incident/commits.ts";
+import { IncidentRun } from "../incident/inquiry.ts";
+import { Names } from "../incident/names.ts";
+import { type Bounds, planRange, restoreRange } from "../incident/range.ts";
+import { Ledger } from "../incident/work.ts";
+import { type Probe, Prober } from "./probe.ts";
+import { type Bracket, Search } from "./search.ts";
+
+export interface BisectRequest extends Bounds {
+  check: string;
+}
+
+/** Finds the commit at which a check went from passing to failing. It throws only a UsageError. */
+export async function bisect(run: Run, drill: Drill, request: BisectRequest): Promise<Report> {
+  const check = findCheck(drill, request.check);
+  const narrowed = { ...drill, checks: [check] };
+  await validateChecks(narrowed);
+  const inquiry = new IncidentRun(run, narrowed, request.to);
+  return inquiry.report("bisect", () => search(inquiry, new Prober(inquiry, check), request));
+}
+
+function findCheck({ checks, file }: Drill, written: string): CheckSpec {
+  const check = checks.find(({ name }) => name === written);
+  if (check) return check;
+  const closest = nearest(
+    written,
+    checks.map(({ name }) => name),
+  );
+  throw new UsageError(
+    `--check: ${file.path} has no check "${written}"${closest ? `; the nearest is "${closest}"` : ""}.`,
+  );
+}
+
+async function search(inquiry: IncidentRun, prober: Prober, bounds: Bounds): Promise<void> {
+  let range = await planRange(inquiry, bounds);
+  const probes: Probe[] = [];
+  let commits = 0;
+  for (;;) {
+    const { copy, site, start } = await restoreRange(inquiry, range);
+    const search = new Search(site.survey, prober, copy);
+    const sweep = await search.sweep(start, range.plan.goal);
+    probes.unshift(...sweep.probes);
+    commits += sweep.commits;
+    if (sweep.bracket) {
+      const bracket = await search.narrow(sweep.bracket);
+      inquiry.run.emit({ type: "phase-ended", phase: "replay" });
+      return blame(inquiry, prober, bracket, await tablesTouched(site.survey, bracket), { probes, commits });
+    }
+    const [backup, ...older] = bounds.from || probes.some(({ passed }) => passed) ? [] : range.older;
+    if (!backup) break;
+    inquiry.note("info", `The check already fails in ${range.plan.backup.label}; going back to ${backup.label}.`);
+    const goal = { kind: "up-to", lsn: (probes[0] as Probe).stop.end } as const;
+    range = { plan: { ...range.plan, backup, goal }, from: null, older };
+    await inquiry.startOver();
+  }
+  inquiry.run.emit({ type: "phase-ended", phase: "replay" });
+  record(inquiry, probes.at(-1) as Probe);
+  throw noCulprit(prober.check.name, probes, commits, bounds);
+}
+
+/** The check's own failure is what was asked about, so it does not fail this run. */
+function record({ attempt }: IncidentRun, { stop, verification }: Probe): void {
+  attempt.stop = stop;
+  attempt.verification = { ...verification, failure: null };
+}
+
+async function tablesTouched(wal: Wal, { commit, bad }: Bracket): Promise<TableChange[]> {
+  const { from } = await findBeginning(wal, commit.xid, commit.after.lastRecord);
+  const ledger = new Ledger();
+  let tables: TableChange[] = [];
+  const visit = (record: WalRecord): boolean => {
+    const work = ledger.note(record);
+    if (!work || record.end < commit.after.end) return false;
+    tables = changesOf(work, new Names().add(bad.relations));
+    return true;
+  };
+  await readWal(wal, { from, rmids: Ledger.rmids, visit });
+  return tables;
+}
+
+function blame(
+  inquiry: IncidentRun,
+  prober: Prober,
+  { commit, bad }: Bracket,
+  tables: TableChange[],
+  { probes, commits }: { probes: Probe[]; commits: number },
+): void {
+  const flips = probes.filter(({ passed }, n) => passed !== (probes[n - 1]?.passed ?? passed)).length;
+  record(inquiry, bad);
+  inquiry.found.culprit = {
+    xid: String(commit.xid),
+    lsn: formatLsn(commit.after.lastRecord),
+    committedAt: formatTime(commit.time),
+    check: prober.check.name,
+    database: prober.database,
+    tables,
+    recoverTo: `before-xid:${commit.xid}`,
+    commits,
+    probes: prober.count,
+    flips,
+  };
+  const seen = flips > 1 ? `The check was seen to flip ${flips} times` : "If the check flips more than once";
+  const repaired = probes.at(-1)?.passed ? " It passes again at the end of the range." : "";
+  const text =
+    `${seen}, ${flips > 1 ? "so " : ""}this is one commit that broke it and not necessarily the first: ` +
+    `it passed just before it and fails just after. To look for an earlier one, add --to before-xid:${commit.xid}.${repaired}`;
+  inquiry.limits.push({ id: "flips", text });
+  if (flips > 1) inquiry.note("warn", text);
+}
+
+function noCulprit(name: string, probes: readonly Probe[], commits: number, { from }: Bounds): DrillError {
+  const [first, last] = [probes[0], probes.at(-1)] as [Probe, Probe];
+  const tried = `at ${count(probes.length, "point")} among ${count(commits, "commit")}, from ${placeOf(first.stop)} to ${placeOf(last.stop)}`;
+  const firstPass = probes.find(({ passed }) => passed);
+  if (!firstPass) {
+    return new DrillError(
+      "check-never-passed",
+      `The check "${name}" never passed: it was already failing at the start, and failed ${tried}. ${first.verification.checks[0]?.message ?? ""}`.trim(),
+      from ? "Give an earlier --from, or none." : "The damage is older than the oldest backup, or the check is wrong.",
+    );
+  }
+  const since = firstPass === first ? "" : ` once it passes, which it does by ${placeOf(firstPass.stop)}`;
+  return new DrillError(
+    "check-never-fails",
+    `The check "${name}" never fails${since}: it was run ${tried}.`,
+    "If it failed only for a while, give a --to inside that time. For damage that breaks no check, use pgrehearse transactions.",
+  );
+}
+
+function placeOf({ lastTime, end }: StopPoint): string {
+  return lastTime === null ? `lsn:${formatLsn(end)}` : formatTime(lastTime);
+}

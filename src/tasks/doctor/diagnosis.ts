@@ -1,0 +1,105 @@
+import { tmpdir } from "node:os";
+import which from "which";
+import { asDrillError } from "../../core/errors.ts";
+import { withScope } from "../../core/scope.ts";
+import { formatBytes } from "../../core/units.ts";
+import { spareBytes } from "../../recovery/watchdog.ts";
+import { findBinDir, MAJORS } from "../../sandbox/binaries.ts";
+import { connectEngine } from "../../sandbox/engine.ts";
+import { proveIsolation } from "../../sandbox/isolation.ts";
+import { openSandbox } from "../../sandbox/open.ts";
+import { createWorkspace } from "../../sandbox/workspace.ts";
+
+export interface Capability {
+  subject: string;
+  ok: boolean;
+  detail: string;
+  fix: string | null;
+}
+
+export interface Diagnosis {
+  canDrill: boolean;
+  findings: Capability[];
+}
+
+const PROGRAMS: [program: string, aptPackage: string, neededFor: string][] = [
+  ["zstd", "zstd", "zstd backups and WAL"],
+  ["lz4", "lz4", "lz4 backups and WAL"],
+  ["xz", "xz-utils", "xz backups and WAL"],
+  ["bzip2", "bzip2", "bzip2 backups and WAL"],
+  ["pgbackrest", "pgbackrest", "pgBackRest repositories"],
+  ["eatmydata", "eatmydata", "quicker pgBackRest restores of many small files"],
+];
+
+/** Tries each thing rather than guessing from what is installed. */
+export async function diagnoseMachine(): Promise<Diagnosis> {
+  const binDirs = await Promise.all(MAJORS.map(findBinDir));
+  const absent = MAJORS.filter((_, at) => !binDirs[at]);
+  const [scratch, engine, ...namespaces] = await Promise.all([
+    attempt("Scratch space", tryScratch),
+    attempt("Container sandbox", tryEngine),
+    ...MAJORS.filter((_, at) => binDirs[at]).map((major) =>
+      attempt(`Namespace sandbox, PostgreSQL ${major}`, () => tryNamespace(major)),
+    ),
+  ]);
+  const missing: Capability = {
+    subject: `Namespace sandbox, PostgreSQL ${absent.join(", ")}`,
+    ok: false,
+    detail: "Not installed.",
+    fix: "Install postgresql-MAJOR and bubblewrap for the version that you back up, or use the container sandbox.",
+  };
+  const programs = await Promise.all(
+    PROGRAMS.map(async ([program, aptPackage, neededFor]): Promise<Capability> => {
+      const ok = (await which(program, { nothrow: true })) !== null;
+      return {
+        subject: program,
+        ok,
+        detail: `${ok ? "For" : "Not installed; needed only for"} ${neededFor}.`,
+        fix: ok ? null : `apt-get install ${aptPackage}`,
+      };
+    }),
+  );
+  return {
+    canDrill: scratch.ok && [engine, ...namespaces].some(({ ok }) => ok),
+    findings: [...namespaces, ...(absent.length > 0 ? [missing] : []), engine, scratch, ...programs],
+  };
+}
+
+async function attempt(subject: string, probe: () => Promise<string>): Promise<Capability> {
+  try {
+    return { subject, ok: true, detail: await probe(), fix: null };
+  } catch (error) {
+    const { message, hint } = asDrillError(error);
+    return { subject, ok: false, detail: message, fix: hint };
+  }
+}
+
+function tryScratch(): Promise<string> {
+  return withScope(async (scope) => {
+    const spare = await spareBytes((await createWorkspace(scope)).root);
+    return `${tmpdir()} has room for a backup of ${formatBytes(Math.max(0, spare))}.`;
+  });
+}
+
+async function tryEngine(): Promise<string> {
+  const { info, container } = await connectEngine();
+  const images = (await container.dockerode.listImages())
+    .flatMap(({ RepoTags }) => RepoTags ?? [])
+    .filter((tag) => /postg/.test(tag));
+  return `Engine ${info.containerRuntime.serverVersion} answers. ${images.length > 0 ? `Images: ${images.join(", ")}.` : "The first drill will pull its image."}`;
+}
+
+function tryNamespace(major: number): Promise<string> {
+  return withScope(async (scope) => {
+    const sandbox = await openSandbox({
+      type: "namespace",
+      major,
+      workspace: await createWorkspace(scope),
+      transfer: "auto",
+      outside: [],
+    });
+    scope.defer(() => sandbox.close());
+    await proveIsolation(sandbox);
+    return `${sandbox.description.postgresVersion} runs, provably isolated.`;
+  });
+}

@@ -1,0 +1,98 @@
+import { lastByteOf } from "../../backup/catalogue.ts";
+import { formatLsn } from "../../core/lsn.ts";
+import { withScope } from "../../core/scope.ts";
+import { redact } from "../../core/secrets.ts";
+import { timeOrNull } from "../../core/time.ts";
+import { count, formatBytes } from "../../core/units.ts";
+import type { Drill } from "../../drill/file/schema.ts";
+import { Session } from "../../drill/session.ts";
+import type { ReplayPlan } from "../../recovery/physical/plan/plan.ts";
+import { describeCondition } from "../../recovery/physical/stop.ts";
+import type { Target } from "../../spec/target.ts";
+
+interface TargetPlan {
+  requested: string;
+  stopsAt: string;
+  seed: number | null;
+  backup: { label: string; kind: string; startLsn: string; endedBy: string | null; storedBytes: number | null };
+  timeline: number;
+  /** With a time as target, `last` is only the furthest that replay could go. */
+  wal: { first: string; last: string; segments: number; exact: boolean };
+}
+
+export interface DrillPlan {
+  drill: string;
+  source: { type: string; location: string };
+  sandbox: { type: string; image: string | null };
+  procedure: Drill["recovery"];
+  integrity: Drill["integrity"];
+  targets: TargetPlan[];
+  checks: { name: string; type: string }[];
+}
+
+/** What a run would do, from the same planner. It reads the repository and restores nothing. */
+export function dryRun(
+  drill: Drill,
+  { backup, signal }: { backup?: string; signal: AbortSignal },
+): Promise<{ plan: DrillPlan; text: string }> {
+  return withScope(async (scope) => {
+    const session = new Session(drill, scope, signal);
+    const { source } = await session.open();
+    const now = new Date();
+    const targets: TargetPlan[] = [];
+    for (const target of drill.targets) targets.push(planOf(target, await session.plan(target, now, backup)));
+    const plan: DrillPlan = {
+      drill: drill.name,
+      source: { type: drill.source.type, location: redact(source.facts().location) },
+      sandbox: { type: drill.sandbox.type, image: drill.sandbox.image ? redact(drill.sandbox.image) : null },
+      procedure: drill.recovery,
+      integrity: drill.integrity,
+      targets,
+      checks: drill.checks.map(({ name, type }) => ({ name, type })),
+    };
+    return { plan, text: describe(plan) };
+  });
+}
+
+function planOf({ requested }: Target, { backup, route, goal, seed }: ReplayPlan): TargetPlan {
+  const { label, kind, startLsn, endedBy, storedBytes } = backup;
+  const first = route.geometry.segmentAt(startLsn);
+  const end = route.geometry.segmentAt(lastByteOf(backup));
+  const last = "lsn" in goal ? route.geometry.segmentAt(goal.lsn - 1n) : route.firstAbsent(end + 1) - 1;
+  return {
+    requested,
+    stopsAt: describeCondition(goal),
+    seed,
+    backup: {
+      label,
+      kind,
+      startLsn: formatLsn(startLsn),
+      endedBy: timeOrNull(endedBy),
+      storedBytes,
+    },
+    timeline: route.timeline,
+    wal: {
+      first: route.nameAt(first),
+      last: route.nameAt(last),
+      segments: last - first + 1,
+      exact: "lsn" in goal || goal.kind === "end",
+    },
+  };
+}
+
+function describe({ drill, source, sandbox, procedure, integrity, targets, checks }: DrillPlan): string {
+  const lines = targets.flatMap(({ requested, stopsAt, seed, backup, timeline, wal }) => [
+    `Target     ${requested}: stops at ${stopsAt}${seed === null ? "" : ` (seed ${seed})`}`,
+    `  Backup   ${[backup.label, backup.kind, backup.endedBy && `ended by ${backup.endedBy}`, backup.storedBytes && formatBytes(backup.storedBytes)].filter(Boolean).join(", ")}`,
+    `  WAL      ${wal.exact ? "" : "at most "}${count(wal.segments, "segment")} to timeline ${timeline}: ${wal.first} to ${wal.last}`,
+  ]);
+  return [
+    `Plan for ${drill}; nothing is restored.`,
+    `Source     ${source.type}, ${source.location}`,
+    ...lines,
+    `Sandbox    ${sandbox.type}${sandbox.image ? `, ${sandbox.image}` : ""}`,
+    `Recovery   ${procedure}`,
+    `Integrity  ${integrity}`,
+    `Checks     ${checks.map(({ name, type }) => `${name} (${type})`).join(", ") || "none"}`,
+  ].join("\n");
+}

@@ -1,0 +1,71 @@
+import { existsSync } from "node:fs";
+import { rm, writeFile } from "node:fs/promises";
+import { basename, dirname, join, relative } from "node:path";
+import { messageOf, UsageError } from "../../core/errors.ts";
+import type { Scope } from "../../core/scope.ts";
+import { drillSchema } from "../../drill/file/schema.ts";
+import { runDrill } from "../../drill/run.ts";
+import type { Report } from "../../result/report.ts";
+import type { Run } from "../../result/run.ts";
+import { compose, type Draft } from "./compose.ts";
+import { type Hints, recognise } from "./recognise.ts";
+import { type Study, study } from "./study.ts";
+
+export interface InitRequest extends Hints {
+  /** An absolute path or an s3:// URL. */
+  location: string;
+  /** The absolute path of the drill file to write. */
+  file: string;
+  image?: string;
+}
+
+/** Restores the repository once and writes a drill file for it. There is no draft, and no file, if no copy came up. */
+export async function initDrill(
+  scope: Scope,
+  run: Run,
+  request: InitRequest,
+): Promise<{ report: Report; draft?: Draft }> {
+  const { location, file, image } = request;
+  if (existsSync(file)) throw new UsageError(`${file} exists already; choose another name with --out.`);
+  if (!existsSync(dirname(file))) throw new UsageError(`There is no folder ${dirname(file)}.`);
+  let draft: Draft | undefined;
+  let source = await recognise(location, request, run.signal);
+  if ("configText" in source) {
+    const config = join(dirname(file), `${basename(file).replace(/\.\w+$/, "")}.pgbackrest.conf`);
+    await create(config, source.configText);
+    scope.defer(() => draft ?? rm(config));
+    source = { type: "pgbackrest", config, stanza: source.stanza };
+  }
+
+  const sandbox = image && { sandbox: { type: "container", image } };
+  const keys = drillSchema.parse({ name: "init", source, ...sandbox });
+  const drill = { ...keys, runbook: undefined, file: { path: file, text: "" } };
+  let found: Study | undefined;
+  const [report] = (await runDrill(run, drill, {
+    async finish({ arrival }, { verification }) {
+      // Damage may keep the catalog from being read, and then it is the damage that must be reported.
+      found = await study(run, drill, arrival).catch((error) =>
+        verification?.failure ? undefined : Promise.reject(error),
+      );
+    },
+  })) as [Report];
+  if (!found) return { report };
+
+  const written = Object.entries(source).map(([key, value]) => [key, asWritten(value, dirname(file))]);
+  const name = found.database.replace(/\p{Cc}/gu, " ");
+  const composed = { ...found, name, image, source: Object.fromEntries(written) };
+  await create(file, compose(composed));
+  draft = composed;
+  return { report, draft };
+}
+
+/** Paths below the drill file's folder are relative, so that the two can move together. */
+function asWritten(value: string, folder: string): string {
+  return `${value}/`.startsWith(`${folder}/`) ? `./${relative(folder, value)}` : value;
+}
+
+async function create(path: string, text: string): Promise<void> {
+  await writeFile(path, text, { flag: "wx" }).catch((error) => {
+    throw new UsageError(`${path}: cannot be written: ${messageOf(error)}`);
+  });
+}

@@ -1,0 +1,45 @@
+import { readFile, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { formatSettings, readConfiguration, type Settings } from "../../postgres/configuration.ts";
+import { mayStartWorkers } from "../../postgres/libraries.ts";
+import type { Restoration } from "../../recovery/physical/restoration.ts";
+import { SHELVED_AUTO_CONF } from "../../recovery/physical/server/data-directory.ts";
+
+/**
+ * Gives the data directory the backup's own postgresql.auto.conf back, followed by the few lines that keep it from
+ * acting before the cut-over. Returns the SQL that lifts them.
+ */
+export async function holdOutbound(
+  dataDir: string,
+  { site, configuration }: Restoration,
+  unfinished: boolean,
+): Promise<string[]> {
+  const [shelved, autoConf] = [join(dataDir, SHELVED_AUTO_CONF), join(dataDir, "postgresql.auto.conf")];
+  const original = await readFile(shelved).catch(() => Buffer.alloc(0));
+  await writeFile(autoConf, original);
+  await rm(shelved, { force: true });
+
+  const { loadedWithoutWorkers, skipped, absent } = site.profile.libraries;
+  // Without the backup's postgresql.conf, nobody knows what will be preloaded.
+  const workers =
+    configuration.absent.length > 0 || [...loadedWithoutWorkers, ...skipped, ...absent].some(mayStartWorkers);
+  const held: Settings = {
+    archive_mode: "off",
+    // Or checkpoints would delete WAL that has yet to be archived, and leave a hole.
+    wal_keep_size: "1TB",
+    max_logical_replication_workers: 0,
+    ...(workers && { max_worker_processes: 0 }),
+    // With recovery.signal still there, this keeps a half-recovered directory from starting.
+    ...(unfinished && { restore_command: "" }),
+  };
+  const { settings: altered } = await readConfiguration(dataDir, ["postgresql.auto.conf"]);
+  const lift = Object.keys(held).map((name) => {
+    const own = name === "restore_command" ? undefined : altered.get(name);
+    return own === undefined
+      ? `ALTER SYSTEM RESET ${name};`
+      : `ALTER SYSTEM SET ${name} = '${own.replace(/[^\w ]/g, "")}';`;
+  });
+  const notice = ["Held by pgrehearse until the cut-over. To lift, run this and restart:", ...lift];
+  await writeFile(autoConf, `\n${notice.map((line) => `# ${line}\n`).join("")}${formatSettings(held)}`, { flag: "a" });
+  return lift;
+}

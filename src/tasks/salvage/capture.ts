@@ -1,0 +1,118 @@
+import type { Session } from "../../checks/session.ts";
+import { BOX } from "../../sandbox/sandbox.ts";
+import { formatTid } from "../../wal/heap.ts";
+import { effectsOf } from "../incident/changes.ts";
+import { Names, type Relation, readRelations, rootOf } from "../incident/names.ts";
+import { counterpart, EXACT_SETTINGS, keyOf, mismatchOf, readShapes, rowText, type Shape } from "./shape.ts";
+import type { DamagingCommit } from "./trace.ts";
+import type { Piece, VersionSide } from "./versions.ts";
+
+const TIDS_AT_ONCE = 4096;
+
+/** A table that the culprits touched, with its rows from around each step in files inside the sandbox. */
+export interface Captured {
+  /** As it was just before the damage. */
+  shape: Shape;
+  files: string[];
+  refused: string | null;
+}
+
+/** Saves the row versions that each step removed, from just before it, and those that it added, from just after. */
+export class Capture {
+  readonly names = new Names();
+  /** By OID; a partition's rows go to its partitioned table. */
+  readonly tables = new Map<number, Captured>();
+  /** Tables that the culprits made, which are left alone, and those whose definition they changed. */
+  readonly created = new Map<number, string>();
+  readonly altered = new Set<string>();
+  private before: Relation[] = [];
+  private exports = 0;
+
+  constructor(private readonly blind: boolean) {}
+
+  /** It may be run again on a fork, so it keeps nothing until it is through. */
+  async save(session: Session, deeds: readonly DamagingCommit[], step: number, side: VersionSide): Promise<void> {
+    await session.client.query([...EXACT_SETTINGS, "set local timezone = 'UTC'"].join(""));
+    const relations = await readRelations(session);
+    this.names.add(relations);
+    if (side === "removed") this.before = relations;
+    else this.noteEffects(deeds);
+    const touched = relations.flatMap((relation) => {
+      const versions = this.versionsOf(relation, deeds, side);
+      return versions === undefined || this.created.has(rootOf(relation).oid) ? [] : [{ relation, versions }];
+    });
+    const oids = touched.flatMap(({ relation }) => [relation.oid, rootOf(relation).oid]);
+    const shapes = new Map((await readShapes(session, `c.oid = any('{${oids}}')`)).map((shape) => [shape.oid, shape]));
+    const saved: [Captured, string][] = [];
+    for (const { relation, versions } of touched) {
+      const now = shapes.get(rootOf(relation).oid) as Shape;
+      const table = this.tableFor(now);
+      if (relation.file === 0) continue;
+      for (const source of sourcesOf(shapes.get(relation.oid) as Shape, versions)) {
+        const file = `${BOX}/rows.${++this.exports}`;
+        await session.client.query(
+          `copy (select ${step}, ${side === "added"}, ${relation.oid}, ${columnsOf(table, now)} from ${source}) to '${file}' (format binary)`,
+        );
+        saved.push([table, file]);
+      }
+    }
+    for (const [table, file] of saved) table.files.push(file);
+  }
+
+  /** Null for all its rows, undefined if the step left it alone. */
+  private versionsOf(
+    { oid, file }: Relation,
+    deeds: readonly DamagingCommit[],
+    side: VersionSide,
+  ): Piece[] | null | undefined {
+    const tallies = deeds.flatMap(({ work }) => work.tallies.filter(({ id }) => id === file || id === oid));
+    const replaced =
+      side === "removed"
+        ? deeds.some(({ work }) => work.droppedFiles.includes(file))
+        : tallies.some(({ id, created }) => created && id === file);
+    const lists = deeds.map(({ versions }) => versions.get(file));
+    if (replaced || lists.includes(null) || this.blind) return null;
+    return tallies.length === 0 ? undefined : lists.flatMap((versions) => versions?.[side] ?? []);
+  }
+
+  private noteEffects(deeds: readonly DamagingCommit[]): void {
+    for (const [relation, effect] of deeds.flatMap(({ work }) => effectsOf(work, this.names))) {
+      const root = rootOf(relation);
+      if (!this.before.some(({ oid }) => oid === root.oid)) this.created.set(root.oid, root.name);
+      else if (effect !== "truncated") this.altered.add(root.name);
+    }
+  }
+
+  private tableFor(now: Shape): Captured {
+    const table = this.tables.get(now.oid) ?? { shape: now, files: [], refused: null };
+    this.tables.set(now.oid, table);
+    const lost = table.shape.fields.find((field) => !counterpart(field, table.shape, now));
+    table.refused ??= lost ? `its column ${lost.name} was dropped during the damage` : mismatchOf(table.shape, now);
+    return table;
+  }
+}
+
+/** The pair's number, the key and the row: in the first shape seen, if the table still has it. */
+function columnsOf({ shape, refused }: Captured, now: Shape): string {
+  const fields = refused ? now.fields : shape.fields.flatMap((field) => counterpart(field, shape, now) ?? []);
+  const key = keyOf(now);
+  return `u.pair::int8, ${key.length > 0 ? rowText("t", key) : "null::text"}, ${rowText("t", fields)}`;
+}
+
+/** FROM clauses that together give the rows as `t`. A version that is not visible here was never anyone's to see. */
+function* sourcesOf({ sql }: Shape, versions: Piece[] | null): Generator<string> {
+  if (versions === null) return yield `only ${sql} t, (select 0 as pair) u`;
+  let [tids, pairs]: [string[], number[]] = [[], []];
+  const source = (): string =>
+    `unnest('{${tids}}'::tid[], '{${pairs}}'::int8[]) u(tid, pair), lateral (select * from only ${sql} where ctid = u.tid offset 0) t`;
+  for (const list of versions) {
+    for (let at = 0; at < list.length; at += 2) {
+      tids.push(`"${formatTid(list[at] ?? 0)}"`);
+      pairs.push(list[at + 1] ?? 0);
+      if (tids.length < TIDS_AT_ONCE) continue;
+      yield source();
+      [tids, pairs] = [[], []];
+    }
+  }
+  if (tids.length > 0) yield source();
+}

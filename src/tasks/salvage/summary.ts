@@ -1,0 +1,78 @@
+import { DrillError } from "../../core/errors.ts";
+import { formatTime } from "../../core/time.ts";
+import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
+import { applicable } from "../../result/assumptions.ts";
+import type { Salvage } from "../../result/incident.ts";
+import { changesOf } from "../incident/changes.ts";
+import type { IncidentRun } from "../incident/inquiry.ts";
+import type { Names } from "../incident/names.ts";
+import { databasesOf, relationsIn } from "../incident/view.ts";
+import type { Capture } from "./capture.ts";
+import type { DamagingCommit, Trace } from "./trace.ts";
+
+export async function summarise(
+  { drill, session }: IncidentRun,
+  latest: ReplayedServer,
+  trace: Trace,
+  names: Names,
+): Promise<Salvage> {
+  const databases = await databasesOf(latest);
+  const database = trace.database === 0 ? drill.database : databases.get(trace.database);
+  if (database === undefined) throw salvageFailed("The database that the transactions wrote to has been dropped.");
+  const tables: Salvage["switchLoses"]["tables"] = [];
+  for (const [oid, name] of databases) {
+    const tallies = [...(trace.later.tallies.get(oid)?.values() ?? [])];
+    if (tallies.length === 0) continue;
+    names.add(await relationsIn(latest.server, name, session.guard.signal));
+    for (const { effects: _, ...change } of changesOf({ xids: [], database: oid, tallies, droppedFiles: [] }, names)) {
+      if (change.inserted + change.updated + change.deleted > 0) tables.push({ database: name, ...change });
+    }
+  }
+  const deeds = trace.steps.flat();
+  const [first, last] = [deeds[0], deeds.at(-1)] as [DamagingCommit, DamagingCommit];
+  return {
+    xids: deeds.map(({ commit }) => String(commit.xid)),
+    database,
+    firstCommitAt: formatTime(first.commit.time),
+    lastCommitAt: formatTime(last.commit.time),
+    restorable: 0,
+    conflicts: 0,
+    tables: [],
+    switchLoses: { target: `before-xid:${first.commit.xid}`, commits: trace.later.commits, tables },
+    triggers: [],
+    applied: false,
+  };
+}
+
+const LARGE_OBJECTS = 2613;
+
+export function noteLimits(
+  inquiry: IncidentRun,
+  { tables, triggers }: Salvage,
+  { altered, created }: Capture,
+  { steps }: Trace,
+): void {
+  for (const { table, refused } of tables)
+    if (refused) inquiry.note("warn", `The patch leaves out ${table}: ${refused}.`);
+  for (const { table, name } of triggers) inquiry.note("warn", `The patch fires the trigger ${name} on ${table}.`);
+  const redefined = [...new Set([...altered, ...created.values()])];
+  const limits = {
+    "schema-changes":
+      redefined.length > 0 &&
+      `The transactions created, altered or dropped ${redefined.join(", ")}; the patch does not undo that.`,
+    "large-objects":
+      steps.flat().some(({ work }) => work.tallies.some(({ id }) => id === LARGE_OBJECTS)) &&
+      "The transactions changed large objects (pg_largeobject); the patch does not undo that.",
+    "salvage-scope":
+      "Unlogged tables leave no WAL and are not salvaged. A deleted row whose key was used and freed again since counts as untouched.",
+  };
+  inquiry.limits.push(...applicable(limits));
+}
+
+export function salvageFailed(message: string): DrillError {
+  return new DrillError(
+    "salvage-failed",
+    message,
+    "Use conflicts.csv, or look at the earlier data with pgrehearse run --keep --target before-xid:N.",
+  );
+}

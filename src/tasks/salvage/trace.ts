@@ -1,0 +1,103 @@
+import { UsageError } from "../../core/errors.ts";
+import type { Lsn } from "../../core/lsn.ts";
+import { xidPrecedes } from "../../wal/activity.ts";
+import { isCommit } from "../../wal/contents.ts";
+import type { WalRecord } from "../../wal/record.ts";
+import { type Commit, commitAt, findBeginning, readWal, type Wal } from "../incident/commits.ts";
+import { addTallies, Ledger, type Tally, type Work } from "../incident/work.ts";
+import { type Culprit, notInHistory } from "./culprits.ts";
+import { VersionLog, type Versions } from "./versions.ts";
+
+/** Stands for a change to any table as a whole; no file has this number. */
+const STRUCTURAL = 0;
+
+export interface DamagingCommit {
+  commit: Commit;
+  work: Work;
+  versions: Versions;
+}
+
+/** What the WAL says of the damage and of everything since. */
+export interface Trace {
+  database: number;
+  /** Culprits with nobody else's commit to their tables between them; the two states around each differ by damage alone. */
+  steps: DamagingCommit[][];
+  /** Some culprit began before the archive does, so its tables must be compared whole. */
+  blind: boolean;
+  later: {
+    commits: number;
+    /** By database, then by file. */
+    tallies: Map<number, Map<number, Tally>>;
+    /** Those that replaced files, with how many steps came before each. */
+    structural: { work: Work; afterSteps: number }[];
+  };
+}
+
+export async function traceDamage(wal: Wal, culprits: readonly Culprit[], backupStart: Lsn): Promise<Trace> {
+  const oldest = culprits.reduce((a, b) => (xidPrecedes(b.xid, a.xid) ? b : a));
+  const { from, missing } = await findBeginning(wal, oldest.xid, oldest.lsn);
+  const tracer = new Tracer(culprits, missing);
+  const visit = (record: WalRecord): boolean => {
+    tracer.visit(record);
+    return false;
+  };
+  await readWal(wal, { from: from < backupStart ? from : backupStart, rmids: Ledger.rmids, visit });
+  if (tracer.awaited.size > 0) throw notInHistory([...tracer.awaited.keys()]);
+  return tracer.trace;
+}
+
+class Tracer {
+  readonly trace: Trace;
+  readonly awaited: Map<number, Lsn>;
+  private readonly log: VersionLog;
+  private readonly ledger = new Ledger((xid, change) => this.log.note(xid, change));
+  /** The files and relations that the open step's culprits touched, and those that others did since it began. */
+  private ours = new Set<number>();
+  private theirs = new Set<number>();
+
+  constructor(culprits: readonly Culprit[], blind: boolean) {
+    this.trace = { database: 0, steps: [], blind, later: { commits: 0, tallies: new Map(), structural: [] } };
+    this.awaited = new Map(culprits.map(({ xid, lsn }) => [xid, lsn]));
+    this.log = new VersionLog(culprits);
+  }
+
+  visit(record: WalRecord): void {
+    const work = this.ledger.note(record);
+    if (!work || !isCommit(record)) return;
+    const [xid = 0] = work.xids;
+    if (this.awaited.get(xid) === record.start) {
+      this.awaited.delete(xid);
+      this.addDeed({ commit: commitAt(record), work, versions: this.log.of(xid) });
+    } else if (this.trace.steps.length > 0) this.addLater(work);
+  }
+
+  private addDeed(deed: DamagingCommit): void {
+    const { trace } = this;
+    const { database, tallies } = deed.work;
+    if (database && trace.database && database !== trace.database) {
+      throw new UsageError(
+        `--xid: transaction ${deed.commit.xid} wrote to another database than those before it; salvage each database on its own.`,
+      );
+    }
+    trace.database ||= database;
+    const ids = tallies.map(({ id }) => id);
+    const open = trace.steps.at(-1);
+    const interleaved = this.theirs.has(STRUCTURAL) || [...this.ours, ...ids].some((id) => this.theirs.has(id));
+    if (open && !interleaved) open.push(deed);
+    else {
+      trace.steps.push([deed]);
+      [this.ours, this.theirs] = [new Set(), new Set()];
+    }
+    for (const id of ids) this.ours.add(id);
+  }
+
+  private addLater(work: Work): void {
+    const { later, steps } = this.trace;
+    const sum = later.tallies.get(work.database) ?? new Map();
+    later.tallies.set(work.database, sum);
+    later.commits++;
+    addTallies(sum, work.tallies);
+    for (const { id, locked } of this.awaited.size > 0 ? work.tallies : []) this.theirs.add(locked ? STRUCTURAL : id);
+    if (work.droppedFiles.length > 0) later.structural.push({ work, afterSteps: steps.length });
+  }
+}

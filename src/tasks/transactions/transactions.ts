@@ -1,0 +1,129 @@
+import { formatLsn } from "../../core/lsn.ts";
+import { formatTime, type Micros } from "../../core/time.ts";
+import type { Drill } from "../../drill/file/schema.ts";
+import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
+import type { StopCondition, StopPoint } from "../../recovery/physical/stop.ts";
+import type { TableChange } from "../../result/incident.ts";
+import type { Run } from "../../result/run.ts";
+import { nextXidOf, RM_STORAGE, xidPrecedes } from "../../wal/activity.ts";
+import { isCommit, timeOf } from "../../wal/contents.ts";
+import type { WalRecord } from "../../wal/record.ts";
+import { changesOf } from "../incident/changes.ts";
+import { type Commit, commitAt, findBeginning, isBeyond, readWal, type Wal } from "../incident/commits.ts";
+import { IncidentRun } from "../incident/inquiry.ts";
+import { type Bounds, planRange, restoreRange } from "../incident/range.ts";
+import { viewAt } from "../incident/view.ts";
+import { Ledger } from "../incident/work.ts";
+import { Catalog } from "./catalog.ts";
+
+export interface TransactionFilter extends Bounds {
+  /** Every table if empty. */
+  tables: string[];
+  database: string;
+}
+
+export interface Transaction {
+  xid: string;
+  lsn: string;
+  committedAt: string;
+  /** Over the tables listed. */
+  inserted: number;
+  updated: number;
+  deleted: number;
+  tables: TableChange[];
+  /** It began before the archive does, so the counts are lower bounds. */
+  partial: boolean;
+}
+
+/** Hands over the commits of a range that touched the tables, in order. */
+export function listTransactions(
+  run: Run,
+  drill: Drill,
+  listing: TransactionFilter,
+  take: (transaction: Transaction) => void,
+): Promise<void> {
+  const inquiry = new IncidentRun(run, drill, listing.to);
+  return inquiry.conduct(async () => {
+    const range = await planRange(inquiry, { ...listing, from: listing.from && justBefore(listing.from) });
+    const { copy, site, start } = await restoreRange(inquiry, range);
+    const catalog = new Catalog(listing, site.guard.signal);
+    const read = (arrival: ReplayedServer): Promise<StopPoint> => catalog.read(arrival);
+    const first = await viewAt(copy, start, read);
+    const { goal } = range.plan;
+    const { pauses, last, oldestXid, newest } = await site.guard.race(surveyRange(site.survey, first, goal));
+    if (goal.kind === "time" && newest < goal.time) {
+      inquiry.note("warn", `The archive ends at ${formatTime(newest)}, before --to; later commits cannot be listed.`);
+    }
+    for (const stop of pauses) await viewAt(copy, () => stop, read);
+    await copy.discard();
+    run.emit({ type: "phase-ended", phase: "replay" });
+    catalog.requireTables();
+    if (!last) return;
+    const { from, missing } = await findBeginning(site.survey, oldestXid, first.end);
+
+    const ledger = new Ledger();
+    let firstWhole: number | null = null;
+    const visit = (record: WalRecord): boolean => {
+      firstWhole ??= nextXidOf(record);
+      const work = ledger.note(record);
+      if (!work || !isCommit(record) || record.end <= first.end) return false;
+      const tables = changesOf(work, catalog.names, catalog.unitOf);
+      if (tables.length > 0) {
+        const commit = commitAt(record);
+        take(describe(commit, tables, missing && (firstWhole === null || xidPrecedes(commit.xid, firstWhole))));
+      }
+      return record.end >= last.after.end;
+    };
+    await readWal(site.survey, { from, rmids: Ledger.rmids, visit });
+  });
+}
+
+/** A recovery to a time includes a commit at that very time, and so must a listing from it. */
+function justBefore(from: NonNullable<Bounds["from"]>): Bounds["from"] {
+  return from.kind === "time" ? { ...from, time: from.time - 1 } : from;
+}
+
+/** The fewest points at which catalogs must be read to name every file: before a new file goes, and at the end. */
+async function surveyRange(
+  wal: Wal,
+  first: StopPoint,
+  goal: StopCondition,
+): Promise<{ pauses: StopPoint[]; last: Commit | undefined; oldestXid: number; newest: Micros }> {
+  const ledger = new Ledger();
+  const pauses: StopPoint[] = [];
+  const unnamed = new Set<number>();
+  let last: Commit | undefined;
+  let oldestXid = 0;
+  let newest = first.lastTime ?? 0;
+  const visit = (record: WalRecord): boolean => {
+    newest = Math.max(newest, timeOf(record) ?? 0);
+    const work = ledger.note(record);
+    if (!work || !isCommit(record) || record.end <= first.end) return false;
+    if (isBeyond(goal, record)) return true;
+    last = commitAt(record);
+    if (oldestXid === 0 || xidPrecedes(last.xid, oldestXid)) oldestXid = last.xid;
+    if (work.droppedFiles.some((file) => unnamed.has(file))) {
+      pauses.push(last.before);
+      unnamed.clear();
+    }
+    for (const { id } of work.tallies) unnamed.add(id);
+    return false;
+  };
+  await readWal(wal, { from: first.lastRecord, rmids: [RM_STORAGE], visit });
+  return { pauses: last ? [...pauses, last.after] : [], last, oldestXid, newest };
+}
+
+function describe({ xid, time, after }: Commit, tables: TableChange[], partial: boolean): Transaction {
+  const total = (field: "inserted" | "updated" | "deleted"): number =>
+    tables.reduce((sum, table) => sum + table[field], 0);
+  return {
+    xid: String(xid),
+    lsn: formatLsn(after.lastRecord),
+    committedAt: formatTime(time),
+    inserted: total("inserted"),
+    updated: total("updated"),
+    deleted: total("deleted"),
+    tables,
+    partial,
+  };
+}

@@ -1,0 +1,125 @@
+import { chmod, mkdir, readdir, readFile, symlink, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { build } from "esbuild";
+import { execa } from "execa";
+import { describe, expect } from "vitest";
+import { parse, parseAllDocuments } from "yaml";
+import { cadenceOf, calendarEvent, cronExpression } from "../../../src/tasks/schedule/cadence.ts";
+import { lacks, test } from "../../support/desk.ts";
+
+const MODULES = join(import.meta.dirname, "../../../node_modules");
+const AWKWARD = `it's 100% "$HOME" \\%h;.yaml`;
+const SECRET = { notify: [{ type: "slack", url: "${SLACK_URL}" }] };
+
+describe("the cadence", () => {
+  test.for([
+    ["daily", "3:05", "5 3 * * *", "*-*-* 03:05:00 UTC"],
+    ["8 hours", "23:30", "30 7,15,23 * * *", "*-*-* 07,15,23:30:00 UTC"],
+    ["60m", "00:17", "17 * * * *", "*-*-* *:17:00 UTC"],
+    ["7d", "04.00", "0 4 * * 0", "Sun *-*-* 04:00:00 UTC"],
+  ])("%s at %s means the same to cron and systemd", ([every, at, cron, calendar]) => {
+    const cadence = cadenceOf("club", every, at);
+    expect([cronExpression(cadence), calendarEvent(cadence)]).toEqual([cron, calendar]);
+  });
+
+  test("is refused where cron would space runs unevenly", () => {
+    for (const every of ["5h", "2d", "30m", "0h", "often"]) expect(() => cadenceOf("club", every)).toThrow("--every");
+    expect(() => cadenceOf("club", "1d", "24:00")).toThrow("--at");
+  });
+});
+
+describe("schedule", () => {
+  test("refuses a bad drill file, and two drills of one name", async ({ desk }) => {
+    const twins = [await desk.drillFile(), await desk.drillFile({}, "b.yaml")];
+    expect(await desk.cli(["schedule", ...twins])).toMatchObject({ exitCode: 2, stdout: "" });
+    const typo = await desk.cli(["schedule", await desk.drillFile({ objectivs: {} })]);
+    expect(typo).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("objectives") });
+  });
+
+  test("writes units that systemd accepts, and names secrets without showing them", async ({ desk, skip }) => {
+    skip(await lacks("systemd-analyze"), "systemd is not installed");
+    const drill = await desk.drillFile({ name: "Клуб / EU", ...SECRET }, AWKWARD);
+    const { stderr } = await desk.cli(["schedule", drill, "--every", "6h", "--out", "units"], {
+      SLACK_URL: "https://h/hunter2",
+    });
+    const units = (await readdir(desk.path("units"))).map((name) => desk.path("units", name));
+    for (const unit of units) await chmod(unit, 0o644);
+    const { all } = await execa("systemd-analyze", ["verify", ...units], { all: true });
+    expect(all).not.toContain("pgrehearse");
+    const service = await readFile(units[0], "utf8");
+    expect(service).toContain(String.raw`run "${desk.root}/it's 100%% \"$$HOME\" \\%%h;.yaml"`);
+    expect(stderr).toContain("Set SLACK_URL in");
+    expect(service + stderr).not.toContain("hunter2");
+  });
+
+  test("prints a crontab line that finds its drill and passes on its output and status", async ({ desk, skip }) => {
+    const { stdout } = await desk.cli(["schedule", await desk.drillFile(SECRET, AWKWARD), "--format", "cron"]);
+    // What cron does to a line: it drops five fields, ends at a bare %, and unescapes the others.
+    const command = /^(?:\S+ ){5}((?:\\.|[^%\\])*)/
+      .exec(stdout.split("\n")[1])[1]
+      .replace(/\\(.)/g, (all, next) => (next === "%" ? next : all));
+    const ran = await execa("sh", ["-c", command], { extendEnv: false, env: { PATH: "/usr/bin:/bin" }, reject: false });
+    expect(ran.exitCode).toBe(2);
+    expect(ran.stdout).toMatch(/it's 100% "\$HOME" \\%h;.yaml:\d+: .*SLACK_URL is not set/);
+
+    const help = await execa("crontab", ["-h"], { reject: false, all: true });
+    skip(!help.all?.includes("dry run"), "this crontab cannot check a file without installing it");
+    await writeFile(desk.path("crontab"), `${stdout}\n`);
+    expect((await execa("crontab", ["-n", desk.path("crontab")], { all: true })).all).toContain("successfully checked");
+  });
+
+  test("prints a workflow that GitHub's parser accepts", async ({ desk }) => {
+    for (const folder of [".git", "drills"]) await mkdir(desk.path(folder));
+    await desk.drillFile(SECRET, "drills/a b.yaml");
+    await desk.drillFile({ name: "shop", upload: "s3://evidence" }, "drills/shop.yml");
+    const { stdout } = await desk.cli(["schedule", "drills", "--format", "github"]);
+    // The package imports JSON in a way that only a bundler can load.
+    await build({
+      entryPoints: [join(MODULES, "@actions/workflow-parser/dist/index.js")],
+      bundle: true,
+      platform: "node",
+      outfile: desk.path("parser.cjs"),
+    });
+    const { parseWorkflow, NoOperationTraceWriter } = await import(desk.path("parser.cjs"));
+    const errorsOf = (content) =>
+      parseWorkflow({ name: "w.yml", content }, new NoOperationTraceWriter()).context.errors.getErrors();
+    expect(errorsOf(stdout)).toEqual([]);
+    expect(errorsOf(stdout.replace("runs-on", "run-on"))).not.toEqual([]);
+    expect(parse(stdout).jobs["pgrehearse-club"].steps[3]).toEqual({
+      run: expect.stringContaining("run './drills/a b.yaml'"),
+      env: { SLACK_URL: "${{ secrets.SLACK_URL }}" },
+    });
+  });
+
+  test("prints a CronJob for each drill that fits the Kubernetes schema, with no secret in it", async ({ desk }) => {
+    const source = { type: "basebackup", backups: "s3://backups/club" };
+    const drills = [
+      await desk.drillFile({ source, upload: "s3://evidence", ...SECRET }),
+      await desk.drillFile(
+        { name: "Long ".repeat(19), notify: [{ type: "slack", url: "https://h/hunter2" }] },
+        "b.yaml",
+      ),
+    ];
+    const { stdout, stderr, all } = await desk.cli(["schedule", ...drills, "--format", "kubernetes"]);
+    const objects = parseAllDocuments(stdout, { version: "1.1" }).map((document) => document.toJS());
+    expect(objects.map(({ kind }) => kind)).toEqual(["ConfigMap", "CronJob", "CronJob"]);
+    expect(objects[0].data["drill.yaml"]).toBe(await readFile(drills[0], "utf8"));
+    for (const { metadata } of objects) expect(metadata.name).toMatch(/^[a-z][a-z0-9-]{0,50}[a-z0-9]$/);
+    expect(all).not.toContain("hunter2");
+    expect(stderr).toMatch(/kubectl create secret.*\n.*no `upload`.*\n.*will not have b;/);
+
+    // These types are generated from the API's OpenAPI schema, so an unknown or mistyped field does not compile.
+    const types = { ConfigMap: "core/v1", CronJob: "batch/v1" };
+    const lines = objects.map(
+      (object) =>
+        `(${JSON.stringify(object)}) satisfies import("kubernetes-types/${types[object.kind]}").${object.kind};`,
+    );
+    await writeFile(desk.path("objects.ts"), lines.join("\n"));
+    await symlink(MODULES, desk.path("node_modules"));
+    const compiled = await execa(join(MODULES, ".bin/tsc"), ["--noEmit", "--strict", "objects.ts"], {
+      cwd: desk.root,
+      reject: false,
+    });
+    expect(compiled).toMatchObject({ stdout: "", exitCode: 0 });
+  });
+});
