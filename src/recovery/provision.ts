@@ -7,7 +7,7 @@ import type { Run } from "../result/run.ts";
 import { capture } from "../sandbox/capture.ts";
 import { proveIsolation } from "../sandbox/isolation.ts";
 import { openSandbox } from "../sandbox/open.ts";
-import { BOX, type Sandbox, type SandboxRequest } from "../sandbox/sandbox.ts";
+import type { Sandbox, SandboxRequest } from "../sandbox/sandbox.ts";
 import { readMajor } from "./physical/server/data-directory.ts";
 
 /** Opens a restore's sandbox as soon as anything tells which version it needs, and hands it out only once proven isolated. */
@@ -37,7 +37,7 @@ export class Provision {
     const part = readdirSync(folder).find((name) => existsSync(join(folder, name, "PG_VERSION"))) ?? ".";
     const sandbox = await this.sandbox(await readMajor(join(folder, part)));
     await sandbox.put(folder, "tool");
-    const { exitCode, stdout, stderr } = await capture(sandbox, argv, { cwd: `${BOX}/tool` });
+    const { exitCode, stdout, stderr } = await capture(sandbox, argv, { cwd: `${sandbox.paths.work}/tool` });
     await sandbox.take("tool", folder);
     return { exitCode, output: `${stdout}${stderr}` };
   };

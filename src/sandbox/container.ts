@@ -3,8 +3,8 @@ import { usualBinDirs, versionIn } from "./binaries.ts";
 import { capture, sandboxUnavailable } from "./capture.ts";
 import { Container, connectEngine, type Mount } from "./engine.ts";
 import { transferThroughEngine } from "./engine-transfer.ts";
-import { BOX, type CompanionOptions, type Jail, type Sandbox, type SandboxRequest, SOCKETS } from "./sandbox.ts";
-import { shareFolders } from "./shared-folders.ts";
+import type { CompanionOptions, Jail, Sandbox, SandboxRequest } from "./sandbox.ts";
+import { MOUNT_POINTS, shareFolders } from "./shared-folders.ts";
 
 const BOOT_ID = "/proc/sys/kernel/random/boot_id";
 
@@ -34,11 +34,13 @@ export async function openContainer(request: SandboxRequest): Promise<Sandbox> {
   const { Id, Image } = container.inspection;
   return {
     description: { type: "container", image, imageId: Image, postgresVersion, transfer },
+    paths: MOUNT_POINTS,
+    cores: engine.info.containerRuntime.cpus,
     memoryBytes: engine.info.containerRuntime.memory,
     exec: (argv, options) => container.exec(argv, options),
     close: () => container.close(),
     ...files,
-    psqlCommand: ["docker", "exec", "-it", Id.slice(0, 12), "psql", "-h", SOCKETS],
+    psqlCommand: ["docker", "exec", "-it", Id.slice(0, 12), "psql", "-h", MOUNT_POINTS.sockets],
     companion: (options) => openCompanionContainer(options.image ?? image, options.files, socketFolder),
   };
 }
@@ -48,8 +50,8 @@ async function startMounted(image: string, request: SandboxRequest): Promise<Sta
   if (request.transfer === "copy" || (request.transfer === "auto" && process.platform !== "linux")) return undefined;
   const { box, sockets, ...files } = await shareFolders(request.workspace);
   const binds: [string, string][] = [
-    [box, BOX],
-    [sockets, SOCKETS],
+    [box, MOUNT_POINTS.work],
+    [sockets, MOUNT_POINTS.sockets],
     ...request.outside.map((path): [string, string] => [path, path]),
   ];
   const mounts = binds.map(([Source, Target]): Mount => ({ Type: "bind", Source, Target }));
@@ -60,7 +62,11 @@ async function startMounted(image: string, request: SandboxRequest): Promise<Sta
   });
   if (!container) return undefined;
   if (request.transfer === "auto") {
-    const { stdout } = await capture(container, ["sh", "-c", `test -O ${BOX} && test -w ${BOX} && cat ${BOOT_ID}`]);
+    const { stdout } = await capture(container, [
+      "sh",
+      "-c",
+      `test -O ${MOUNT_POINTS.work} && test -w ${MOUNT_POINTS.work} && cat ${BOOT_ID}`,
+    ]);
     if (stdout.toString() !== (await readFile(BOOT_ID, "utf8"))) return container.close().then(() => undefined);
   }
   return { container, transfer: "mount", socketFolder: { Type: "bind", Source: sockets }, ...files };
@@ -71,9 +77,10 @@ async function startCopying(image: string, request: SandboxRequest): Promise<Sta
     const hint = "Restore on Linux with a local engine or the namespace sandbox, or leave the tablespaces unmapped.";
     throw sandboxUnavailable("This engine cannot mount the folders to which tablespaces are mapped.", hint);
   }
-  const mounts = [BOX, SOCKETS].map((Target): Mount => ({ Type: "volume", Source: "", Target }));
+  const mounts = Object.values(MOUNT_POINTS).map((Target): Mount => ({ Type: "volume", Source: "", Target }));
   const container = await Container.start(image, mounts, usualBinDirs(request.major));
-  const Source = container.inspection.Mounts.find(({ Destination }) => Destination === SOCKETS)?.Name ?? "";
+  const Source =
+    container.inspection.Mounts.find(({ Destination }) => Destination === MOUNT_POINTS.sockets)?.Name ?? "";
   try {
     const files = await transferThroughEngine(container, request.workspace);
     return { container, transfer: "copy", socketFolder: { Type: "volume", Source }, ...files };
@@ -89,5 +96,5 @@ export function openCompanionContainer(
   sockets: SocketFolder,
 ): Promise<Jail> {
   const shown = files.map(({ from, to }): Mount => ({ Type: "bind", Source: from, Target: to, ReadOnly: true }));
-  return Container.start(image, [{ ...sockets, Target: SOCKETS }, ...shown]);
+  return Container.start(image, [{ ...sockets, Target: MOUNT_POINTS.sockets }, ...shown]);
 }

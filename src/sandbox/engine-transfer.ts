@@ -4,7 +4,8 @@ import { Duplex, Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { extract, pack } from "tar-fs";
 import type { Container } from "./engine.ts";
-import { BOX, type Sandbox, SOCKETS } from "./sandbox.ts";
+import type { Sandbox } from "./sandbox.ts";
+import { MOUNT_POINTS } from "./shared-folders.ts";
 import { SANDBOX_USER } from "./user.ts";
 import { removeTree, type Workspace } from "./workspace.ts";
 
@@ -28,16 +29,17 @@ export async function transferThroughEngine(
   }
 
   // A new volume belongs to root, and inside nobody may change that.
-  for (const volume of [BOX, SOCKETS]) await upload(workspace.folder("empty"), dirname(volume), basename(volume));
+  for (const volume of Object.values(MOUNT_POINTS))
+    await upload(workspace.folder("empty"), dirname(volume), basename(volume));
 
   return {
-    put: (hostPath, name) => upload(hostPath, BOX, name),
+    put: (hostPath, name) => upload(hostPath, MOUNT_POINTS.work, name),
     async take(name, hostPath) {
       const landing = await mkdtemp(`${hostPath}-`);
-      await pipeline(await container.handle.getArchive({ path: `${BOX}/${name}` }), extract(landing));
+      await pipeline(await container.handle.getArchive({ path: `${MOUNT_POINTS.work}/${name}` }), extract(landing));
       await rename(join(landing, name), hostPath);
       await rmdir(landing);
-      await (await container.exec(["rm", "-rf", `${BOX}/${name}`])).exited;
+      await (await container.exec(["rm", "-rf", `${MOUNT_POINTS.work}/${name}`])).exited;
     },
     async connect(port) {
       const { stdin, stdout, stderr } = await container.exec(["bash", "-c", RELAY, String(port)]);

@@ -1,13 +1,14 @@
 import { existsSync } from "node:fs";
 import { chmod, writeFile } from "node:fs/promises";
+import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import which from "which";
 import { DrillError } from "../core/errors.ts";
 import { findBinDir, installationOf, versionIn } from "./binaries.ts";
 import { Bubblewrap, type JailLayout } from "./bubblewrap.ts";
 import { capture, sandboxUnavailable } from "./capture.ts";
-import { BOX, type CompanionOptions, type Jail, type Sandbox, type SandboxRequest, SOCKETS } from "./sandbox.ts";
-import { shareFolders } from "./shared-folders.ts";
+import type { CompanionOptions, Jail, Sandbox, SandboxRequest } from "./sandbox.ts";
+import { MOUNT_POINTS, shareFolders } from "./shared-folders.ts";
 import { PASSWD, runnerIsRoot, SANDBOX_USER } from "./user.ts";
 
 const USERNS_HINT =
@@ -31,9 +32,9 @@ export async function openNamespace(request: SandboxRequest): Promise<Sandbox> {
   const common = [
     ...installationOf(binDir).map((path) => ({ from: path, to: path })),
     ...(await identityFiles(workspace.root)),
-    { from: sockets, to: SOCKETS, writable: true },
+    { from: sockets, to: MOUNT_POINTS.sockets, writable: true },
   ];
-  const writable = [{ from: box, to: BOX }, ...request.outside.map((path) => ({ from: path, to: path }))];
+  const writable = [{ from: box, to: MOUNT_POINTS.work }, ...request.outside.map((path) => ({ from: path, to: path }))];
   const mounts = [...common, ...writable.map((mount) => ({ ...mount, writable: true }))];
   const layout = { bwrap, PATH: `${binDir}:/usr/local/bin:/usr/bin:/bin`, mounts };
   const { jail, printed } = await firstThatWorks(layout, ["postgres", "--version"]);
@@ -53,6 +54,8 @@ export async function openNamespace(request: SandboxRequest): Promise<Sandbox> {
       postgresVersion: versionIn(printed) ?? printed,
       transfer: "mount",
     },
+    paths: MOUNT_POINTS,
+    cores: availableParallelism(),
     memoryBytes: null,
     exec: (argv, options) => jail.exec(argv, options),
     close: () => jail.close(),

@@ -1,9 +1,13 @@
 import type { Duplex, Readable, Writable } from "node:stream";
 import type { Workspace } from "./workspace.ts";
 
-/** Inside every sandbox: the one writable tree that holds data directories, and the folder of the servers' sockets. */
-export const BOX = "/pgrehearse/box";
-export const SOCKETS = "/pgrehearse/sockets";
+/** Folders as programs inside a sandbox see them. */
+export interface SandboxPaths {
+  /** The one writable tree, which holds the data directories. */
+  work: string;
+  /** Where the servers put their sockets. */
+  sockets: string;
+}
 
 export interface SandboxProcess {
   stdin: Writable;
@@ -46,17 +50,19 @@ export interface SandboxDescription {
 /** Where the restored copy lives. Callers assume no host paths: files go in and out by `put` and `take`. */
 export interface Sandbox extends Jail {
   readonly description: SandboxDescription;
+  readonly paths: SandboxPaths;
+  readonly cores: number;
   /** The engine's memory, which is not this machine's when it runs in a virtual one. */
   readonly memoryBytes: number | null;
-  /** Moves a file or folder to `BOX/name`, owned by the sandbox's user. */
+  /** Moves a file or folder into `paths.work` under this name, owned by the sandbox's user. */
   put(hostPath: string, name: string): Promise<void>;
-  /** Moves `BOX/name` out to a path that does not exist yet. */
+  /** Moves an entry of `paths.work` out to a path that does not exist yet. */
   take(name: string, hostPath: string): Promise<void>;
   /** A stream to the server inside that has this port number. */
   connect(port: number): Promise<Duplex>;
   /** The command with which a person gets psql on that server. */
   readonly psqlCommand: readonly string[];
-  /** A second jail that shares nothing with this one but `SOCKETS`. */
+  /** A second jail that shares nothing with this one but `paths.sockets`. */
   companion(options: CompanionOptions): Promise<Jail>;
 }
 

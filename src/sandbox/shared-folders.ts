@@ -1,12 +1,15 @@
 import { renameSync } from "node:fs";
 import { rename } from "node:fs/promises";
 import { join } from "node:path";
-import type { Sandbox } from "./sandbox.ts";
+import type { Sandbox, SandboxPaths } from "./sandbox.ts";
 import { connectSocket } from "./unix-socket.ts";
 import { handOver } from "./user.ts";
 import type { Workspace } from "./workspace.ts";
 
-/** The host's side of `BOX` and `SOCKETS`, for a sandbox that has them mounted. */
+/** For a sandbox with a file system of its own. */
+export const MOUNT_POINTS: SandboxPaths = { work: "/pgrehearse/box", sockets: "/pgrehearse/sockets" };
+
+/** The host's side of the mount points, for a sandbox that has them mounted. */
 export interface SharedFolders extends Pick<Sandbox, "put" | "take" | "connect"> {
   box: string;
   sockets: string;

@@ -9,7 +9,6 @@ import { withClient } from "../../src/postgres/server.ts";
 import { capture, script } from "../../src/sandbox/capture.ts";
 import { proveIsolation } from "../../src/sandbox/isolation.ts";
 import { openSandbox } from "../../src/sandbox/open.ts";
-import { BOX, SOCKETS } from "../../src/sandbox/sandbox.ts";
 import { createWorkspace } from "../../src/sandbox/workspace.ts";
 import { noDocker, postgresImage, useDocker } from "../support/docker.ts";
 import { Lab } from "../support/lab.ts";
@@ -50,8 +49,16 @@ describe.for(KINDS)("$name", ({ type, transfer, expected, hidden }) => {
   afterAll(async () => expect(await scope.close()).toEqual([]));
 
   async function startServer() {
-    await script(sandbox, `initdb -N -A trust -U postgres -D ${BOX}/server`);
-    const child = await sandbox.exec(["postgres", "-D", `${BOX}/server`, "-k", SOCKETS, "-h", "127.0.0.1"]);
+    await script(sandbox, `initdb -N -A trust -U postgres -D ${sandbox.paths.work}/server`);
+    const child = await sandbox.exec([
+      "postgres",
+      "-D",
+      `${sandbox.paths.work}/server`,
+      "-k",
+      sandbox.paths.sockets,
+      "-h",
+      "127.0.0.1",
+    ]);
     while (!String(await once(child.stderr, "data")).includes("ready to accept"));
     child.stderr.resume();
     return child;
@@ -82,12 +89,12 @@ describe.for(KINDS)("$name", ({ type, transfer, expected, hidden }) => {
   it("passes a program its input, variables and folder, and returns its output and status", async () => {
     const child = await sandbox.exec(["sh", "-c", 'cat; echo "$WORD $PWD" >&2; exit 7'], {
       env: { WORD: "a b" },
-      cwd: BOX,
+      cwd: sandbox.paths.work,
     });
     child.stdin.end("in");
     expect(await Promise.all([text(child.stdout), text(child.stderr), child.exited])).toEqual([
       "in",
-      `a b ${BOX}\n`,
+      `a b ${sandbox.paths.work}\n`,
       7,
     ]);
   });
@@ -96,7 +103,7 @@ describe.for(KINDS)("$name", ({ type, transfer, expected, hidden }) => {
     const folder = workspace.folder("gift");
     await writeFile(join(folder, "file"), "one", { mode: 0o600 });
     await sandbox.put(folder, "gift");
-    await script(sandbox, `test -O ${BOX}/gift; echo two >>${BOX}/gift/file`);
+    await script(sandbox, `test -O ${sandbox.paths.work}/gift; echo two >>${sandbox.paths.work}/gift/file`);
     await sandbox.take("gift", join(workspace.root, "back"));
     expect(await readFile(join(workspace.root, "back/file"), "utf8")).toBe("onetwo\n");
     expect((await stat(workspace.root)).mode & 0o077).toBe(0);
@@ -117,9 +124,12 @@ describe.for(KINDS)("$name", ({ type, transfer, expected, hidden }) => {
     await server;
     const companion = await sandbox.companion({ files: [] });
     scope.defer(() => companion.close());
-    expect(await script(companion, `psql -XAt -h ${SOCKETS} -U postgres -c 'select 1'; test ! -e ${BOX}/server`)).toBe(
-      "1",
-    );
+    expect(
+      await script(
+        companion,
+        `psql -XAt -h ${sandbox.paths.sockets} -U postgres -c 'select 1'; test ! -e ${sandbox.paths.work}/server`,
+      ),
+    ).toBe("1");
     await companion.close();
   });
 

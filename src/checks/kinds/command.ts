@@ -2,7 +2,6 @@ import { access, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { UsageError, unreadableInput } from "../../core/errors.ts";
 import { redact } from "../../core/secrets.ts";
-import { SOCKETS } from "../../sandbox/sandbox.ts";
 import type { SpecOf } from "../../spec/checks.ts";
 import { type Check, CheckError, NeedsPromotion } from "../check.ts";
 
@@ -25,12 +24,13 @@ export const command: Check<SpecOf<"command">> = {
     const files = spec.files.map((from) => ({ from, to: `${FILES}/${basename(from)}` }));
     const jail = await server.sandbox.companion({ image: spec.image, files });
     scope.defer(() => jail.close());
+    const { sockets } = server.sandbox.paths;
     const env = {
-      PGHOST: SOCKETS,
+      PGHOST: sockets,
       PGPORT: `${server.port}`,
       PGUSER: server.user,
       PGDATABASE: database,
-      DATABASE_URL: `postgresql://${encodeURIComponent(server.user)}@/${encodeURIComponent(database)}?host=${SOCKETS}&port=${server.port}`,
+      DATABASE_URL: `postgresql://${encodeURIComponent(server.user)}@/${encodeURIComponent(database)}?host=${sockets}&port=${server.port}`,
       ...Object.fromEntries(Object.entries(spec.env).map(([name, value]) => [name, String(value)])),
     };
     const argv = typeof spec.run === "string" ? ["sh", "-c", spec.run] : spec.run;

@@ -6,7 +6,7 @@ import { AdminConnection } from "../../postgres/admin-connection.ts";
 import { formatSettings } from "../../postgres/configuration.ts";
 import { type ControlFile, followParameters } from "../../postgres/control-file.ts";
 import type { Server } from "../../postgres/server.ts";
-import { BOX, type Sandbox } from "../../sandbox/sandbox.ts";
+import type { Sandbox } from "../../sandbox/sandbox.ts";
 import type { Workspace } from "../../sandbox/workspace.ts";
 import type { PrimaryParameters } from "../../wal/contents.ts";
 import type { Watchdog } from "../watchdog.ts";
@@ -70,7 +70,7 @@ export class RestoredCluster {
     readonly place: { name: string; port: number },
     frontier: number,
   ) {
-    this.dataDir = `${BOX}/${place.name}`;
+    this.dataDir = `${site.sandbox.paths.work}/${place.name}`;
     const address = { sandbox: site.sandbox, port: place.port, major: site.profile.major, dataDir: this.dataDir };
     this.contact = new AdminConnection({ ...address, paused: false }, site.database);
     this.folder = site.workspace.folder("feed");
@@ -203,7 +203,8 @@ export class RestoredCluster {
     const timeline = survey.route.timeline === survey.backup.timeline ? "current" : survey.route.timeline;
     const recovery = {
       port,
-      hba_file: `${BOX}/hba.conf`,
+      hba_file: `${sandbox.paths.work}/hba.conf`,
+      unix_socket_directories: sandbox.paths.sockets,
       restore_command: restoreCommand(name),
       recovery_target_timeline: timeline,
     };

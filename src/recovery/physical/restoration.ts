@@ -9,7 +9,7 @@ import type { Scope } from "../../core/scope.ts";
 import { type Configuration, readConfiguration } from "../../postgres/configuration.ts";
 import { readControl } from "../../postgres/control-file.ts";
 import type { Run } from "../../result/run.ts";
-import { BOX, type Sandbox } from "../../sandbox/sandbox.ts";
+import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { handOver } from "../../sandbox/user.ts";
 import { removeTree, type Workspace } from "../../sandbox/workspace.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
@@ -29,7 +29,6 @@ import { prepareDataDirectory, readMajor } from "./server/data-directory.ts";
 import { profileFor } from "./server/profile.ts";
 import type { StopCondition } from "./stop.ts";
 
-const DATA = `${BOX}/data`;
 /** More only takes processor time from unpacking the base, and memory from replay. */
 const MOST_SPOOL_BYTES = 2 ** 29;
 /** How long clean-up waits for aborted reads; one stuck on a dead mount never returns. */
@@ -127,9 +126,10 @@ export async function restore(request: RestoreRequest): Promise<Restoration> {
   const first = repository.geometry.segmentAt(backup.startLsn);
   const walBytes = (plan.route.firstAbsent(first) - first) * segmentBytes;
   const sizes = tuned ? { memoryBytes, dataBytes: base.restoredBytes, walBytes, segmentBytes } : null;
+  const dataDir = `${sandbox.paths.work}/data`;
   const reading = Promise.all([
-    readControl(sandbox, DATA),
-    profileFor(sandbox, DATA, major, configuration.settings, sizes),
+    readControl(sandbox, dataDir),
+    profileFor(sandbox, dataDir, major, configuration.settings, sizes),
   ]);
   const [control, profile] = await guard.watch("reading the backup's settings", reading);
   const survey =

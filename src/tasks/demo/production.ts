@@ -5,13 +5,12 @@ import { withScope } from "../../core/scope.ts";
 import { findBinDir, MAJORS, NEWEST_MAJOR } from "../../sandbox/binaries.ts";
 import { script } from "../../sandbox/capture.ts";
 import { openSandbox } from "../../sandbox/open.ts";
-import { BOX } from "../../sandbox/sandbox.ts";
 import { createWorkspace } from "../../sandbox/workspace.ts";
 import { BAD_SCRIPT, CLUB, MEDIA_FILES, ordinaryDay } from "./club.ts";
 
 /** The life of the demo's production server. It prints the time just before the bad script runs. */
 const LIFE = `
-cd ${BOX}; mkdir -p repository/backups repository/wal
+cd "$5"; mkdir -p repository/backups repository/wal
 export PGHOST=/tmp PGUSER=postgres
 sql() { psql -XAtq -v ON_ERROR_STOP=1 -d club -c "$1"; }
 initdb -D live -U postgres -A trust -E UTF8 --no-locale --data-checksums --no-sync >&2
@@ -20,7 +19,7 @@ listen_addresses = ''
 unix_socket_directories = '/tmp'
 fsync = off
 archive_mode = on
-archive_command = 'cp %p ${BOX}/repository/wal/%f'
+archive_command = 'cp %p ../repository/wal/%f'
 END
 pg_ctl -D live -l live.log -w start >&2
 createdb club; sql "$1"
@@ -45,7 +44,15 @@ export async function liveThroughIncident(folder: string, signal: AbortSignal): 
     const sandbox = await openSandbox({ type: "auto", major, workspace, transfer: "auto", outside: [] });
     scope.defer(() => sandbox.close());
     signal.addEventListener("abort", () => void sandbox.close());
-    const before = await script(sandbox, LIFE, CLUB, ordinaryDay(1501, 1700), BAD_SCRIPT, ordinaryDay(1701, 1800));
+    const before = await script(
+      sandbox,
+      LIFE,
+      CLUB,
+      ordinaryDay(1501, 1700),
+      BAD_SCRIPT,
+      ordinaryDay(1701, 1800),
+      sandbox.paths.work,
+    );
     const repository = join(workspace.root, "repository");
     await sandbox.take("repository", repository);
     // Unlike a rename, this crosses disks and makes the files the user's own.

@@ -1,5 +1,5 @@
+import pg from "pg";
 import type { Session } from "../../checks/session.ts";
-import { BOX } from "../../sandbox/sandbox.ts";
 import { formatTid } from "../../wal/heap.ts";
 import { effectsOf } from "../incident/changes.ts";
 import { Names, type Relation, readRelations, rootOf } from "../incident/names.ts";
@@ -28,7 +28,11 @@ export class Capture {
   private before: Relation[] = [];
   private exports = 0;
 
-  constructor(private readonly blind: boolean) {}
+  /** `folder` is inside the sandbox. */
+  constructor(
+    private readonly folder: string,
+    private readonly blind: boolean,
+  ) {}
 
   /** It may be run again on a fork, so it keeps nothing until it is through. */
   async save(session: Session, deeds: readonly DamagingCommit[], step: number, side: VersionSide): Promise<void> {
@@ -49,9 +53,9 @@ export class Capture {
       const table = this.tableFor(now);
       if (relation.file === 0) continue;
       for (const source of sourcesOf(shapes.get(relation.oid) as Shape, versions)) {
-        const file = `${BOX}/rows.${++this.exports}`;
+        const file = `${this.folder}/rows.${++this.exports}`;
         await session.client.query(
-          `copy (select ${step}, ${side === "added"}, ${relation.oid}, ${columnsOf(table, now)} from ${source}) to '${file}' (format binary)`,
+          `copy (select ${step}, ${side === "added"}, ${relation.oid}, ${columnsOf(table, now)} from ${source}) to ${pg.escapeLiteral(file)} (format binary)`,
         );
         saved.push([table, file]);
       }

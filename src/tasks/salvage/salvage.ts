@@ -13,7 +13,6 @@ import type { Salvage } from "../../result/incident.ts";
 import type { Report } from "../../result/report.ts";
 import type { Run } from "../../result/run.ts";
 import { capture as runInside } from "../../sandbox/capture.ts";
-import { BOX, SOCKETS } from "../../sandbox/sandbox.ts";
 import { parseTarget } from "../../spec/target.ts";
 import { IncidentRun } from "../incident/inquiry.ts";
 import { databasesOf, openAt, viewAt } from "../incident/view.ts";
@@ -43,7 +42,7 @@ export async function salvage(run: Run, drill: Drill, request: SalvageRequest): 
     const restoration = await session.restore(run, plan);
     const { copy, site } = restoration;
     const trace = await site.guard.race(traceDamage(site.survey, culprits, plan.backup.startLsn));
-    const capture = new Capture(trace.blind);
+    const capture = new Capture(site.sandbox.paths.work, trace.blind);
     await captureSteps(restoration, trace, capture);
     const latest = await openAt(copy, restoration.destination(0));
     attempt.stop = latest.stop;
@@ -101,14 +100,14 @@ async function captureSteps({ copy, site }: Restoration, trace: Trace, capture: 
 async function applyPatch(file: string, server: Server, database: string): Promise<void> {
   await server.sandbox.put(file, PATCH_FILE);
   const env = {
-    PGHOST: SOCKETS,
+    PGHOST: server.sandbox.paths.sockets,
     PGPORT: String(server.port),
     PGUSER: server.user,
     PGDATABASE: database,
     PGOPTIONS: `${startUpOptions(server.major)} -c client_min_messages=error`,
   };
-  const psql = ["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-v", "VERBOSITY=sqlstate", "-f", `${BOX}/${PATCH_FILE}`];
-  const { exitCode, stderr } = await runInside(server.sandbox, psql, { env });
+  const psql = ["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-v", "VERBOSITY=sqlstate", "-f", PATCH_FILE];
+  const { exitCode, stderr } = await runInside(server.sandbox, psql, { env, cwd: server.sandbox.paths.work });
   if (exitCode !== 0)
     throw salvageFailed(`The patch failed on the latest copy, so do not apply it: ${stderr.split("\n").at(-1)}`);
 }

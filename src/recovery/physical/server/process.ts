@@ -1,7 +1,7 @@
 import { EventEmitter, once } from "node:events";
 import { createInterface } from "node:readline";
 import { script } from "../../../sandbox/capture.ts";
-import { BOX, type Jail, type SandboxProcess } from "../../../sandbox/sandbox.ts";
+import type { Jail, Sandbox, SandboxProcess } from "../../../sandbox/sandbox.ts";
 
 /** Each program may have a process namespace of its own, so orders reach the server through a FIFO. */
 const SUPERVISOR = `
@@ -27,7 +27,7 @@ export function restoreCommand(name: string): string {
     "read -r answer obsolete || exit 255",
     '[ -z "$obsolete" ] || { (cd pg_wal && exec rm -f $obsolete) >/dev/null 2>&1 & }',
     '[ "$answer" = take ] || exit 1',
-    `mv -f ${BOX}/${name}.next %p || exit 255`,
+    `mv -f ../${name}.next %p || exit 255`,
   ].join("; ");
 }
 
@@ -63,16 +63,17 @@ export class ServerProcess {
     void Promise.all([child.exited, once(log, "close")]).then(([status]) => this.push({ kind: "exited", status }));
   }
 
-  /** Starts on `BOX/name`, configured by `BOX/name.conf`. */
+  /** Starts on the sandbox's folder of that name, configured by `name.conf` beside it. */
   static async start(
-    jail: Jail,
+    sandbox: Sandbox,
     name: string,
     signalFile: string,
     onLog: (line: string) => void,
   ): Promise<ServerProcess> {
-    const [dataDir, orders] = [`${BOX}/${name}`, `${BOX}/${name}.orders`];
+    const dataDir = `${sandbox.paths.work}/${name}`;
+    const orders = `${dataDir}.orders`;
     const argv = ["sh", "-c", SUPERVISOR, "sh", orders, dataDir, signalFile, "-c", `config_file=${dataDir}.conf`];
-    return new ServerProcess(jail, await jail.exec(argv), orders, onLog);
+    return new ServerProcess(sandbox, await sandbox.exec(argv), orders, onLog);
   }
 
   async next(): Promise<ServerEvent> {
@@ -80,7 +81,7 @@ export class ServerProcess {
     return this.queue[0].kind === "exited" ? this.queue[0] : (this.queue.shift() as ServerEvent);
   }
 
-  /** Answers the last request; with `take`, the file must already be at `BOX/name.next`. */
+  /** Answers the last request; with `take`, the file must already be beside the data directory as `name.next`. */
   reply(answer: "take" | "absent", obsolete: readonly string[] = []): void {
     this.child.stdin.write(
       `${[answer, ...obsolete.flatMap((name) => [name, `archive_status/${name}.done`])].join(" ")}\n`,

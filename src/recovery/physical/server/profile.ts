@@ -9,7 +9,7 @@ export async function profileFor(
   dataDir: string,
   major: number,
   settings: ReadonlyMap<string, string>,
-  sizes: RestoreSizes | null,
+  sizes: Omit<RestoreSizes, "cores"> | null,
 ): Promise<ServerProfile> {
   const [libraries, carried] = await Promise.all([
     sortLibraries(sandbox, settings.get("shared_preload_libraries") ?? ""),
@@ -18,10 +18,11 @@ export async function profileFor(
   const tuning = sizes
     ? tunedSettings(major, {
         ...sizes,
+        cores: sandbox.cores,
         memoryBytes: Math.min(sizes.memoryBytes, sandbox.memoryBytes ?? sizes.memoryBytes),
       })
     : ownSettings(settings);
-  return { major, tuning, carried, libraries, overTcp: sandbox.description.transfer === "copy" };
+  return { major, cores: sandbox.cores, tuning, carried, libraries, overTcp: sandbox.description.transfer === "copy" };
 }
 
 /** A time zone that the sandbox does not know would keep the server from starting. */

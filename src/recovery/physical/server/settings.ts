@@ -1,7 +1,5 @@
-import { availableParallelism } from "node:os";
 import type { Settings } from "../../../postgres/configuration.ts";
 import type { Libraries } from "../../../postgres/libraries.ts";
-import { SOCKETS } from "../../../sandbox/sandbox.ts";
 import type { PrimaryParameters } from "../../../wal/contents.ts";
 
 const MIB = 2 ** 20;
@@ -10,6 +8,7 @@ const MIB = 2 ** 20;
 export type ReplayMode = "promote" | "pause";
 
 export interface RestoreSizes {
+  cores: number;
   memoryBytes: number;
   dataBytes: number;
   walBytes: number;
@@ -19,6 +18,7 @@ export interface RestoreSizes {
 /** All that is settled before the first start. */
 export interface ServerProfile {
   major: number;
+  cores: number;
   /** For speed: ours, or the backup's own. */
   tuning: Settings;
   /** The backup's settings that change what a query means. */
@@ -31,15 +31,15 @@ export interface ServerProfile {
 /** Sized so that replay rarely evicts a page and never waits for a checkpoint; one sync at the end makes it durable. */
 export function tunedSettings(
   major: number,
-  { memoryBytes, dataBytes, walBytes, segmentBytes }: RestoreSizes,
+  { cores, memoryBytes, dataBytes, walBytes, segmentBytes }: RestoreSizes,
 ): Settings {
   const megabytes = (bytes: number): string => `${Math.ceil(bytes / MIB)}MB`;
   const within = (least: number, bytes: number, most: number): string =>
     megabytes(Math.max(least, Math.min(bytes, most)));
   return {
     shared_buffers: within(16 * MIB, dataBytes + walBytes, memoryBytes / 4),
-    work_mem: within(4 * MIB, memoryBytes / 16 / availableParallelism(), 256 * MIB),
-    maintenance_work_mem: within(16 * MIB, memoryBytes / 8 / availableParallelism(), 1024 * MIB),
+    work_mem: within(4 * MIB, memoryBytes / 16 / cores, 256 * MIB),
+    maintenance_work_mem: within(16 * MIB, memoryBytes / 8 / cores, 1024 * MIB),
     max_wal_size: "1TB",
     min_wal_size: megabytes(2 * segmentBytes),
     checkpoint_timeout: "1d",
@@ -69,11 +69,10 @@ export function carriedSettings(settings: ReadonlyMap<string, string>): Settings
 
 /** The copy's whole configuration. Nothing else of the backup's applies, so no command or connection in it can run. */
 export function settingsFor(profile: ServerProfile, mode: ReplayMode, primary: PrimaryParameters): Settings {
-  const { major, libraries } = profile;
+  const { major, cores, libraries } = profile;
   const paused = mode === "pause";
   // A hot standby insists on the primary's number of worker slots, so there the library itself stays out.
   const muzzled = paused ? [] : libraries.loadedWithoutWorkers;
-  const cores = availableParallelism();
   return {
     ...profile.carried,
     ...profile.tuning,
@@ -86,7 +85,6 @@ export function settingsFor(profile: ServerProfile, mode: ReplayMode, primary: P
     ...(major >= 18 && { max_active_replication_origins: 256 }),
     shared_preload_libraries: [...libraries.workerFree, ...muzzled].join(","),
     listen_addresses: profile.overTcp ? "127.0.0.1" : "",
-    unix_socket_directories: SOCKETS,
     ident_file: "/dev/null",
     archive_mode: false,
     autovacuum: false,
