@@ -1,4 +1,3 @@
-import { inParallel } from "../../core/parallel.ts";
 import type { SourceSpec } from "../../spec/source.ts";
 import type { Source, SourceContext } from "../source.ts";
 import { fetchBackup } from "./fetch-backup.ts";
@@ -26,8 +25,9 @@ export async function openCommand(
       return { backups, damaged: [], wal, segmentBytes: null };
     },
     writeBase: (backup, destination) => fetchBackup(shell, backup, destination),
-    fetchWal: (names, folder, signal) =>
-      inParallel(names, 1, signal, (name, laneSignal) => archive.fetch(name, folder, laneSignal)),
+    async fetchWal(names, folder, signal) {
+      for (const name of names) await archive.fetch(name, folder, signal);
+    },
     facts: () => ({ type: "command", location: "the drill file's commands", remote: null, retries: 0, hedges: 0 }),
     assumptions: () => [{ id: "source-commands", text: TRUSTED }],
     // Each command ends with the call that started it.
