@@ -1,10 +1,14 @@
+import { isUtf8 } from "node:buffer";
 import { codeOf } from "../core/errors.ts";
 import type { Scope } from "../core/scope.ts";
 import type { Server } from "../postgres/server.ts";
 import { Session, type SessionOptions } from "./session.ts";
 
 export interface Database {
+  oid: number;
+  /** For people: a name that is not UTF-8 has its other bytes as `\351`. */
   name: string;
+  nameBytes: Buffer;
   allowsConnections: boolean;
   /** False after an interrupted DROP DATABASE: it can only be dropped again. */
   valid: boolean;
@@ -28,8 +32,11 @@ export async function openAnywhere(
   throw failure;
 }
 
-export function listDatabases(session: Session): Promise<Database[]> {
-  return session.catalog<Database>(
-    `select datname as name, datallowconn as "allowsConnections", datconnlimit <> -2 as valid from pg_database order by 1`,
-  );
+export async function listDatabases(session: Session): Promise<Database[]> {
+  // Each name is in the encoding of the database it was created from, so it must be neither converted nor validated.
+  const rows = await session.catalog<Database>(`
+    select oid, bytes as "nameBytes", encode(bytes, 'escape') as name, datallowconn as "allowsConnections",
+      datconnlimit <> -2 as valid
+    from pg_database, decode(replace(datname, '\\', '\\\\'), 'escape') bytes order by datname`);
+  return rows.map((row) => (isUtf8(row.nameBytes) ? { ...row, name: row.nameBytes.toString() } : row));
 }

@@ -31,7 +31,12 @@ export class Session {
     readonly schemas: string[],
   ) {}
 
-  static async open(scope: Scope, server: Server, database: string, options: SessionOptions): Promise<Session> {
+  static async open(
+    scope: Scope,
+    server: Server,
+    database: string | Buffer,
+    options: SessionOptions,
+  ): Promise<Session> {
     const { signal, timeoutMs = 0, writable, snapshot } = options;
     signal.throwIfAborted();
     const client = await connect(server, database);

@@ -6,7 +6,7 @@ import type { CheckSpec } from "../spec/checks.ts";
 import type { DrillSpec } from "../spec/drill.ts";
 import { type Answer, attempt, type Question } from "./attempt.ts";
 import type { Subject } from "./check.ts";
-import { checkIntegrity } from "./integrity/integrity.ts";
+import { checkIntegrity, type DatabaseCoverage } from "./integrity/integrity.ts";
 import { reapply } from "./kinds/erased.ts";
 import { kindOf } from "./kinds.ts";
 import { countQueue, describeQueue } from "./queues.ts";
@@ -19,6 +19,7 @@ export interface Verification {
   /** The declared checks in their order, then the built-in ones. */
   checks: CheckResult[];
   assumptions: Assumption[];
+  databases: DatabaseCoverage;
   /** One entry for each of the drill's `outbound.queues`. */
   queues: Outbound[];
   /** `integrity-failed`, `check-failed`, or a fault of this machine such as `store-unavailable`. */
@@ -64,6 +65,7 @@ export async function verify(run: Run, drill: DrillSpec, subject: Subject): Prom
   return {
     checks: all.map(({ result }) => result),
     assumptions: [...integrity.assumptions, ...assumptionsOf(drill, all)],
+    databases: integrity.databases,
     queues: queues.map(({ spec, question }) =>
       describeQueue(spec, question.database, answers.get(question)?.result.counts ?? {}),
     ),

@@ -1,3 +1,4 @@
+import type { Duplex } from "node:stream";
 import pg from "pg";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 
@@ -50,7 +51,7 @@ export function startUpOptions(major: number): string {
 }
 
 /** A superuser session. Every option is set, because node-postgres fills gaps from PG* variables meant for production. */
-export async function connect(server: Server, database: string): Promise<pg.Client> {
+export async function connect(server: Server, database: string | Buffer): Promise<pg.Client> {
   const stream = await server.sandbox.connect(server.port);
   // node-postgres expects to open the socket itself; this one is open already.
   const opened = Object.assign(stream, {
@@ -62,7 +63,7 @@ export async function connect(server: Server, database: string): Promise<pg.Clie
     host: "sandbox",
     port: server.port,
     user: server.user,
-    database,
+    database: typeof database === "string" ? database : sendAsBytes(stream, database),
     password: "unused",
     ssl: false,
     ...{ sslnegotiation: "postgres", replication: "false" },
@@ -80,6 +81,21 @@ export async function connect(server: Server, database: string): Promise<pg.Clie
     throw error;
   }
   return client;
+}
+
+/**
+ * A database's name may be in any encoding, but node-postgres sends only UTF-8. Returns a placeholder of the same
+ * length, which is overwritten in the start-up packet.
+ */
+function sendAsBytes(stream: Duplex, name: Buffer): string {
+  const placeholder = "?".repeat(name.length);
+  const { write } = stream;
+  stream.write = (packet: Buffer): boolean => {
+    stream.write = write;
+    name.copy(packet, packet.indexOf(`${placeholder}\0`, packet.indexOf(`\0database\0${placeholder}\0`)));
+    return stream.write(packet);
+  };
+  return placeholder;
 }
 
 export async function withClient<T>(

@@ -38,6 +38,8 @@ const VARIED = `
   create database "we ird/é"; alter database "we ird/é" allow_connections false;`;
 const TRIGGER = `create event trigger audit on ddl_command_start execute function record();
   alter event trigger audit enable always`;
+const LOCKS = `begin; alter table doc add extra int default 7; insert into doc(body) values ('new'); truncate note;
+  lock person, event, computed, coded; reindex table student; drop table session; prepare transaction 'p'`;
 const statuses = ({ checks }) => checks.map(({ status }) => status);
 
 describe("a sound cluster", () => {
@@ -57,6 +59,8 @@ describe("a sound cluster", () => {
     expect(outcome.assumption("unchecked-indexes")).toContain("public.doc_tags");
     expect(outcome.assumption("unvalidated-constraints")).toContain("positive on public.legacy");
     expect(outcome.assumption("no-checks")).toBeDefined();
+    const listed = ["club", "postgres", "template0", "template1", "we ird/é"];
+    expect(outcome.databases).toEqual({ listed, examined: listed });
     expect(await copy.live.sql(state)).toBe(before);
   });
 
@@ -64,6 +68,7 @@ describe("a sound cluster", () => {
     const outcome = await copy.verify({});
     expect(statuses(outcome)).toEqual(["skipped", "skipped", "skipped", "skipped"]);
     expect(outcome.assumption("integrity-off")).toBeDefined();
+    expect(outcome.databases).toBe("off");
   });
 });
 
@@ -188,6 +193,17 @@ describe("damage that no checksum shows", () => {
     await copy.live.sql("drop database abroad; drop database doomed");
     expect(outcome.failure).toMatchObject({ code: "sandbox-unavailable", message: expect.stringContaining("xx_XX") });
     expect(outcome.assumption("unchecked-databases")).toContain("doomed");
+    expect(outcome.databases.listed).toContain("abroad");
+    expect(outcome.databases.examined).not.toContain("abroad");
+  });
+
+  test("a database whose name is not UTF-8 is examined", async () => {
+    await copy.live.sql("create database latin template template0 encoding 'LATIN1' locale 'C'");
+    await copy.live.sql(`set client_encoding = 'UTF8'; create database "café" allow_connections false`, "latin");
+    const outcome = await copy.verify({ integrity: "standard" });
+    await copy.live.sql(`set client_encoding = 'UTF8'; drop database "café"`, "latin");
+    expect(outcome.failure).toBeNull();
+    expect(outcome.databases.examined).toContain("caf\\351");
   });
 
   test("a library that the sandbox lacks is not the backup's fault", async () => {
@@ -199,12 +215,48 @@ describe("damage that no checksum shows", () => {
   });
 });
 
+describe("locks of a prepared transaction", () => {
+  const copy = useCluster(VARIED, { conf: "max_prepared_transactions = 1" });
+
+  test("on a catalog leave the database unexamined, which is an error and no verdict on the backup", async () => {
+    await copy.live.sql("begin; lock pg_collation; prepare transaction 'p'", "template1");
+    const outcome = await copy.verify({ integrity: "deep" });
+    await copy.live.sql("rollback prepared 'p'", "template1");
+    expect(statuses(outcome)).toEqual(["error", "error", "error", "error"]);
+    expect(outcome.failure).toMatchObject({ code: "stalled", message: expect.stringContaining('"template1"') });
+    expect(outcome.databases.listed).toContain("template1");
+    expect(outcome.databases.examined).not.toContain("template1");
+  });
+
+  test("on tables hide none of their pages and indexes, and are kept", async () => {
+    const examined = ({ checks }) => checks.slice(0, 2).map((result) => result.examined);
+    const file = join(copy.live.dataDir, await copy.live.sql("select pg_relation_filepath('doc')"));
+    await copy.verify({ integrity: "deep" });
+    const [pages, indexes] = examined(await copy.verify({ integrity: "deep" }));
+    await copy.live.sql(LOCKS);
+    const outcome = await copy.verify({ integrity: "deep" });
+    expect(outcome.failure).toBeNull();
+    expect(outcome.databases.examined).toEqual(outcome.databases.listed);
+    expect(examined(outcome)[0]).toBeGreaterThanOrEqual(pages);
+    expect(examined(outcome)[1]).toBe(indexes);
+    expect(outcome.assumption("locked-relations")).toContain("public.doc in club");
+
+    await copy.live.stop("fast");
+    await flip(file, 7000);
+    await copy.live.start();
+    expect((await copy.verify({ integrity: "standard" })).failure.message).toContain("the table public.doc in");
+    expect(await copy.live.sql("select gid from pg_prepared_xacts")).toBe("p");
+  });
+});
+
 test.each([13, 18])("PostgreSQL %i is checked in depth too", async (major) => {
   const lab = await Lab.create();
   try {
     lab.suite = await suiteFor(major);
-    const live = await lab.cluster({ archive: "true" });
-    await live.sql(`${VARIED} create extension amcheck; ${TRIGGER}`);
+    const live = await lab.cluster({ archive: "true", conf: "max_prepared_transactions = 1" });
+    await live.sql(`${VARIED} create extension amcheck; ${LOCKS}`);
+    expect((await verifyOn(live, { integrity: "deep" })).failure).toBeNull();
+    await live.sql(`rollback prepared 'p'; ${TRIGGER}`);
     const checks = [
       { name: "rows", type: "capacity", table: "booking", by: "lesson_id", within: "lesson", limit: "capacity" },
     ];

@@ -2,6 +2,7 @@ import pg from "pg";
 import { FROM_THE_HEAP } from "../fragments.ts";
 import type { Session } from "../session.ts";
 import { type Method, type Probe, type Survey, unionOf } from "./probe.ts";
+import { LOCKED } from "./stand-ins.ts";
 
 /** Neither indexes nor the constraints themselves may answer for the rows. */
 const prove: Method = {
@@ -10,7 +11,9 @@ const prove: Method = {
   query: unionOf,
 };
 
-const USER_TABLE = "c.oid >= 16384 and c.relpersistence <> 't' and (c.relkind <> 'm' or c.relispopulated)";
+/** Even printing a locked table's constraints would wait for its lock. */
+const USER_TABLE = `c.oid >= 16384 and c.relpersistence <> 't' and (c.relkind <> 'm' or c.relispopulated)
+  and c.oid <> all(${LOCKED})`;
 const SCANNED = `c.oid, greatest(c.relpages, 1) as pages,
   concat(case when c.relkind <> 'p' then 'only ' end, c.oid::regclass) as table`;
 const collate = (oid: string): string => `' collate ' || nullif(${oid}, 0)::regcollation`;
@@ -27,9 +30,15 @@ export async function surveyConstraints(session: Session): Promise<Survey> {
   const skipped = await session.catalog<{ name: string }>(`
     select format('%I on %s', conname, conrelid::regclass) as name from pg_constraint k
     where conrelid <> 0 and conparentid = 0 and (not convalidated or to_jsonb(k) @> '{"conperiod": true}')`);
+  const locked = await session.catalog<{ name: string }>(
+    `select oid::regclass::text as name from pg_class where oid = any(${LOCKED}) and relkind in ('r', 'm', 'p')`,
+  );
   return {
     probes: [...(await uniques(session)), ...(await foreignKeys(session)), ...(await rowRules(session))],
-    remarks: { "unvalidated-constraints": skipped.map(({ name }) => name) },
+    remarks: {
+      "unvalidated-constraints": skipped.map(({ name }) => name),
+      "locked-relations": locked.map(({ name }) => name),
+    },
   };
 }
 
@@ -74,7 +83,7 @@ async function rowRules(session: Session): Promise<Probe[]> {
   const found = await session.catalog<Scanned & { rules: [string, string][] }>(`
     select ${SCANNED}, json_agg(json_build_array(what, broken)) as rules from pg_class c join (
       select conrelid, 'rows that break the check ' || conname, format('not (%s)', pg_get_expr(conbin, conrelid))
-      from pg_constraint where contype = 'c' and convalidated and conrelid <> 0
+      from pg_constraint where contype = 'c' and convalidated and conrelid <> 0 and conrelid <> all(${LOCKED})
       union all
       select attrelid, 'NULLs in the NOT NULL column ' || attname, format('pg_catalog.num_nulls(%I) > 0', attname)
       from pg_attribute where attnotnull and attnum > 0 and not attisdropped and not exists (

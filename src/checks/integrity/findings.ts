@@ -12,6 +12,7 @@ import { ASPECTS, type Aspect, REMARKS, type RemarkId } from "./probe.ts";
 
 const NAMED = 5;
 const LISTED = 20;
+const LOCK_TIMEOUT = "55P03";
 const DAMAGE = /^(XX|58)/;
 const OUT_OF_ORDER = /invariant violated|lacks matching index tuple|could not find tuple using search/;
 
@@ -28,38 +29,68 @@ export class Findings {
   readonly tallies = Object.fromEntries(
     ASPECTS.map((aspect) => [aspect, { examined: 0, durationMs: 0, damage: new Map() }]),
   ) as Record<Aspect, Tally>;
-  private readonly remarks = new Map<RemarkId, string[]>();
+  /** The databases of which some part could not be examined. */
+  readonly unanswered = new Set<string>();
+  private readonly remarks = new Map<RemarkId, Set<string>>();
 
   remark(id: RemarkId, database: string, names: string[]): void {
     if (names.length === 0) return;
-    const listed = this.remarks.get(id) ?? [];
-    for (const name of names) listed.push(name === database ? name : `${name} in ${database}`);
+    const listed = this.remarks.get(id) ?? new Set();
+    for (const name of names) listed.add(name === database ? name : `${name} in ${database}`);
     this.remarks.set(id, listed);
   }
 
-  observe(database: string, name: string, observation: Observation): void {
+  /** Returns whether the probe ran to an answer, good or bad. */
+  observe(database: string, name: string, observation: Observation): boolean {
     const { aspect, drifted } = observation.probe;
     const where = `${name} in the database "${database}"`;
+    const table = name.replace("the table ", "");
     if (!("error" in observation)) {
-      if (observation.remark) this.remark(observation.remark, database, [name.replace("the table ", "")]);
+      if (observation.remark) this.remark(observation.remark, database, [table]);
       else this.damage(aspect, where, observation.problem);
-    } else if (drifted && OUT_OF_ORDER.test(observation.error.message)) {
-      this.tallies[aspect].fault ??= new DrillError(
-        "sandbox-unavailable",
-        `The sandbox has another collation version than production, so ${where} looks out of order here.`,
-        "Set sandbox.image to an image with production's libc and ICU. A real recovery on this system would need REINDEX.",
-      );
-    } else this.fail(aspect, database, where, observation.error, aspect !== "sequences");
+      return true;
+    }
+    const { error } = observation;
+    if (drifted && OUT_OF_ORDER.test(error.message)) {
+      const message = `The sandbox has another collation version than production, so ${where} looks out of order here.`;
+      const hint =
+        "Set sandbox.image to an image with production's libc and ICU. A real recovery on this system would need REINDEX.";
+      this.leaveUnanswered(aspect, database, new DrillError("sandbox-unavailable", message, hint));
+      return false;
+    }
+    // These two query the table by name, which a stand-in cannot serve. Its pages and indexes are still examined.
+    if (error.code === LOCK_TIMEOUT && (aspect === "sequences" || aspect === "constraints")) {
+      this.remark("locked-relations", database, [table]);
+      return false;
+    }
+    return this.fail(aspect, database, where, error, aspect !== "sequences");
   }
 
-  /** Any error in reading a relation is damage unless this machine explains it; a query of ours may just be wrong. */
-  fail(aspect: Aspect, database: string, where: string, error: unknown, onlyDamageFails = false): void {
-    const fault = machineFault(error, database);
-    if (fault) this.tallies[aspect].fault ??= fault;
-    else if (!(error instanceof pg.DatabaseError)) throw error;
-    else if (error.code === "55P03") this.remark("locked-relations", where, [where]);
-    else if (onlyDamageFails || DAMAGE.test(error.code ?? "")) this.damage(aspect, where, describeError(error));
-    else this.tallies[aspect].fault ??= asDrillError(`${where} could not be checked: ${describeError(error)}.`);
+  /**
+   * Any error in reading a relation is damage unless this machine explains it; a query of ours may just be wrong.
+   * Returns whether it was damage.
+   */
+  fail(aspect: Aspect, database: string, where: string, error: unknown, anyErrorIsDamage = false): boolean {
+    let fault = machineFault(error, database);
+    if (!fault) {
+      if (!(error instanceof pg.DatabaseError)) throw error;
+      if (error.code !== LOCK_TIMEOUT && (anyErrorIsDamage || DAMAGE.test(error.code ?? ""))) {
+        this.damage(aspect, where, describeError(error));
+        return true;
+      }
+      const message = `Could not examine ${where}: ${describeError(error)}.`;
+      const hint = "Commit or roll back that prepared transaction in production, or drill a target before it began.";
+      fault = error.code === LOCK_TIMEOUT ? new DrillError("stalled", message, hint) : asDrillError(message);
+    }
+    this.leaveUnanswered(aspect, database, fault);
+    return false;
+  }
+
+  /** Without its listing neither this aspect nor the later ones were examined, so none of them may pass. */
+  failCatalog(aspect: Aspect, database: string, where: string, error: unknown): void {
+    this.fail(aspect, database, where, error);
+    const fault = this.tallies[aspect].fault ?? asDrillError(`Could not examine ${where}, which is damaged.`);
+    for (const later of ASPECTS.slice(ASPECTS.indexOf(aspect))) this.leaveUnanswered(later, database, fault);
   }
 
   answer(aspect: Aspect): Answer {
@@ -81,9 +112,14 @@ export class Findings {
 
   assumptions(): Assumption[] {
     return Object.entries(REMARKS).flatMap(([id, sentence]) => {
-      const names = this.remarks.get(id as RemarkId)?.sort() ?? [];
+      const names = [...(this.remarks.get(id as RemarkId) ?? [])].sort();
       return names.length > 0 ? { id, text: `${sentence}: ${nameSome(names, LISTED)}.` } : [];
     });
+  }
+
+  private leaveUnanswered(aspect: Aspect, database: string, fault: DrillError): void {
+    this.tallies[aspect].fault ??= fault;
+    this.unanswered.add(database);
   }
 
   private damage(aspect: Aspect, where: string, what: string): void {

@@ -3,9 +3,10 @@ import { DrillError } from "../../core/errors.ts";
 import { Scope } from "../../core/scope.ts";
 import { formatDuration } from "../../core/units.ts";
 import type { Server } from "../../postgres/server.ts";
+import type { Database } from "../databases.ts";
 import { batch, OWN_PATH, Session } from "../session.ts";
 import type { Probe, RemarkId } from "./probe.ts";
-import { borrowTools } from "./tools.ts";
+import { borrowTools, type InspectionTools } from "./tools.ts";
 
 /** A deadline that only a loop in damaged pages or a dead disk reaches. */
 const [BASE_MS, PAGE_MS] = [3_600_000, 50];
@@ -21,19 +22,19 @@ export type Observation = { probe: Probe } & (Found | { error: pg.DatabaseError 
 /** One worker's connection, which moves from database to database. */
 export class Inspector {
   private readonly scope = new Scope();
-  private current?: { database: string; session: Session; tools: string };
+  private current?: { database: Database; session: Session; tools: InspectionTools };
 
   constructor(
     private readonly server: Server,
     private readonly signal: AbortSignal,
   ) {}
 
-  get database(): string | undefined {
+  get database(): Database | undefined {
     return this.current?.database;
   }
 
   /** Runs `work`, then undoes its settings and releases its locks, also after an error. */
-  async within<T>(database: string, work: (session: Session, tools: string) => Promise<T>): Promise<T> {
+  async within<T>(database: Database, work: (session: Session, tools: InspectionTools) => Promise<T>): Promise<T> {
     const { session, tools } = this.current?.database === database ? this.current : await this.enter(database);
     try {
       return await work(session, tools);
@@ -43,21 +44,18 @@ export class Inspector {
   }
 
   /** The probes share a method and one query. If that fails, it is halved until the one at fault is alone. */
-  async examine(database: string, probes: Probe[]): Promise<Observation[]> {
+  async examine(database: Database, probes: Probe[]): Promise<Observation[]> {
     const [first] = probes;
     if (!first) return [];
     const { settings = "", query } = first.method;
     const outcome = await this.within(database, async ({ client }, tools) => {
-      const text = query(
-        probes.map(({ argument }) => argument),
-        tools,
-      );
+      const text = query(probes, tools);
       const deadline = Math.min(2 ** 31 - 1, BASE_MS + PAGE_MS * probes.reduce((sum, { cost }) => sum + cost, 0));
       const preamble = `set local statement_timeout = ${deadline}; ${OWN_PATH}; ${settings}`;
       return batch(client, `${preamble}; ${text}`).catch((error) => {
         if (!(error instanceof pg.DatabaseError && error.severity === "ERROR")) throw error;
         if (error.code !== "57014") return error;
-        const message = `An integrity check in the database "${database}" did not end in ${formatDuration(deadline)}.`;
+        const message = `An integrity check in the database "${database.name}" did not end in ${formatDuration(deadline)}.`;
         throw new DrillError(
           "stalled",
           message,
@@ -75,7 +73,7 @@ export class Inspector {
   }
 
   /** `the index booking_pkey of booking`: a table is named for its indexes and its TOAST data too. */
-  async nameOf(database: string, oid: number): Promise<string> {
+  async nameOf(database: Database, oid: number): Promise<string> {
     const query = `
       select concat(case c.relkind when 'i' then 'the index ' || c.oid::regclass || ' of '
           when 't' then 'the TOAST data of ' when 'S' then 'the sequence ' else 'the table ' end,
@@ -91,20 +89,22 @@ export class Inspector {
     await this.scope.close();
   }
 
-  private async confirm(database: string, probes: Probe[], rows: (Found & { n: number })[]): Promise<Observation[]> {
+  private async confirm(database: Database, probes: Probe[], rows: (Found & { n: number })[]): Promise<Observation[]> {
     const observations: Observation[] = [];
     for (const row of rows) {
       const probe = probes[row.n] as Probe;
-      observations.push(
-        ...(probe.closerLook ? await this.examine(database, [probe.closerLook()]) : [{ ...row, probe }]),
-      );
+      const seen = probe.closerLook ? await this.examine(database, [probe.closerLook()]) : [{ ...row, probe }];
+      observations.push(...seen.map((observation) => ({ ...observation, probe })));
     }
     return observations;
   }
 
-  private async enter(database: string): Promise<NonNullable<typeof this.current>> {
+  private async enter(database: Database): Promise<NonNullable<typeof this.current>> {
     await this.close();
-    const session = await Session.open(this.scope, this.server, database, { signal: this.signal, writable: true });
+    const session = await Session.open(this.scope, this.server, database.nameBytes, {
+      signal: this.signal,
+      writable: true,
+    });
     const tools = await borrowTools(session);
     await session.client.query("savepoint ready");
     this.current = { database, session, tools };

@@ -1,4 +1,3 @@
-import pg from "pg";
 import { startStopwatch } from "../../core/clock.ts";
 import { type Scope, withScope } from "../../core/scope.ts";
 import type { Server } from "../../postgres/server.ts";
@@ -22,22 +21,26 @@ const ASSUMPTIONS = {
 };
 type AssumptionId = keyof typeof ASSUMPTIONS;
 
+/** Every valid database in pg_database, and those whose relations were all listed and probed. */
+export type DatabaseCoverage = { listed: string[]; examined: string[] } | "off";
+
 /** The built-in checks, for every database of the cluster. */
 export async function checkIntegrity(
   run: Run,
   drill: DrillSpec,
   { server }: Subject,
-): Promise<{ answers: Answer[]; assumptions: Assumption[] }> {
+): Promise<{ answers: Answer[]; assumptions: Assumption[]; databases: DatabaseCoverage }> {
   const assume = (id: AssumptionId): Assumption => ({ id, text: ASSUMPTIONS[id] });
   if (drill.integrity === "off") {
-    return { answers: ASPECTS.map((aspect) => ({ result: skipped(aspect) })), assumptions: [assume("integrity-off")] };
+    const answers = ASPECTS.map((aspect) => ({ result: skipped(aspect) }));
+    return { answers, assumptions: [assume("integrity-off")], databases: "off" };
   }
   const clock = startStopwatch();
   const deep = drill.integrity === "deep";
   const sweep = new Sweep(run, server, deep);
   const checksums = await withScope((scope) => sweepCluster(scope, run, drill, server, sweep)).catch((error) => {
     run.signal.throwIfAborted();
-    sweep.findings.fail("pages", drill.database, "the cluster's catalog", error);
+    sweep.findings.failCatalog("pages", drill.database, "the cluster's catalog", error);
     return true;
   });
   run.emit({ type: "step", phase: "verify", name: "integrity", durationMs: clock() });
@@ -48,7 +51,11 @@ export async function checkIntegrity(
   for (const { result } of answers) if (result.status !== "skipped") run.emit({ type: "check-ended", result });
   const applies = { "integrity-standard": !deep, "no-checksums": !checksums, "no-heap-check": server.major < 14 };
   const limits = Object.entries(applies).flatMap(([id, holds]) => (holds ? assume(id as AssumptionId) : []));
-  return { answers, assumptions: [...sweep.findings.assumptions(), ...limits] };
+  return {
+    answers,
+    assumptions: [...sweep.findings.assumptions(), ...limits],
+    databases: { listed: sweep.listed, examined: sweep.examined },
+  };
 }
 
 /** Returns whether the cluster has data checksums. */
@@ -62,18 +69,21 @@ async function sweepCluster(scope: Scope, run: Run, drill: DrillSpec, server: Se
   await session.client.query("commit; set synchronous_commit = off");
   for (const { name } of all.filter(({ valid }) => !valid)) sweep.findings.remark("unchecked-databases", name, [name]);
   const valid = all.filter((database) => database.valid);
+  sweep.listed = valid.map(({ name }) => name);
   await openForNow(scope, session, valid);
   // The drill's own database is likely the largest, and the largest work should start first.
-  const names = valid.map(({ name }) => name).sort((a, b) => +(b === drill.database) - +(a === drill.database));
-  await sweep.examine(names, (cluster?.connections ?? 0) - 4);
+  valid.sort((a, b) => +(b.name === drill.database) - +(a.name === drill.database));
+  await sweep.examine(valid, (cluster?.connections ?? 0) - 4);
   return cluster?.checksums ?? false;
 }
 
 /** Databases that refuse connections, such as template0, admit them until the scope closes. */
 async function openForNow(scope: Scope, session: Session, databases: Database[]): Promise<void> {
-  for (const { name } of databases.filter(({ allowsConnections }) => !allowsConnections)) {
+  for (const { oid } of databases.filter(({ allowsConnections }) => !allowsConnections)) {
     const allow = (yes: boolean): Promise<unknown> =>
-      session.client.query(`alter database ${pg.escapeIdentifier(name)} allow_connections ${yes}`);
+      session.client.query(
+        `update pg_catalog.pg_database set datallowconn = ${yes} where oid operator(pg_catalog.=) ${oid}`,
+      );
     await allow(true);
     scope.defer(() => allow(false));
   }

@@ -1,3 +1,5 @@
+import type { InspectionTools } from "./tools.ts";
+
 /** The built-in checks, each one row of the report. */
 export const ASPECTS = ["pages", "indexes", "sequences", "constraints"] as const;
 export type Aspect = (typeof ASPECTS)[number];
@@ -27,19 +29,20 @@ export interface Method {
   batchSize: number;
   /**
    * A query with a row for each thing found: `n` (the probe's place in the batch, from 0), `problem`, and `remark` if it
-   * is only to be reported. `tools` is the prefix of this session's functions.
+   * is only to be reported.
    */
-  query(batch: string[], tools: string): string;
+  query(batch: Probe[], tools: InspectionTools): string;
 }
 
 /** Probes whose argument is a whole query that gives `problem` and `remark`. */
-export function unionOf(batch: string[]): string {
-  return batch.map((query, n) => `select ${n} as n, * from (${query}) q`).join(" union all ");
+export function unionOf(batch: Probe[]): string {
+  return batch.map(({ argument }, n) => `select ${n} as n, * from (${argument}) q`).join(" union all ");
 }
 
-/** Probes whose argument is one row of values for the query's `p`. */
-export function valuesOf(batch: string[], columns: string): string {
-  return `(values ${batch.map((values, n) => `(${n}, ${values})`).join(", ")}) p(n, ${columns})`;
+/** Probes whose argument is the values of `columns`, which follow `n` and `oid` in the query's `p`. */
+export function valuesOf(batch: Probe[], { standIns }: InspectionTools, columns: string): string {
+  const rows = batch.map(({ oid, argument }, n) => `(${n}, ${standIns.get(oid) ?? oid}, ${argument})`);
+  return `(values ${rows.join(", ")}) p(n, oid, ${columns})`;
 }
 
 /** What a look at one database's catalog yields. */
@@ -60,7 +63,7 @@ export const REMARKS = {
   "sequences-behind": "Sequences are behind their columns, though they would not soon repeat a key",
   "unvalidated-constraints": "Constraints that are NOT VALID or temporal were not re-proved",
   "locked-relations":
-    "Locks of prepared transactions, which a real recovery must resolve, kept these from being checked",
-  "unchecked-databases": "Databases that are half dropped or cannot be opened by name were not checked",
+    "Locks of prepared transactions, which a real recovery must resolve, kept the sequences or constraints of these tables from being checked",
+  "unchecked-databases": "Databases that are half dropped were not checked",
 } as const;
 export type RemarkId = keyof typeof REMARKS;

@@ -23,15 +23,15 @@ interface Relation {
 const readPages: Method = {
   batchSize: BATCH,
   query: (batch, tools) =>
-    `select n, 'unreadable' as problem from ${valuesOf(batch, "oid, fork, first, last")}
-      where ${tools}pg_prewarm(oid::oid, 'buffer', fork, first::int8, last::int8) < 0`,
+    `select n, 'unreadable' as problem from ${valuesOf(batch, tools, "fork, first, last")}
+      where ${tools.prefix}pg_prewarm(oid::oid, 'buffer', fork, first::int8, last::int8) < 0`,
 };
 
 const checkRows: Method = {
   batchSize: BATCH,
   query: (batch, tools) =>
-    `select n, format('block %s, row %s: %s', blkno, offnum, msg) as problem from ${valuesOf(batch, "oid, first, last")},
-      lateral (select * from ${tools}verify_heapam(oid::oid, true, true, 'none', first::int8, last::int8) limit 1) v`,
+    `select n, format('block %s, row %s: %s', blkno, offnum, msg) as problem from ${valuesOf(batch, tools, "first, last")},
+      lateral (select * from ${tools.prefix}verify_heapam(oid::oid, true, true, 'none', first::int8, last::int8) limit 1) v`,
 };
 
 /** The walk skips pages that the tree has let go of, so those are read afterwards. */
@@ -40,12 +40,12 @@ const checkTree: Method = {
   settings: "reset search_path",
   batchSize: BATCH,
   query: (batch, tools) =>
-    `select n, 'unreadable' as problem from ${valuesOf(batch, "oid, deep")}
-      where pg_catalog.num_nulls(${tools}bt_index_check(oid::pg_catalog.oid, deep),
-        ${tools}pg_prewarm(oid::pg_catalog.oid, 'buffer', 'main', null, null)) > 0`,
+    `select n, 'unreadable' as problem from ${valuesOf(batch, tools, "deep")}
+      where pg_catalog.num_nulls(${tools.prefix}bt_index_check(oid::pg_catalog.oid, deep),
+        ${tools.prefix}pg_prewarm(oid::pg_catalog.oid, 'buffer', 'main', null, null)) > 0`,
 };
 
-/** Sizes come from the files, since opening every relation here would take as long as checking them. */
+/** Sizes come from the files, since opening every relation would be slow, and would wait for any locked one. */
 function listing(shared: boolean): string {
   return `
     with files as materialized (
@@ -60,7 +60,11 @@ function listing(shared: boolean): string {
       from files left join (select indexrelid, indisvalid, indcollation from pg_index) i on i.indexrelid = oid)
     select oid, relkind as kind, relam as method, indisvalid as valid, indcollation::oid[] as collations, remark,
       case when remark is not null then oid::regclass::text end as name,
-      (case when bytes >= pg_size_bytes(current_setting('segment_size')) then pg_relation_size(oid) else bytes end
+      (case when bytes >= pg_size_bytes(current_setting('segment_size')) then (
+        with recursive segment(number, size) as (select 0, bytes union all
+          select number + 1, (pg_stat_file(path || '.' || number + 1, true)).size from segment
+          where size >= pg_size_bytes(current_setting('segment_size')))
+        select sum(size)::int8 from segment) else bytes end
         / page)::float8 as pages,
       (select json_agg(json_build_array(fork, size / page)) from unnest('{fsm,vm,init}'::text[]) fork,
         pg_stat_file(path || '_' || fork, true) where size > 0 and (bytes > page or relkind <> 'i')) as forks
@@ -90,7 +94,7 @@ export async function surveyRelations(session: Session, options: RelationOptions
 function probesFor(relation: Relation, { major, deep, drifted }: RelationOptions): Probe[] {
   const { oid, kind, method, valid, forks, collations } = relation;
   const probe = (how: Method, pages: number, argument: string): Probe => {
-    return { aspect: "pages", oid, cost: pages, examines: pages, method: how, argument: `${oid}, ${argument}` };
+    return { aspect: "pages", oid, cost: pages, examines: pages, method: how, argument };
   };
   const probes = (forks ?? []).map(([fork, pages]) => probe(readPages, pages, `'${fork}', 0, ${pages - 1}`));
   // Asking for the first page of a missing file brings the server's own account of it.

@@ -48,7 +48,7 @@ const FEEDS = `
 /** Each probe locks a table, its indexes and a sequence, and the lock table is small. */
 const screen: Method = {
   batchSize: 25,
-  query: (batch) => `select unnest(array_positions(array[${batch}], true)) - 1 as n`,
+  query: (batch) => `select unnest(array_positions(array[${batch.map(({ argument }) => argument)}], true)) - 1 as n`,
 };
 const compare: Method = { batchSize: 1, query: unionOf };
 

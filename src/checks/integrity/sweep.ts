@@ -1,8 +1,8 @@
 import { availableParallelism } from "node:os";
 import { startStopwatch } from "../../core/clock.ts";
-import { codeOf } from "../../core/errors.ts";
 import type { Server } from "../../postgres/server.ts";
 import type { Run } from "../../result/run.ts";
+import type { Database } from "../databases.ts";
 import type { Session } from "../session.ts";
 import { findDrift } from "./collations.ts";
 import { surveyConstraints } from "./constraints.ts";
@@ -26,9 +26,11 @@ interface Job {
 /** Examines databases on every core: a worker takes a database of its own while there is one, then helps the others. */
 export class Sweep {
   readonly findings = new Findings();
+  listed: string[] = [];
   /** By database, with the largest job last. */
-  private readonly jobs = new Map<string, Job[]>();
+  private readonly jobs = new Map<Database, Job[]>();
   private readonly surveys = new Set<Promise<void>>();
+  private readonly surveyed = new Set<Database>();
   private readonly progress = { done: 0, total: 0 };
 
   constructor(
@@ -37,7 +39,7 @@ export class Sweep {
     private readonly deep: boolean,
   ) {}
 
-  async examine(databases: string[], freeConnections: number): Promise<void> {
+  async examine(databases: Database[], freeConnections: number): Promise<void> {
     const waiting = [...databases];
     const work = async (): Promise<void> => {
       const inspector = new Inspector(this.server, this.run.signal);
@@ -53,8 +55,16 @@ export class Sweep {
     for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
   }
 
+  /** The databases whose relations were all listed, and whose probes have all run to an answer. */
+  get examined(): string[] {
+    const done = [...this.surveyed]
+      .filter((database) => this.jobs.get(database)?.length === 0 && !this.findings.unanswered.has(database.name))
+      .map(({ name }) => name);
+    return this.listed.filter((name) => done.includes(name));
+  }
+
   /** Does one piece of work; false when none is left for this worker. */
-  private async step(inspector: Inspector, waiting: string[], first: string | undefined): Promise<boolean> {
+  private async step(inspector: Inspector, waiting: Database[], first: Database | undefined): Promise<boolean> {
     if (inspector.database !== undefined && (await this.take(inspector, inspector.database))) return true;
     const next = waiting.shift();
     if (next !== undefined) {
@@ -72,7 +82,7 @@ export class Sweep {
     return true;
   }
 
-  private async survey(inspector: Inspector, database: string, shared: boolean): Promise<void> {
+  private async survey(inspector: Inspector, database: Database, shared: boolean): Promise<void> {
     const { deep, server, findings } = this;
     const relations = async (session: Session): Promise<Survey> => {
       const drift = await findDrift(session, server.major);
@@ -88,7 +98,7 @@ export class Sweep {
     for (const [aspect, look] of looks) {
       try {
         const { probes, remarks } = await inspector.within(database, look);
-        for (const [id, names] of Object.entries(remarks)) findings.remark(id as RemarkId, database, names);
+        for (const [id, names] of Object.entries(remarks)) findings.remark(id as RemarkId, database.name, names);
         const jobs = intoJobs(probes);
         this.progress.total += jobs.length;
         this.jobs.set(
@@ -96,28 +106,29 @@ export class Sweep {
           [...(this.jobs.get(database) ?? []), ...jobs].sort((a, b) => a.cost - b.cost),
         );
       } catch (error) {
-        // A name in another encoding than UTF-8 cannot be sent back to the server.
-        if (codeOf(error) === "3D000" && database.includes("\uFFFD"))
-          findings.remark("unchecked-databases", database, [database]);
-        else findings.fail(aspect, database, `the catalog of the database "${database}"`, error);
+        findings.failCatalog(aspect, database.name, `the catalog of the database "${database.name}"`, error);
         return;
       }
     }
+    this.surveyed.add(database);
   }
 
-  private async take(inspector: Inspector, database: string): Promise<boolean> {
+  private async take(inspector: Inspector, database: Database): Promise<boolean> {
     const probes = this.jobs.get(database)?.pop()?.probes;
     if (!probes?.[0]) return false;
     const { aspect } = probes[0];
     const tally = this.findings.tallies[aspect];
     const clock = startStopwatch();
     try {
+      const unanswered = new Set<Probe>();
       for (const observation of await inspector.examine(database, probes)) {
-        this.findings.observe(database, await inspector.nameOf(database, observation.probe.oid), observation);
+        const name = await inspector.nameOf(database, observation.probe.oid);
+        if (!this.findings.observe(database.name, name, observation)) unanswered.add(observation.probe);
       }
-      for (const { examines } of probes) tally.examined += examines;
+      for (const probe of probes) if (!unanswered.has(probe)) tally.examined += probe.examines;
     } catch (error) {
-      this.findings.fail(aspect, database, `the database "${database}"`, error);
+      this.findings.fail(aspect, database.name, `the database "${database.name}"`, error);
+      this.findings.unanswered.add(database.name);
     }
     tally.durationMs += clock();
     this.progress.done++;

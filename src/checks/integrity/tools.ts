@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { Session } from "../session.ts";
+import { addStandIns } from "./stand-ins.ts";
 
 const [BOOL, INT8, INT4, TEXT, REGCLASS, RECORD, VOID] = [16, 20, 23, 25, 2205, 2249, 2278];
 const LANGUAGE_C = 13;
@@ -16,12 +17,20 @@ const TOOLS = [
   },
 ];
 
+/** What one connection examines relations with. */
+export interface InspectionTools {
+  /** Goes before the name of a borrowed function. */
+  prefix: string;
+  /** By the OID of a locked relation, the OID to open in its place. */
+  standIns: Map<number, number>;
+}
+
 /**
- * Makes amcheck's and pg_prewarm's functions callable in this transaction, and returns the prefix of their names.
+ * Makes amcheck's and pg_prewarm's functions callable in this transaction.
  * Their catalog rows are inserted directly and never committed: CREATE EXTENSION or CREATE FUNCTION would fire the
  * backup's ENABLE ALWAYS event triggers, which nothing turns off before PostgreSQL 17.
  */
-export async function borrowTools(session: Session): Promise<string> {
+export async function borrowTools(session: Session): Promise<InspectionTools> {
   const prefix = `pgrehearse_${randomBytes(6).toString("hex")}_`;
   const rows = TOOLS.map(({ library, symbol, takes, gives, columns }) => ({
     proname: prefix + symbol,
@@ -45,7 +54,8 @@ export async function borrowTools(session: Session): Promise<string> {
       'oid', pg_nextoid('pg_proc', 'oid', 'pg_proc_oid_index')) as fields
       from jsonb_array_elements('${JSON.stringify(rows)}') fields)
     insert into pg_proc select tool.* from pg_proc model, tools, jsonb_populate_record(model, fields) tool
-    where model.oid = 'pg_sleep(float8)'::regprocedure;
-    set transaction read only`);
-  return `pg_catalog.${prefix}`;
+    where model.oid = 'pg_sleep(float8)'::regprocedure`);
+  const standIns = await addStandIns(session, prefix);
+  await session.client.query("set transaction read only");
+  return { prefix: `pg_catalog.${prefix}`, standIns };
 }
