@@ -2,7 +2,7 @@ import pg from "pg";
 import { FROM_THE_HEAP } from "../fragments.ts";
 import type { Session } from "../session.ts";
 import { type Method, type Probe, type Survey, unionOf } from "./probe.ts";
-import { LOCKED } from "./stand-ins.ts";
+import { LOCKED, NO_STAND_IN } from "./stand-ins.ts";
 
 /** Neither indexes nor the constraints themselves may answer for the rows. */
 const prove: Method = {
@@ -13,7 +13,7 @@ const prove: Method = {
 
 /** Even printing a locked table's constraints would wait for its lock. */
 const USER_TABLE = `c.oid >= 16384 and c.relpersistence <> 't' and (c.relkind <> 'm' or c.relispopulated)
-  and c.oid <> all(${LOCKED})`;
+  and c.oid <> all(${LOCKED}) and ${NO_STAND_IN}`;
 const SCANNED = `c.oid, greatest(c.relpages, 1) as pages,
   concat(case when c.relkind <> 'p' then 'only ' end, c.oid::regclass) as table`;
 const collate = (oid: string): string => `' collate ' || nullif(${oid}, 0)::regcollation`;

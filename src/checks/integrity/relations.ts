@@ -1,5 +1,6 @@
 import type { Session } from "../session.ts";
 import { type Method, type Probe, type RemarkId, type Survey, valuesOf } from "./probe.ts";
+import { NO_STAND_IN } from "./stand-ins.ts";
 
 /** 128 MB of a large table is one probe, so that every core can take a share of it. */
 const RANGE_PAGES = 16_384;
@@ -50,7 +51,8 @@ function listing(shared: boolean): string {
   return `
     with files as materialized (
       select c.oid, c.relkind, c.relam, c.relpersistence, pg_relation_filepath(c.oid) as path from pg_class c
-      where c.relkind in ('r', 'm', 't', 'i', 'S') and c.relpersistence <> 't' and (${shared} or not c.relisshared)),
+      where c.relkind in ('r', 'm', 't', 'i', 'S') and c.relpersistence <> 't' and (${shared} or not c.relisshared)
+        and ${NO_STAND_IN}),
     sized as materialized (
       select *, (pg_stat_file(path, true)).size as bytes, current_setting('block_size')::int as page,
         case when relpersistence = 'u' and relkind = 'r' then 'unlogged-tables'

@@ -5,6 +5,9 @@ export const LOCKED = `array(select relation from pg_locks
   where pid is null and mode = 'AccessExclusiveLock' and locktype = 'relation'
     and database = (select oid from pg_database where datname = current_database()))`;
 
+/** Keeps stand-ins out of a listing of `c` (pg_class). */
+export const NO_STAND_IN = "c.relname !~ '^pgrehearse_[0-9a-f]{12}_[0-9]+$'";
+
 /** Checking an index opens its table, and checking a table opens its TOAST table and that one's index. */
 const LOCKED_FAMILIES = `
   with recursive links(a, b) as (
