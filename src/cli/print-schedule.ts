@@ -7,7 +7,7 @@ import { claimOutFolder } from "../evidence/out-folder.ts";
 import { escapeTerminal } from "../report/escape.ts";
 import { githubSchedule } from "../tasks/schedule/github.ts";
 import { cronSchedule, systemdSchedule } from "../tasks/schedule/host.ts";
-import { type Definition, readJobs } from "../tasks/schedule/job.ts";
+import { readJobs, type SchedulerFile } from "../tasks/schedule/job.ts";
 import { kubernetesSchedule } from "../tasks/schedule/kubernetes.ts";
 import { printAbove } from "./terminal/live-lines.ts";
 
@@ -35,7 +35,7 @@ export async function printSchedule(paths: string[], { format, every, at, image,
   for (const line of advice) printAbove(escapeTerminal(line));
 }
 
-async function writeDefinitions(out: string, definitions: Definition[]): Promise<void> {
+async function writeDefinitions(out: string, definitions: SchedulerFile[]): Promise<void> {
   const { path, finish } = await claimOutFolder(out);
   for (const { name, text } of definitions) {
     await writeFile(join(path, name), text);

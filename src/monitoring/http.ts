@@ -4,7 +4,7 @@ import { ExponentialBackoff, handleWhen, retry } from "cockatiel";
 import { codeOf, messageOf } from "../core/errors.ts";
 import { VERSION } from "../core/package.ts";
 
-export interface Request {
+export interface HttpRequest {
   method: "GET" | "POST" | "PUT";
   url: string;
   headers?: Record<string, string>;
@@ -14,19 +14,19 @@ export interface Request {
 const RETRIES = 4;
 const ATTEMPT_MS = 8000;
 
-class Refusal extends Error {
+class HttpRefusal extends Error {
   constructor(readonly status: number) {
     super(`it answered ${status}`);
   }
 }
 
 const policy = retry(
-  handleWhen((error) => !(error instanceof Refusal) || error.status >= 500 || [408, 429].includes(error.status)),
+  handleWhen((error) => !(error instanceof HttpRefusal) || error.status >= 500 || [408, 429].includes(error.status)),
   { maxAttempts: RETRIES, backoff: new ExponentialBackoff({ initialDelay: 200, maxDelay: 2000 }) },
 );
 
 /** Sends the same request until it is accepted or plainly refused. Errors name the host only: the rest may be secret. */
-export async function send(request: Request, signal: AbortSignal): Promise<void> {
+export async function send(request: HttpRequest, signal: AbortSignal): Promise<void> {
   try {
     await policy.execute(() => attempt(request, signal), signal);
   } catch (error) {
@@ -37,7 +37,10 @@ export async function send(request: Request, signal: AbortSignal): Promise<void>
   }
 }
 
-async function attempt({ method, url: written, headers: given, body }: Request, signal: AbortSignal): Promise<void> {
+async function attempt(
+  { method, url: written, headers: given, body }: HttpRequest,
+  signal: AbortSignal,
+): Promise<void> {
   const url = new URL(written);
   const headers = new Headers({ "user-agent": `pgrehearse/${VERSION}` });
   if (url.username || url.password) {
@@ -63,5 +66,5 @@ async function attempt({ method, url: written, headers: given, body }: Request, 
   if (response.ok) return;
   const askedSeconds = [429, 503].includes(response.status) ? Number(response.headers.get("retry-after")) : 0;
   if (askedSeconds > 0) await sleep(Math.min(askedSeconds, 60) * 1000, undefined, { signal });
-  throw new Refusal(response.status);
+  throw new HttpRefusal(response.status);
 }

@@ -5,7 +5,7 @@ import { statusOf } from "../report/sections/verdict.ts";
 import { joined } from "../report/words.ts";
 import type { Report } from "../result/report.ts";
 import type { Notification } from "../spec/publish.ts";
-import { type Request, send } from "./http.ts";
+import { type HttpRequest, send } from "./http.ts";
 
 /** A report, and where a person can find it. */
 export interface AnnouncedReport {
@@ -26,7 +26,7 @@ export async function notify(
   await send({ ...request, headers: { "idempotency-key": `${runId}-${position}`, ...request.headers } }, signal);
 }
 
-function requestFor(to: Notification, run: AnnouncedReport[]): Request | null {
+function requestFor(to: Notification, run: AnnouncedReport[]): HttpRequest | null {
   const worst = worstOf(run.map(({ report }) => report));
   const passed = worst.verdict === "passed";
   if (to.type === "heartbeat") {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { setImmediate as yieldToOthers } from "node:timers/promises";
 import { codeOf, DrillError, messageOf } from "../core/errors.ts";
-import { AbsentFile, type Deletion, type Entry, type FileFacts, type Storage } from "./storage.ts";
+import { AbsentFile, type DeletedObject, type FileFacts, type Storage, type StorageEntry } from "./storage.ts";
 
 const CHUNK_BYTES = 1024 * 1024;
 const PAGE_ENTRIES = 1000;
@@ -14,13 +14,13 @@ export class DiskStorage implements Storage {
 
   constructor(readonly location: string) {}
 
-  async list(folder: string, signal: AbortSignal): Promise<Entry[] | null> {
+  async list(folder: string, signal: AbortSignal): Promise<StorageEntry[] | null> {
     signal.throwIfAborted();
     const found = await this.unlessAbsent(folder, (path) => readdir(path, { withFileTypes: true }));
     return found?.map((entry) => entryOf(folder, entry)) ?? null;
   }
 
-  async *walk(folder: string, signal: AbortSignal): AsyncGenerator<(Entry & FileFacts)[]> {
+  async *walk(folder: string, signal: AbortSignal): AsyncGenerator<(StorageEntry & FileFacts)[]> {
     for await (const page of this.walkNames(folder, signal)) {
       // A page of synchronous calls costs a fifth of what it does through the thread pool.
       yield page.flatMap((entry) => {
@@ -34,10 +34,10 @@ export class DiskStorage implements Storage {
     }
   }
 
-  async *walkNames(folder: string, signal: AbortSignal): AsyncGenerator<Entry[]> {
+  async *walkNames(folder: string, signal: AbortSignal): AsyncGenerator<StorageEntry[]> {
     await stat(this.location).catch((error) => Promise.reject(unreadable(this.location, error)));
     const folders = [folder];
-    let page: Entry[] = [];
+    let page: StorageEntry[] = [];
     for (let next = folders.pop(); next !== undefined; next = folders.pop()) {
       signal.throwIfAborted();
       const directory = await this.unlessAbsent(next, (path) => opendir(path, { bufferSize: PAGE_ENTRIES }));
@@ -62,7 +62,7 @@ export class DiskStorage implements Storage {
     if (page.length > 0) yield page;
   }
 
-  async *walkDeletions(): AsyncGenerator<Deletion[]> {}
+  async *walkDeletions(): AsyncGenerator<DeletedObject[]> {}
 
   async stat(path: string, signal: AbortSignal): Promise<FileFacts | null> {
     signal.throwIfAborted();
@@ -110,12 +110,21 @@ export class DiskStorage implements Storage {
   }
 }
 
-export function unreadable(path: Buffer | string, cause: unknown): DrillError {
+/** Makes a direct call on a repository's file fail as `Storage` would. */
+export function readLocally<T>(path: Buffer | string, read: () => T): T {
+  try {
+    return read();
+  } catch (cause) {
+    throw codeOf(cause) === "ENOENT" ? new AbsentFile(path.toString()) : unreadable(path, cause);
+  }
+}
+
+function unreadable(path: Buffer | string, cause: unknown): DrillError {
   const hint = "Check that it is mounted and that this user may read it.";
   return new DrillError("source-unavailable", `${path} could not be read: ${messageOf(cause)}`, hint, { cause });
 }
 
-function entryOf(folder: string, found: Dirent): Entry {
+function entryOf(folder: string, found: Dirent): StorageEntry {
   const path = folder === "" ? found.name : `${folder}/${found.name}`;
   return { path, kind: found.isDirectory() ? "folder" : found.isSymbolicLink() ? "link" : "file" };
 }

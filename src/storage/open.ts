@@ -5,6 +5,6 @@ import type { Storage } from "./storage.ts";
 export async function openStorage(location: string): Promise<Storage> {
   if (!location.startsWith("s3://")) return new DiskStorage(location);
   // The SDK takes longer to load than a small drill's whole listing.
-  const [{ openBucket }, { S3Storage }] = await Promise.all([import("./s3/bucket.ts"), import("./s3/storage.ts")]);
+  const [{ openBucket }, { S3Storage }] = await Promise.all([import("./s3/bucket.ts"), import("./remote/storage.ts")]);
   return new S3Storage(location, await openBucket(location));
 }

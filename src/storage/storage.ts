@@ -2,7 +2,7 @@ import type { Readable } from "node:stream";
 import { DrillError } from "../core/errors.ts";
 import type { Micros } from "../core/time.ts";
 
-export interface Entry {
+export interface StorageEntry {
   /** Relative to the storage's root, with `/` between parts. */
   path: string;
   kind: "file" | "folder" | "link";
@@ -15,7 +15,7 @@ export interface FileFacts {
   etag?: string;
 }
 
-export interface Deletion {
+export interface DeletedObject {
   path: string;
   deletedAt: Micros;
 }
@@ -29,16 +29,16 @@ export interface Storage {
   readonly location: string;
   readonly remote: boolean;
   /** What is directly in a folder ("" is the root), or null if there is no such folder. */
-  list(folder: string, signal: AbortSignal): Promise<Entry[] | null>;
+  list(folder: string, signal: AbortSignal): Promise<StorageEntry[] | null>;
   /**
    * Everything below a folder, a page at a time, in bounded memory and no fixed order. Links are not followed.
    * An absent folder yields nothing, but an absent root directory or bucket throws.
    */
-  walk(folder: string, signal: AbortSignal): AsyncIterable<(Entry & FileFacts)[]>;
+  walk(folder: string, signal: AbortSignal): AsyncIterable<(StorageEntry & FileFacts)[]>;
   /** Like `walk`, and many times faster on disk because it asks nothing about each file. */
-  walkNames(folder: string, signal: AbortSignal): AsyncIterable<Entry[]>;
+  walkNames(folder: string, signal: AbortSignal): AsyncIterable<StorageEntry[]>;
   /** In a versioned bucket, the objects below a folder whose newest version is a delete marker. */
-  walkDeletions(folder: string, signal: AbortSignal): AsyncIterable<Deletion[]>;
+  walkDeletions(folder: string, signal: AbortSignal): AsyncIterable<DeletedObject[]>;
   /** Null if there is no such file. Follows links. */
   stat(path: string, signal: AbortSignal): Promise<FileFacts | null>;
   /** Does nothing until it is read from. Fails with `AbsentFile` if there is no such file. */

@@ -1,5 +1,5 @@
 import type { Backup, DamagedBackup } from "../../backup/catalogue.ts";
-import type { StoredBackup } from "./survey.ts";
+import type { StoredBackup } from "./scan.ts";
 
 /** A backup, after those it builds on. The first has a parent only if that one is lost. */
 export function chainOf(last: StoredBackup, stored: StoredBackup[]): StoredBackup[] {

@@ -1,8 +1,8 @@
 import type { Backup } from "../../backup/catalogue.ts";
 import { parseLsn } from "../../core/lsn.ts";
 import { type Micros, parseTime } from "../../core/time.ts";
+import { MalformedData } from "../../formats/malformed.ts";
 import { timelineOf } from "../../wal/names.ts";
-import { Malformed } from "../common/damage.ts";
 
 /** A tuple in Python's notation: ('name', 16385, '/location'). */
 const PYTHON_TEXT = String.raw`u?(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")`;
@@ -23,13 +23,13 @@ export interface BackupInfo {
   unsupported: string | null;
 }
 
-/** Returns only the status of a backup that failed or is under way. Throws `Malformed`. */
+/** Returns only the status of a backup that failed or is under way. Throws `MalformedData`. */
 export function parseInfo(id: string, text: string): BackupInfo | string {
   const pairs = [...text.matchAll(/^(\w+) *= *(.*?)\s*$/gm)].filter(([, , value]) => value !== "None" && value !== "");
   const fields = new Map(pairs.map(([, name = "", value = ""]) => [name, value]));
   const required = <T>(name: string, read: (value: string) => T | null | undefined): T => {
     const value = read(fields.get(name) ?? "");
-    if (value === null || value === undefined) throw new Malformed(`it has no valid ${name}`);
+    if (value === null || value === undefined) throw new MalformedData(`it has no valid ${name}`);
     return value;
   };
   const status = required("status", (value) => STATUSES.find((known) => known === value));

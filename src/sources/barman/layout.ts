@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { backupDamaged } from "../../core/errors.ts";
+import { ANY_SUFFIX } from "../../formats/compression/detect.ts";
 import type { Storage } from "../../storage/storage.ts";
-import { ANY_SUFFIX } from "../common/compression.ts";
 import type { BackupInfo } from "./info.ts";
 
 /** barman-cloud goes on in data_0001.tar when data.tar reaches --max-archive-size. */
@@ -13,7 +13,7 @@ export interface Piece {
   into: string;
 }
 
-export interface Layout {
+export interface BarmanLayout {
   /**
    * `plain` is a server's data/ beside a folder for each tablespace, `compressed` is pg_basebackup's tars in data/,
    * and `cloud` is barman-cloud's tars in the backup's own folder.
@@ -25,7 +25,7 @@ export interface Layout {
 }
 
 /** Finds a backup's folders or tars. Throws `backup-damaged` if one is missing. */
-export async function findLayout(storage: Storage, info: BackupInfo, signal: AbortSignal): Promise<Layout> {
+export async function findLayout(storage: Storage, info: BackupInfo, signal: AbortSignal): Promise<BarmanLayout> {
   const { label } = info.backup;
   const [folder, data] = [`base/${label}`, `base/${label}/data`];
   const pathsIn = async (path: string): Promise<string[]> =>
@@ -33,7 +33,7 @@ export async function findLayout(storage: Storage, info: BackupInfo, signal: Abo
   const [outer, inner] = await Promise.all([pathsIn(folder), pathsIn(data)]);
   const manifest = inner.find((path) => path === `${data}/backup_manifest`) ?? null;
 
-  let layout: Layout;
+  let layout: BarmanLayout;
   if (inner.length === 0) layout = { format: "cloud", pieces: tarsAmong(outer, label), manifest };
   else if (inner.includes(`${data}/global`) || inner.includes(`${data}/PG_VERSION`))
     layout = { format: "plain", pieces: foldersAmong(outer), manifest };

@@ -1,19 +1,19 @@
 import type { BaseDestination, WrittenBase } from "../../backup/base-writer.ts";
 import type { Backup, Catalogue } from "../../backup/catalogue.ts";
+import { writeChain } from "../../backup/chain.ts";
 import type { Assumption, SourceFacts } from "../../result/report.ts";
 import type { SourceSpec } from "../../spec/source.ts";
 import { openStorage } from "../../storage/open.ts";
 import type { Storage } from "../../storage/storage.ts";
-import { walPaceFor } from "../common/fetch-wal.ts";
-import { describeLeftOut } from "../common/left-out.ts";
-import { chooseMirror } from "../common/mirrors.ts";
-import { writeChain } from "../common/write-chain.ts";
+import { walPaceFor } from "../shared/fetch-wal.ts";
+import { describeLeftOut } from "../shared/left-out.ts";
+import { chooseMirror } from "../shared/mirrors.ts";
 import type { Source } from "../source.ts";
 import { chainOf, describeChains } from "./chain.ts";
-import { type StoredBackup, survey } from "./survey.ts";
+import { type StoredBackup, survey } from "./scan.ts";
+import { writeOne } from "./stored-backup.ts";
 import { unsupported } from "./unsupported.ts";
-import { WalStore } from "./wal-store.ts";
-import { writeOne } from "./write-one.ts";
+import { BarmanWalArchive } from "./wal-archive.ts";
 
 export async function openBarman(spec: Extract<SourceSpec, { type: "barman" }>): Promise<Source> {
   const { chosen, assumptions } = chooseMirror(spec.path, spec.mirror, String);
@@ -23,7 +23,7 @@ export async function openBarman(spec: Extract<SourceSpec, { type: "barman" }>):
 /** A Barman server's folder or barman-cloud's prefix, read without Barman, whose own commands write to it. */
 class BarmanSource implements Source {
   readonly walPace: Source["walPace"];
-  private readonly wal: WalStore;
+  private readonly wal: BarmanWalArchive;
   private stored: StoredBackup[] = [];
   private leftOut: string[] = [];
 
@@ -32,7 +32,7 @@ class BarmanSource implements Source {
     private readonly otherMirrors: Assumption[],
   ) {
     this.walPace = walPaceFor(storage);
-    this.wal = new WalStore(storage);
+    this.wal = new BarmanWalArchive(storage);
   }
 
   async catalogue(signal: AbortSignal): Promise<Catalogue> {

@@ -1,11 +1,11 @@
 import type { DamagedBackup } from "../../backup/catalogue.ts";
+import type { Chain } from "../../backup/chain.ts";
 import { formatLsn } from "../../core/lsn.ts";
-import type { Chain } from "../common/write-chain.ts";
-import type { StoredBackup } from "./describe.ts";
+import type { DescribedBackup } from "./describe.ts";
 
 /** Links each incremental backup to those it builds on. One that cannot be linked is as good as lost. */
-export function linkChains(stored: StoredBackup[]): { chains: Chain<StoredBackup>[]; broken: DamagedBackup[] } {
-  const chains: Chain<StoredBackup>[] = [];
+export function linkChains(stored: DescribedBackup[]): { chains: Chain<DescribedBackup>[]; broken: DamagedBackup[] } {
+  const chains: Chain<DescribedBackup>[] = [];
   const broken: DamagedBackup[] = [];
   for (const last of stored) {
     const members = [last];
@@ -28,7 +28,7 @@ export function linkChains(stored: StoredBackup[]): { chains: Chain<StoredBackup
   return { chains, broken };
 }
 
-function parentOf({ parent, backup }: StoredBackup, stored: StoredBackup[]): StoredBackup | undefined {
+function parentOf({ parent, backup }: DescribedBackup, stored: DescribedBackup[]): DescribedBackup | undefined {
   if (!parent || parent.startLsn >= backup.startLsn) return undefined;
   return stored.find(
     ({ backup: other }) =>
@@ -38,7 +38,7 @@ function parentOf({ parent, backup }: StoredBackup, stored: StoredBackup[]): Sto
   );
 }
 
-function total(members: StoredBackup[], size: "storedBytes" | "restoredBytes"): number | null {
+function total(members: DescribedBackup[], size: "storedBytes" | "restoredBytes"): number | null {
   const sizes = members.map(({ backup }) => backup[size]).filter((bytes) => bytes !== null);
   return sizes.length === members.length ? sizes.reduce((sum, bytes) => sum + bytes) : null;
 }

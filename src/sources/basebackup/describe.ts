@@ -1,39 +1,40 @@
 import type { Backup } from "../../backup/catalogue.ts";
+import { DamagedFile } from "../../backup/damage.ts";
+import { type BackupLabel, parseLabel, parseWallTime } from "../../backup/label.ts";
+import { startChecksum } from "../../backup/manifest/checksum.ts";
+import { type ManifestFile, peekManifest, scanManifest } from "../../backup/manifest/parse.ts";
+import { readSmallFile } from "../../backup/small-file.ts";
+import { blameFile } from "../../backup/unpack/unpack-tar.ts";
 import type { Micros } from "../../core/time.ts";
+import { MalformedData } from "../../formats/malformed.ts";
 import { AbsentFile, type Storage, within } from "../../storage/storage.ts";
-import { startChecksum } from "../common/checksum.ts";
-import { DamagedFile, Malformed } from "../common/damage.ts";
-import { type BackupLabel, parseLabel, parseWallTime } from "../common/label.ts";
-import { type ManifestFile, peekManifest, scanManifest } from "../common/manifest.ts";
-import { readSmallFile } from "../common/stored-file.ts";
-import { blameFile } from "../common/unpack-tar.ts";
-import type { Candidate } from "./discover.ts";
+import type { BackupCandidate } from "./discover.ts";
 import { certainlyAfter, endOf, offsetByAnchor, offsetByName } from "./label-time.ts";
 import { peek } from "./peek.ts";
-import type { WalFolder } from "./wal-folder.ts";
+import type { FlatWalArchive } from "./wal-archive.ts";
 
-export interface Repository {
+export interface BasebackupRepository {
   storage: Storage;
-  wal: WalFolder | null;
+  wal: FlatWalArchive | null;
 }
 
 /** A backup as it lies in the repository. Its sizes are its own, without those it builds on. */
-export interface StoredBackup {
-  candidate: Candidate;
+export interface DescribedBackup {
+  candidate: BackupCandidate;
   backup: Backup;
   parent: BackupLabel["parent"];
 }
 
-export function manifestOf({ path, names }: Candidate): string | null {
+export function manifestOf({ path, names }: BackupCandidate): string | null {
   return names.includes("backup_manifest") ? within(path, "backup_manifest") : null;
 }
 
 /** Reads only the first bytes of a backup. Throws `backup-damaged`; null if it turns out not to be a backup. */
 export async function describe(
-  { storage, wal }: Repository,
-  candidate: Candidate,
+  { storage, wal }: BasebackupRepository,
+  candidate: BackupCandidate,
   signal: AbortSignal,
-): Promise<StoredBackup | null> {
+): Promise<DescribedBackup | null> {
   const peeked = await peek(storage, candidate, signal);
   if (!peeked) return null;
   if (peeked.missing) throw new DamagedFile(candidate.label, `${peeked.missing} is missing.`);
@@ -67,7 +68,7 @@ export async function describe(
 }
 
 /** Adds what only a pass over the whole manifest can tell. */
-export async function addManifestFacts(storage: Storage, stored: StoredBackup, signal: AbortSignal): Promise<void> {
+export async function addManifestFacts(storage: Storage, stored: DescribedBackup, signal: AbortSignal): Promise<void> {
   const { backup, candidate } = stored;
   const path = manifestOf(candidate);
   if (path === null) return;
@@ -82,7 +83,7 @@ export async function addManifestFacts(storage: Storage, stored: StoredBackup, s
 /** When a damaged backup was taken, by whichever of its label and manifest is still readable. */
 export async function guessTakenAt(
   storage: Storage,
-  candidate: Candidate,
+  candidate: BackupCandidate,
   signal: AbortSignal,
 ): Promise<Micros | null> {
   const listed = await listedLabel(storage, candidate, signal).catch(() => null);
@@ -97,12 +98,16 @@ export async function guessTakenAt(
   return times.length > 0 ? Math.max(...times) : null;
 }
 
-async function listedLabel(storage: Storage, candidate: Candidate, signal: AbortSignal): Promise<ManifestFile | null> {
+async function listedLabel(
+  storage: Storage,
+  candidate: BackupCandidate,
+  signal: AbortSignal,
+): Promise<ManifestFile | null> {
   const path = manifestOf(candidate);
   if (path === null) return null;
   return blameFile(candidate.label, path, async () => {
     const listed = await peekManifest(storage.read(path, signal));
-    if (!listed) throw new Malformed("it does not list backup_label");
+    if (!listed) throw new MalformedData("it does not list backup_label");
     return listed;
   });
 }
@@ -114,20 +119,24 @@ function matches(listed: ManifestFile, content: Buffer): boolean {
 }
 
 /** Recovery does not need a `.backup` file, so a damaged one only leaves the backup's end unknown. */
-async function readHistory(wal: WalFolder, label: BackupLabel, signal: AbortSignal): Promise<BackupLabel | null> {
+async function readHistory(wal: FlatWalArchive, label: BackupLabel, signal: AbortSignal): Promise<BackupLabel | null> {
   for (const path of wal.histories.get(label.startSegment) ?? []) {
     try {
       const history = parseLabel((await readSmallFile(wal.storage, path, signal)).toString());
       const isSame = history.startLsn === label.startLsn && history.startTime.seconds === label.startTime.seconds;
       if (isSame && (history.stopLsn ?? 0n) > label.startLsn) return history;
     } catch (error) {
-      if (!(error instanceof Malformed || error instanceof AbsentFile)) throw error;
+      if (!(error instanceof MalformedData || error instanceof AbsentFile)) throw error;
     }
   }
   return null;
 }
 
-async function sizeOfTars(storage: Storage, { format, tars }: Candidate, signal: AbortSignal): Promise<number | null> {
+async function sizeOfTars(
+  storage: Storage,
+  { format, tars }: BackupCandidate,
+  signal: AbortSignal,
+): Promise<number | null> {
   if (format === "plain") return null;
   const facts = await Promise.all(tars.map((tar) => storage.stat(tar.path, signal)));
   return facts.reduce((sum, file) => sum + (file?.size ?? 0), 0);

@@ -1,8 +1,8 @@
 import { basename } from "node:path";
 import { DrillError } from "../../core/errors.ts";
 import { inParallel } from "../../core/parallel.ts";
-import { type Entry, type Storage, within } from "../../storage/storage.ts";
-import { ANY_SUFFIX } from "../common/compression.ts";
+import { ANY_SUFFIX } from "../../formats/compression/detect.ts";
+import { type Storage, type StorageEntry, within } from "../../storage/storage.ts";
 
 /** Enough for a layout such as `2027/01/02`. */
 const MAX_DEPTH = 3;
@@ -20,7 +20,7 @@ export interface StoredTar {
 }
 
 /** Something that looks like the output of one pg_basebackup. */
-export interface Candidate {
+export interface BackupCandidate {
   label: string;
   /** `single` is one tar written by `pg_basebackup -D -`, with any manifest inside it. */
   format: "plain" | "tar" | "single";
@@ -38,9 +38,9 @@ export async function discover(
   skip: string | undefined,
   signal: AbortSignal,
   onEmptyFolder?: (path: string) => void,
-): Promise<Candidate[]> {
-  const found: Candidate[] = [];
-  const search = async (folder: Entry, entries: Entry[], depth: number): Promise<void> => {
+): Promise<BackupCandidate[]> {
+  const found: BackupCandidate[] = [];
+  const search = async (folder: StorageEntry, entries: StorageEntry[], depth: number): Promise<void> => {
     if (depth > 0 && folder.kind === "folder" && entries.length === 0) onEmptyFolder?.(folder.path);
     const candidate = recognise(folder.path || basename(storage.location), folder, entries);
     const visible = entries.filter((entry) => !NOT_OURS.test(basename(entry.path)));
@@ -66,7 +66,7 @@ export function isTarName(path: string): boolean {
 }
 
 /** For a drill that names one tar. A base.tar is only part of a backup if the rest lies beside it. */
-export async function findTar(storage: Storage, name: string, signal: AbortSignal): Promise<Candidate> {
+export async function findTar(storage: Storage, name: string, signal: AbortSignal): Promise<BackupCandidate> {
   if ((await storage.stat(name, signal)) === null) {
     const hint = "Check source.backups, and that the repository is mounted.";
     throw new DrillError("source-unavailable", `There is no file ${within(storage.location, name)}.`, hint);
@@ -78,11 +78,11 @@ export async function findTar(storage: Storage, name: string, signal: AbortSigna
   return whole && isPart ? whole : singleTar({ path: name, kind: "file" });
 }
 
-function singleTar({ path, kind }: Entry): Candidate {
+function singleTar({ path, kind }: StorageEntry): BackupCandidate {
   return { label: path, format: "single", path, names: [], tars: [{ path, into: "" }], isLink: kind === "link" };
 }
 
-function recognise(label: string, folder: Entry, entries: Entry[]): Candidate | null {
+function recognise(label: string, folder: StorageEntry, entries: StorageEntry[]): BackupCandidate | null {
   const names = entries.map((entry) => basename(entry.path)).sort();
   const tars = new Map<string, StoredTar>();
   for (const name of names) {
@@ -100,6 +100,6 @@ function recognise(label: string, folder: Entry, entries: Entry[]): Candidate | 
 }
 
 /** One stray file beside the backups must not make their folder look like a backup itself. */
-function isDataDirectory({ names }: Candidate): boolean {
+function isDataDirectory({ names }: BackupCandidate): boolean {
   return names.filter((name) => DATA_DIRECTORY.test(name)).length > 1 || names.length === 1;
 }

@@ -1,5 +1,5 @@
+import type { WallTime } from "../../backup/label.ts";
 import type { Micros } from "../../core/time.ts";
-import type { WallTime } from "../common/label.ts";
 
 /** Every zone in use is a multiple of this from UTC. */
 const ZONE_STEP = 15 * 60;

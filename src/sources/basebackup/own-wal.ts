@@ -1,20 +1,20 @@
 import type { Backup } from "../../backup/catalogue.ts";
 import { lastByteOf } from "../../backup/catalogue.ts";
+import { freeAfterUse } from "../../core/free-after-use.ts";
+import { decompress } from "../../formats/compression/decompress.ts";
+import { MalformedData } from "../../formats/malformed.ts";
+import { TarReader } from "../../formats/tar.ts";
 import { AbsentFile, within } from "../../storage/storage.ts";
 import { Geometry, sizesThatFit } from "../../wal/names.ts";
-import { Malformed } from "../common/damage.ts";
-import { decompress } from "../common/decompress.ts";
-import { spend } from "../common/spend.ts";
-import { TarReader } from "../common/tar.ts";
-import type { Repository, StoredBackup } from "./describe.ts";
+import type { BasebackupRepository, DescribedBackup } from "./describe.ts";
 
 /** The listing counts towards the recovery's time, and must not take as long as the restore. */
 const MAX_SEARCHED_BYTES = 1024 ** 3;
 
 /** `-X fetch` puts WAL at the end of base.tar, so that is searched only when the archive cannot stand in for it. */
 export async function bundlesWal(
-  { storage, wal }: Repository,
-  { candidate, backup }: StoredBackup,
+  { storage, wal }: BasebackupRepository,
+  { candidate, backup }: DescribedBackup,
   signal: AbortSignal,
 ): Promise<boolean> {
   const first = `pg_wal/${backup.startSegment}`;
@@ -28,10 +28,10 @@ export async function bundlesWal(
     return null;
   });
   try {
-    for await (const chunk of spend(decompress(storage.read(base.path, signal)))) reader.push(chunk);
+    for await (const chunk of freeAfterUse(decompress(storage.read(base.path, signal)))) reader.push(chunk);
   } catch (error) {
     // This may not be the backup that the run needs. If it is, restoring it will name the fault.
-    if (!(error instanceof Malformed || error instanceof AbsentFile)) throw error;
+    if (!(error instanceof MalformedData || error instanceof AbsentFile)) throw error;
   }
   return isFound;
 }

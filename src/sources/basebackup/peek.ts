@@ -1,16 +1,17 @@
+import { DamagedFile } from "../../backup/damage.ts";
+import { readSmallFile } from "../../backup/small-file.ts";
+import { blameFile } from "../../backup/unpack/unpack-tar.ts";
+import { decompress } from "../../formats/compression/decompress.ts";
+import { MalformedData } from "../../formats/malformed.ts";
+import { collect, TarReader } from "../../formats/tar.ts";
 import { AbsentFile, type Storage, within } from "../../storage/storage.ts";
-import { DamagedFile, Malformed } from "../common/damage.ts";
-import { decompress } from "../common/decompress.ts";
-import { readSmallFile } from "../common/stored-file.ts";
-import { collect, TarReader } from "../common/tar.ts";
-import { blameFile } from "../common/unpack-tar.ts";
-import type { Candidate } from "./discover.ts";
+import type { BackupCandidate } from "./discover.ts";
 
 const MAX_LABEL_BYTES = 64 * 1024;
 const CONTROL_TIME_AT = 24;
 
 /** What the first bytes of a backup tell. */
-export interface Peek {
+export interface BackupHead {
   label: Buffer;
   /** A file that it cannot do without, and lacks. */
   missing: string | null;
@@ -23,7 +24,11 @@ export interface Peek {
 }
 
 /** Null for a lone tar that is not a backup at all. */
-export async function peek(storage: Storage, candidate: Candidate, signal: AbortSignal): Promise<Peek | null> {
+export async function peek(
+  storage: Storage,
+  candidate: BackupCandidate,
+  signal: AbortSignal,
+): Promise<BackupHead | null> {
   if (candidate.format === "plain") return peekPlain(storage, candidate, signal);
   const { label, format, tars } = candidate;
   const base = tars.find((tar) => tar.into === "");
@@ -31,7 +36,7 @@ export async function peek(storage: Storage, candidate: Candidate, signal: Abort
   return blameFile(label, base.path, () => peekTar(storage.read(base.path, signal), format === "single"));
 }
 
-async function peekPlain(storage: Storage, candidate: Candidate, signal: AbortSignal): Promise<Peek> {
+async function peekPlain(storage: Storage, candidate: BackupCandidate, signal: AbortSignal): Promise<BackupHead> {
   let missing: string | null = null;
   const read = (name: string): Promise<Buffer> =>
     blameFile(candidate.label, name, () => readSmallFile(storage, within(candidate.path, name), signal)).catch(
@@ -58,8 +63,8 @@ async function peekPlain(storage: Storage, candidate: Candidate, signal: AbortSi
 }
 
 /** The server sends the label first, so this reads further only in a tar that someone packed again. */
-async function peekTar(stored: AsyncIterable<Buffer>, mayBeUnrelated: boolean): Promise<Peek | null> {
-  let found: Peek | undefined;
+async function peekTar(stored: AsyncIterable<Buffer>, mayBeUnrelated: boolean): Promise<BackupHead | null> {
+  let found: BackupHead | undefined;
   let entriesBefore = 0;
   const reader = new TarReader(({ path, size, modifiedSeconds }) => {
     if (found) return null;
@@ -78,5 +83,5 @@ async function peekTar(stored: AsyncIterable<Buffer>, mayBeUnrelated: boolean): 
     if (mayBeUnrelated && entriesBefore > 0) return null;
   }
   reader.end();
-  throw new Malformed("it holds no backup_label");
+  throw new MalformedData("it holds no backup_label");
 }

@@ -1,21 +1,21 @@
 import { posix } from "node:path";
 import type { BaseDestination, WrittenBase } from "../../backup/base-writer.ts";
 import type { Backup, Catalogue } from "../../backup/catalogue.ts";
+import { type Chain, writeChain } from "../../backup/chain.ts";
 import type { Assumption, SourceFacts } from "../../result/report.ts";
 import type { SourceSpec } from "../../spec/source.ts";
 import { openStorage } from "../../storage/open.ts";
 import type { Storage } from "../../storage/storage.ts";
-import { walPaceFor } from "../common/fetch-wal.ts";
-import { describeLeftOut } from "../common/left-out.ts";
-import { chooseMirror } from "../common/mirrors.ts";
-import { type Chain, writeChain } from "../common/write-chain.ts";
+import { walPaceFor } from "../shared/fetch-wal.ts";
+import { describeLeftOut } from "../shared/left-out.ts";
+import { chooseMirror } from "../shared/mirrors.ts";
 import type { Source } from "../source.ts";
 import { linkChains } from "./chain.ts";
-import type { StoredBackup } from "./describe.ts";
+import type { DescribedBackup } from "./describe.ts";
 import { discover, findTar, isTarName } from "./discover.ts";
-import { survey } from "./survey.ts";
-import { WalFolder } from "./wal-folder.ts";
-import { writeOne } from "./write-one.ts";
+import { survey } from "./scan.ts";
+import { writeOne } from "./stored-backup.ts";
+import { FlatWalArchive } from "./wal-archive.ts";
 
 export async function openBasebackup(spec: Extract<SourceSpec, { type: "basebackup" }>): Promise<Source> {
   const copies = spec.backups.map((backups, index) => ({ backups, wal: spec.wal?.[index] ?? spec.wal?.[0] }));
@@ -28,8 +28,8 @@ export async function openBasebackup(spec: Extract<SourceSpec, { type: "baseback
 /** What pg_basebackup wrote, beside a flat WAL archive. */
 class BasebackupSource implements Source {
   readonly walPace: Source["walPace"];
-  private chains: Chain<StoredBackup>[] = [];
-  private walFolder: WalFolder | null = null;
+  private chains: Chain<DescribedBackup>[] = [];
+  private walFolder: FlatWalArchive | null = null;
   private leftOut: Assumption[] = [];
 
   constructor(
@@ -48,7 +48,7 @@ class BasebackupSource implements Source {
     const candidates = this.onlyTar
       ? [await findTar(this.backups, this.onlyTar, signal)]
       : await discover(this.backups, this.archive?.location, signal, (path) => emptyFolders.push(path));
-    this.walFolder = this.archive && (await WalFolder.list(this.archive, signal));
+    this.walFolder = this.archive && (await FlatWalArchive.list(this.archive, signal));
     const found = await survey({ storage: this.backups, wal: this.walFolder }, candidates, signal);
     const { chains, broken } = linkChains(found.stored);
     this.chains = chains;

@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { microsOf } from "../../core/time.ts";
 import type { FileFacts, Storage } from "../../storage/storage.ts";
-import { manifestOf, type StoredBackup } from "./describe.ts";
-import type { Candidate } from "./discover.ts";
+import { type DescribedBackup, manifestOf } from "./describe.ts";
+import type { BackupCandidate } from "./discover.ts";
 
 /** An unfinished backup that nothing has written to for this long was abandoned. */
 const ABANDONED_MICROS = 10 * 60e6;
@@ -13,7 +13,7 @@ const WATCH_MS = 1000;
 /** For a backup whose label can be read. `manifestsAreUsual` says that others in the repository have one. */
 export async function isUnfinished(
   storage: Storage,
-  { candidate, backup }: StoredBackup,
+  { candidate, backup }: DescribedBackup,
   manifestsAreUsual: boolean,
   signal: AbortSignal,
 ): Promise<boolean> {
@@ -26,7 +26,7 @@ export async function isUnfinished(
 }
 
 /** For a backup that lacks something: whether pg_basebackup may be yet to write it. */
-export async function isJustBegun(storage: Storage, candidate: Candidate, signal: AbortSignal): Promise<boolean> {
+export async function isJustBegun(storage: Storage, candidate: BackupCandidate, signal: AbortSignal): Promise<boolean> {
   if (manifestOf(candidate) !== null) return false;
   if (candidate.format === "single") {
     // It stays empty while the server makes its checkpoint.
@@ -43,7 +43,7 @@ export async function isJustBegun(storage: Storage, candidate: Candidate, signal
 }
 
 /** An object in a bucket appears whole, and so never grows. */
-async function isGrowing(storage: Storage, { tars }: Candidate, signal: AbortSignal): Promise<boolean> {
+async function isGrowing(storage: Storage, { tars }: BackupCandidate, signal: AbortSignal): Promise<boolean> {
   if (storage.remote) return false;
   const look = (): Promise<(FileFacts | null)[]> => Promise.all(tars.map(({ path }) => storage.stat(path, signal)));
   const before = await look();

@@ -4,18 +4,22 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { BaseDestination, WrittenBase } from "../../backup/base-writer.ts";
 import type { Backup } from "../../backup/catalogue.ts";
+import { isOwnManifest, requireListedStart } from "../../backup/identity.ts";
+import { moveContents } from "../../backup/unpack/combine.ts";
+import { writeTree } from "../../backup/unpack/tree-writer.ts";
+import { verifyWritten } from "../../backup/unpack/verify-written.ts";
 import { DiskStorage } from "../../storage/disk.ts";
-import { moveContents } from "../common/combine.ts";
-import { isOwnManifest, requireListedStart } from "../common/identity.ts";
-import { sizeOfTree } from "../common/tree-size.ts";
-import { writeTree } from "../common/tree-writer.ts";
-import { verifyWritten } from "../common/verify-written.ts";
-import { commandFault, type Shell } from "./shell.ts";
+import { sizeOfTree } from "../../storage/measure.ts";
+import { type CommandShell, commandFault } from "./shell.ts";
 
 const SHORTEST_WATCH_MS = 500;
 
 /** Lets fetchBackup write a data directory, then makes it safe to start and proves it as far as it can be. */
-export async function fetchBackup(shell: Shell, backup: Backup, destination: BaseDestination): Promise<WrittenBase> {
+export async function fetchBackup(
+  shell: CommandShell,
+  backup: Backup,
+  destination: BaseDestination,
+): Promise<WrittenBase> {
   const { label } = backup;
   const { dataDir, signal } = destination;
   const scratchDir = join(destination.scratchDir, "fetch");

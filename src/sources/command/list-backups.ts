@@ -5,7 +5,7 @@ import { redact } from "../../core/secrets.ts";
 import { type Micros, parseTime } from "../../core/time.ts";
 import { readWith, text } from "../../spec/fields.ts";
 import { timelineOf } from "../../wal/names.ts";
-import { commandFault, type Shell } from "./shell.ts";
+import { type CommandShell, commandFault } from "./shell.ts";
 
 const MAX_CHARACTERS = 16 * 1024 * 1024;
 
@@ -28,7 +28,7 @@ const listedSchema = z.object({
   restoredBytes: bytes,
 });
 
-export async function listBackups(shell: Shell, signal: AbortSignal): Promise<Backup[]> {
+export async function listBackups(shell: CommandShell, signal: AbortSignal): Promise<Backup[]> {
   let printed = "";
   const onLine = (line: string): void => {
     if (printed.length <= MAX_CHARACTERS) printed += `${line}\n`;

@@ -24,7 +24,7 @@ exit $status`;
 
 export type CommandKey = "listBackups" | "fetchBackup" | "listWal" | "fetchWal";
 
-export interface Call {
+export interface CommandCall {
   signal: AbortSignal;
   variables?: Record<string, string>;
   /** Gets standard output, which otherwise counts as the command's remarks. It must not throw. */
@@ -32,7 +32,7 @@ export interface Call {
   onRemark?(): void;
 }
 
-export interface Ending {
+export interface CommandOutcome {
   /** Null if a signal ended it. */
   exitCode: number | null;
   /** The last lines it printed, redacted. */
@@ -40,7 +40,7 @@ export interface Ending {
 }
 
 /** Runs a drill file's commands. Values reach them only as environment variables. */
-export class Shell {
+export class CommandShell {
   constructor(
     private readonly commands: Record<CommandKey, string>,
     private readonly folder: string,
@@ -49,13 +49,13 @@ export class Shell {
   }
 
   /** Throws unless the command succeeds. */
-  async demand(key: CommandKey, call: Call, subject = ""): Promise<void> {
+  async demand(key: CommandKey, call: CommandCall, subject = ""): Promise<void> {
     const ending = await this.run(key, call);
     if (ending.exitCode !== 0) throw commandFailed(key, ending, subject);
   }
 
   /** When it settles, nothing that the command started is still running in its group. */
-  async run(key: CommandKey, { signal, variables, onLine, onRemark }: Call): Promise<Ending> {
+  async run(key: CommandKey, { signal, variables, onLine, onRemark }: CommandCall): Promise<CommandOutcome> {
     signal.throwIfAborted();
     const env = { ...process.env, ...variables };
     const child = spawn("/bin/sh", ["-c", SUPERVISOR, key, this.commands[key]], {
@@ -89,7 +89,7 @@ export class Shell {
   }
 }
 
-export function commandFailed(key: CommandKey, { exitCode, remarks }: Ending, subject = ""): DrillError {
+export function commandFailed(key: CommandKey, { exitCode, remarks }: CommandOutcome, subject = ""): DrillError {
   if (isDiskFull(remarks)) return diskFull(remarks);
   const how = exitCode === null ? "was killed" : `exited with ${exitCode}`;
   return commandFault(key, `${how}${subject && ` for ${subject}`}${remarks ? `: ${remarks}` : "."}`);

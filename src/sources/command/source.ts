@@ -2,8 +2,8 @@ import type { SourceSpec } from "../../spec/source.ts";
 import type { Source, SourceContext } from "../source.ts";
 import { fetchBackup } from "./fetch-backup.ts";
 import { listBackups } from "./list-backups.ts";
-import { Shell } from "./shell.ts";
-import { CommandArchive } from "./wal.ts";
+import { CommandShell } from "./shell.ts";
+import { CommandWalArchive } from "./wal-archive.ts";
 
 const TRUSTED =
   "The drill file's own commands read the repository, outside the sandbox. Nothing proves that they only read, " +
@@ -14,8 +14,8 @@ export async function openCommand(
   spec: Extract<SourceSpec, { type: "command" }>,
   { drillDir, scratchDir }: SourceContext,
 ): Promise<Source> {
-  const shell = new Shell(spec, drillDir);
-  const archive = new CommandArchive(shell, spec.absentExitCode, scratchDir);
+  const shell = new CommandShell(spec, drillDir);
+  const archive = new CommandWalArchive(shell, spec.absentExitCode, scratchDir);
   return {
     walPace: { batch: 1, parallel: spec.parallel ?? 4 },
     async catalogue(signal) {

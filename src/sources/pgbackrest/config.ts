@@ -2,11 +2,11 @@ import { readdir, readFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { codeOf, DrillError, messageOf } from "../../core/errors.ts";
 import { hideValue } from "../../core/secrets.ts";
+import { type Ini, parseIni } from "../../formats/ini.ts";
 import type { SourceSpec } from "../../spec/source.ts";
-import { type Ini, parseIni } from "./ini.ts";
 
 export type PgbackrestSpec = Extract<SourceSpec, { type: "pgbackrest" }>;
-type Options = Map<string, string>;
+type PgbackrestOptions = Map<string, string>;
 
 /** All that is taken from the user's configuration. An option that is not listed here cannot reach the program. */
 const REPOSITORY_OPTION = /^repo(\d+)-(path|type|cipher-.+|host|host-.+|(?:s3|azure|gcs|sftp|storage)-.+)$/;
@@ -14,7 +14,7 @@ const TRANSPORT_OPTION =
   /^(?:cmd-ssh|io-timeout|protocol-timeout|compress-level-network|sck-.+|tcp-.+|tls-cipher-.+|pg-version-force|process-max)$/;
 const SECRET_OPTION = /-(?:pass|passphrase|key|key-secret|token|azure-account)$/;
 
-export interface Repository {
+export interface PgbackrestRepository {
   /** Its number in the configuration. */
   number: number;
   /** For people: a path or a URL. */
@@ -23,11 +23,11 @@ export interface Repository {
   localPath: string | null;
   isEncrypted: boolean;
   /** The options that reach it, by pgBackRest's names. */
-  options: Options;
+  options: PgbackrestOptions;
 }
 
 /** Reads the configuration as pgBackRest would for a restore of this stanza: the environment, then the files. */
-export async function readRepositories(spec: PgbackrestSpec, env: NodeJS.ProcessEnv): Promise<Repository[]> {
+export async function readRepositories(spec: PgbackrestSpec, env: NodeJS.ProcessEnv): Promise<PgbackrestRepository[]> {
   const files = await readFiles(spec, env);
   const sections = ["global", spec.stanza].flatMap((name) => [`${name}:archive-get`, name, `${name}:restore`]);
   const written: [string, string][] = sections.flatMap((section) =>
@@ -38,7 +38,7 @@ export async function readRepositories(spec: PgbackrestSpec, env: NodeJS.Process
   for (const [name, value = ""] of Object.entries(env)) {
     if (name.startsWith("PGBACKREST_")) written.push([name.slice(11).toLowerCase().replaceAll("_", "-"), value]);
   }
-  const options: Options = new Map(written.map(([key, value]) => [currentName(key), value]));
+  const options: PgbackrestOptions = new Map(written.map(([key, value]) => [currentName(key), value]));
   for (const [key, value] of options) if (SECRET_OPTION.test(key)) hideValue(value);
 
   const numbers = new Set([...options.keys()].map(repositoryOf).filter((number) => number !== null));
@@ -58,7 +58,7 @@ function currentName(option: string): string {
     .replace(/^repo-/, "repo1-");
 }
 
-function repositoryFor(number: number, all: Options): Repository {
+function repositoryFor(number: number, all: PgbackrestOptions): PgbackrestRepository {
   const isWanted = (key: string): boolean =>
     TRANSPORT_OPTION.test(key) || (REPOSITORY_OPTION.test(key) && repositoryOf(key) === number);
   const options = new Map([...all].filter(([key]) => isWanted(key)));

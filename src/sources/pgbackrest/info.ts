@@ -3,7 +3,7 @@ import { DrillError } from "../../core/errors.ts";
 import { parseLsn } from "../../core/lsn.ts";
 import { timelineOf } from "../../wal/names.ts";
 import { readManifestHead } from "./manifest-head.ts";
-import { type Program, reasonIn } from "./program.ts";
+import { type Pgbackrest, reasonIn } from "./program.ts";
 
 const KINDS = { full: "full", diff: "differential", incr: "incremental" } as const;
 const NO_STANZA = 1;
@@ -26,7 +26,7 @@ interface StanzaInfo {
   }[];
 }
 
-export interface Stanza {
+export interface StanzaBackups {
   /** The folder of the current cluster's WAL, such as `15-1`. */
   archiveId: string;
   backups: Backup[];
@@ -36,7 +36,7 @@ export interface Stanza {
   offline: string[];
 }
 
-export async function readStanza(program: Program, signal: AbortSignal): Promise<Stanza> {
+export async function readStanza(program: Pgbackrest, signal: AbortSignal): Promise<StanzaBackups> {
   const printed = await program.info(signal);
   // A system identifier does not fit in a double, and an error may quote raw bytes, which JSON forbids.
   const json = printed.replace(/"system-id":(\d+)/g, '"system-id":"$1"').replace(/\p{Cc}/gu, " ");
@@ -46,7 +46,7 @@ export async function readStanza(program: Program, signal: AbortSignal): Promise
   if (!info || !current || status?.code === OTHER_ERROR)
     throw explainStatus(program, status?.code ?? NO_STANZA, status?.message ?? "");
 
-  const stanza: Stanza = {
+  const stanza: StanzaBackups = {
     archiveId: `${current.version}-${current.id}`,
     backups: [],
     damaged: [],
@@ -88,7 +88,7 @@ export async function readStanza(program: Program, signal: AbortSignal): Promise
   return stanza;
 }
 
-function explainStatus({ stanza, repository }: Program, code: number, message: string): DrillError {
+function explainStatus({ stanza, repository }: Pgbackrest, code: number, message: string): DrillError {
   const where = `the stanza ${stanza} in ${repository.location}`;
   if (code === NO_STANZA) {
     const hint = "Check source.stanza and source.repo, and that the repository is mounted.";

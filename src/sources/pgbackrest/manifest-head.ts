@@ -1,5 +1,5 @@
-import { parseIni } from "./ini.ts";
-import { type Program, ProgramFailure } from "./program.ts";
+import { parseIni } from "../../formats/ini.ts";
+import { type Pgbackrest, PgbackrestFailure } from "./program.ts";
 
 const FILE_LIST = "\n[target:file]";
 const MAX_HEAD_BYTES = 16 * 1024 * 1024;
@@ -13,7 +13,7 @@ export interface ManifestHead {
 
 /** What a backup's manifest says before its list of files. Null if neither it nor its copy can be read. */
 export async function readManifestHead(
-  program: Program,
+  program: Pgbackrest,
   label: string,
   signal: AbortSignal,
 ): Promise<ManifestHead | null> {
@@ -24,7 +24,7 @@ export async function readManifestHead(
   return null;
 }
 
-async function readHead(program: Program, path: string, signal: AbortSignal): Promise<ManifestHead | null> {
+async function readHead(program: Pgbackrest, path: string, signal: AbortSignal): Promise<ManifestHead | null> {
   let head = Buffer.alloc(0);
   try {
     for await (const chunk of program.stream("repo-get", [path], signal)) {
@@ -34,7 +34,7 @@ async function readHead(program: Program, path: string, signal: AbortSignal): Pr
       if (head.length > MAX_HEAD_BYTES) break;
     }
   } catch (error) {
-    if (!(error instanceof ProgramFailure || error instanceof SyntaxError)) throw error;
+    if (!(error instanceof PgbackrestFailure || error instanceof SyntaxError)) throw error;
   }
   return null;
 }

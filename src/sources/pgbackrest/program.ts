@@ -6,7 +6,7 @@ import { buffer, text } from "node:stream/consumers";
 import which from "which";
 import { DrillError } from "../../core/errors.ts";
 import { redact } from "../../core/secrets.ts";
-import type { Repository } from "./config.ts";
+import type { PgbackrestRepository } from "./config.ts";
 
 /**
  * pgBackRest starts workers of its own. A watcher kills the whole process group once descriptor 3 closes, which the
@@ -16,7 +16,7 @@ const TETHER = '(read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@"';
 const NOT_FOUND = 127;
 
 /** pgBackRest failed. Left as it is, it blames this machine; callers know which statuses mean damage. */
-export class ProgramFailure extends DrillError {
+export class PgbackrestFailure extends DrillError {
   constructor(
     readonly status: number | null,
     readonly reason: string,
@@ -33,7 +33,7 @@ export class ProgramFailure extends DrillError {
 }
 
 /** Runs pgBackRest on one repository. It reads no configuration file, and every path that it may write is the run's. */
-export class Program {
+export class Pgbackrest {
   /**
    * A restore syncs each file, which with many small tables takes longer than all its other work. Where eatmydata is
    * installed it turns that off; recovery syncs everything once, at the end.
@@ -42,7 +42,7 @@ export class Program {
   private readonly env: NodeJS.ProcessEnv;
 
   constructor(
-    readonly repository: Repository,
+    readonly repository: PgbackrestRepository,
     readonly stanza: string,
     readonly scratchDir: string,
   ) {
@@ -93,7 +93,7 @@ export class Program {
       if (status === 0) return;
       // Newer versions complain about their options on standard output.
       const said = `${await complaint}\n${/ERROR: \[\d+\].*/.exec(lastChunk.toString())?.[0] ?? ""}`;
-      throw new ProgramFailure(status, reasonIn(said) || `it ended with ${status ?? killedBy}`, command);
+      throw new PgbackrestFailure(status, reasonIn(said) || `it ended with ${status ?? killedBy}`, command);
     } finally {
       signal.removeEventListener("abort", release);
       release();

@@ -1,14 +1,14 @@
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
+import { MalformedData } from "../../formats/malformed.ts";
 import { DiskStorage } from "../../storage/disk.ts";
-import { Malformed } from "../common/damage.ts";
-import type { WalStore } from "../common/fetch-wal.ts";
-import { type Program, ProgramFailure } from "./program.ts";
+import type { WalFileReader } from "../shared/fetch-wal.ts";
+import { type Pgbackrest, PgbackrestFailure } from "./program.ts";
 
 const CRYPTO_ERROR = 95;
 
 /** A repository's files, decrypted but not decompressed. */
-export interface RepoFiles extends WalStore {
+export interface RepoFiles extends WalFileReader {
   /** The path of everything below a folder, from the repository's root. */
   walk(folder: string, signal: AbortSignal, visit: (path: string) => void): Promise<void>;
 }
@@ -17,7 +17,7 @@ export interface RepoFiles extends WalStore {
  * `archive-get` cannot serve here: it needs the restored pg_control, and WAL is read before and during the restore.
  * So files come from `repo-ls` and `repo-get`, or straight from the disk when the program would add only its start-up.
  */
-export function openRepoFiles(program: Program): RepoFiles {
+export function openRepoFiles(program: Pgbackrest): RepoFiles {
   const { localPath, isEncrypted } = program.repository;
   const disk = localPath === null ? null : new DiskStorage(localPath);
   return {
@@ -34,10 +34,10 @@ export function openRepoFiles(program: Program): RepoFiles {
   };
 }
 
-async function* get(program: Program, path: string, signal: AbortSignal): AsyncGenerator<Buffer> {
+async function* get(program: Pgbackrest, path: string, signal: AbortSignal): AsyncGenerator<Buffer> {
   try {
     yield* program.stream("repo-get", [path], signal);
   } catch (error) {
-    throw error instanceof ProgramFailure && error.status === CRYPTO_ERROR ? new Malformed(error.reason) : error;
+    throw error instanceof PgbackrestFailure && error.status === CRYPTO_ERROR ? new MalformedData(error.reason) : error;
   }
 }

@@ -4,20 +4,20 @@ import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import type { BaseDestination, WrittenBase } from "../../backup/base-writer.ts";
 import type { Backup } from "../../backup/catalogue.ts";
+import { DamagedFile, removedMidRun } from "../../backup/damage.ts";
 import { backupDamaged, diskFull, isDiskFull } from "../../core/errors.ts";
 import { DiskStorage } from "../../storage/disk.ts";
-import { DamagedFile, removedMidRun } from "../common/damage.ts";
-import { sizeOfTree } from "../common/tree-size.ts";
+import { sizeOfTree } from "../../storage/measure.ts";
 import { readStanza } from "./info.ts";
 import { readManifestHead } from "./manifest-head.ts";
-import { type Program, ProgramFailure } from "./program.ts";
+import { type Pgbackrest, PgbackrestFailure } from "./program.ts";
 
 /** Checksum, Format, FileMissing, BackupSetInvalid, TablespaceMap, Crypto and JsonFormat errors. */
 const DAMAGE_STATUSES = [26, 29, 55, 75, 76, 95, 99];
 const QUIET_MS = 2000;
 
 /** Runs `pgbackrest restore`, which checks every file against its SHA-1 in the backup's manifest. */
-export async function restore(program: Program, backup: Backup, destination: BaseDestination): Promise<WrittenBase> {
+export async function restore(program: Pgbackrest, backup: Backup, destination: BaseDestination): Promise<WrittenBase> {
   const { dataDir, signal } = destination;
   const tablespaces = (await readManifestHead(program, backup.label, signal))?.tablespaces ?? [];
   const folders = new Map(tablespaces.map(({ oid }) => [`pg_tblspc/${oid}/`, destination.tablespaceDir(oid)]));
@@ -41,7 +41,9 @@ export async function restore(program: Program, backup: Backup, destination: Bas
       destination,
     );
   } catch (error) {
-    throw error instanceof ProgramFailure ? await explainFailure(error, program, backup.label, folders, signal) : error;
+    throw error instanceof PgbackrestFailure
+      ? await explainFailure(error, program, backup.label, folders, signal)
+      : error;
   }
   await undoRecoverySettings(dataDir);
   await unlinkTablespaces(backup.label, dataDir, folders);
@@ -54,7 +56,7 @@ export async function restore(program: Program, backup: Backup, destination: Bas
 }
 
 /** Workers that wait on a network or on fsync leave room for more of them than there are cores. */
-function workersFor({ repository, eatmydata }: Program): number {
+function workersFor({ repository, eatmydata }: Pgbackrest): number {
   const perCore = repository.localPath !== null && eatmydata !== null ? 1 : 2;
   const configured = Number(repository.options.get("process-max")) || 1;
   return Math.max(configured, Math.min(availableParallelism() * perCore, 8));
@@ -118,8 +120,8 @@ async function unlinkTablespaces(label: string, dataDir: string, folders: Map<st
 }
 
 async function explainFailure(
-  failure: ProgramFailure,
-  program: Program,
+  failure: PgbackrestFailure,
+  program: Pgbackrest,
   label: string,
   folders: Map<string, string>,
   signal: AbortSignal,

@@ -2,17 +2,17 @@ import type { BaseDestination, WrittenBase } from "../../backup/base-writer.ts";
 import type { Backup, Catalogue } from "../../backup/catalogue.ts";
 import { DrillError } from "../../core/errors.ts";
 import type { Assumption, SourceFacts } from "../../result/report.ts";
-import { walPaceFor } from "../common/fetch-wal.ts";
-import { describeLeftOut } from "../common/left-out.ts";
-import { chooseMirror } from "../common/mirrors.ts";
+import { walPaceFor } from "../shared/fetch-wal.ts";
+import { describeLeftOut } from "../shared/left-out.ts";
+import { chooseMirror } from "../shared/mirrors.ts";
 import type { Source, SourceContext } from "../source.ts";
-import { Archive } from "./archive.ts";
 import { type PgbackrestSpec, readRepositories } from "./config.ts";
 import { readStanza } from "./info.ts";
 import { readManifestHead } from "./manifest-head.ts";
-import { Program } from "./program.ts";
+import { Pgbackrest } from "./program.ts";
 import { openRepoFiles, type RepoFiles } from "./repo-files.ts";
 import { restore } from "./restore.ts";
+import { PgbackrestWalArchive } from "./wal-archive.ts";
 
 export async function openPgbackrest(spec: PgbackrestSpec, { scratchDir }: SourceContext): Promise<Source> {
   const repositories = await readRepositories(spec, process.env);
@@ -26,17 +26,17 @@ export async function openPgbackrest(spec: PgbackrestSpec, { scratchDir }: Sourc
     position,
     (repo) => `repo${repo.number} (${repo.location})`,
   );
-  return new PgbackrestSource(new Program(chosen, spec.stanza, scratchDir), assumptions);
+  return new PgbackrestSource(new Pgbackrest(chosen, spec.stanza, scratchDir), assumptions);
 }
 
 class PgbackrestSource implements Source {
   readonly walPace: Source["walPace"];
   private readonly files: RepoFiles;
-  private archive: Archive | null = null;
+  private archive: PgbackrestWalArchive | null = null;
   private leftOut: Assumption[] = [];
 
   constructor(
-    private readonly program: Program,
+    private readonly program: Pgbackrest,
     private readonly otherRepositories: Assumption[],
   ) {
     this.files = openRepoFiles(program);
@@ -45,7 +45,7 @@ class PgbackrestSource implements Source {
 
   async catalogue(signal: AbortSignal): Promise<Catalogue> {
     const { archiveId, backups, damaged, superseded, offline } = await readStanza(this.program, signal);
-    this.archive = new Archive(this.files, `archive/${this.program.stanza}/${archiveId}`);
+    this.archive = new PgbackrestWalArchive(this.files, `archive/${this.program.stanza}/${archiveId}`);
     this.leftOut = [
       ...describeLeftOut("backup-superseded", superseded, "they are of the cluster before its stanza-upgrade"),
       ...describeLeftOut("backup-offline", offline, "a backup taken with --no-online has no WAL to replay"),

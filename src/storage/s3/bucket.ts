@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { S3Client } from "@aws-sdk/client-s3";
+import { type Limits, Resilience } from "../remote/resilience.ts";
 import { unavailable } from "./faults.ts";
-import { type Limits, Resilience } from "./resilience.ts";
 
 const CONNECT_MS = 3000;
 const SILENCE_MS = 15_000;

@@ -8,14 +8,14 @@ import {
   type ListObjectVersionsCommandOutput,
 } from "@aws-sdk/client-s3";
 import { microsOf } from "../../core/time.ts";
-import type { Deletion, Entry, FileFacts } from "../storage.ts";
+import type { DeletedObject, FileFacts, StorageEntry } from "../storage.ts";
 import type { Bucket } from "./bucket.ts";
 import { unavailable } from "./faults.ts";
 
 export interface Page {
-  files: (Entry & FileFacts)[];
+  files: (StorageEntry & FileFacts)[];
   /** Only with a delimiter. */
-  folders: Entry[];
+  folders: StorageEntry[];
 }
 
 /** Lists what starts with `start`, a path within the bucket's prefix. */
@@ -40,7 +40,11 @@ export async function* listObjects(
   }
 }
 
-export async function* listDeletions(bucket: Bucket, start: string, signal: AbortSignal): AsyncGenerator<Deletion[]> {
+export async function* listDeletions(
+  bucket: Bucket,
+  start: string,
+  signal: AbortSignal,
+): AsyncGenerator<DeletedObject[]> {
   const input = { Bucket: bucket.name, Prefix: bucket.keyOf(start) };
   const ask = (after?: ListObjectVersionsCommandOutput): Promise<ListObjectVersionsCommandOutput> =>
     bucket.resilience.read(bucket.urlOf(start), signal, (abortSignal) => {
@@ -63,7 +67,7 @@ export async function* listDeletions(bucket: Bucket, start: string, signal: Abor
 }
 
 function pageOf(bucket: Bucket, answer: ListObjectsV2CommandOutput): Page {
-  const entryOf = (written = ""): Entry => {
+  const entryOf = (written = ""): StorageEntry => {
     const key = answer.EncodingType === "url" ? decodeURIComponent(written.replaceAll("+", " ")) : written;
     const isFolder = key.endsWith("/");
     return { path: key.slice(bucket.prefix.length, isFolder ? -1 : undefined), kind: isFolder ? "folder" : "file" };

@@ -7,14 +7,14 @@ import type { Suggestion } from "./suggest.ts";
 
 const SCHEMA = pathToFileURL(packageFile("schemas/drill.schema.json"));
 
-export interface Draft extends Study {
+export interface DrillDraft extends Study {
   name: string;
   source: Record<string, string>;
   image: string | undefined;
 }
 
 /** The text of a first drill file. */
-export function compose({ name, source, image, database, suggestions }: Draft): string {
+export function compose({ name, source, image, database, suggestions }: DrillDraft): string {
   const checks = suggestions.filter(({ entry }) => entry.type);
   const queues = suggestions.filter(({ entry }) => !entry.type);
   const lacksWal = source.type === "basebackup" && !source.wal;

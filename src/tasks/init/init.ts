@@ -7,11 +7,11 @@ import { drillSchema } from "../../drill/file/schema.ts";
 import { runDrill } from "../../drill/run.ts";
 import type { Report } from "../../result/report.ts";
 import type { Run } from "../../result/run.ts";
-import { compose, type Draft } from "./compose.ts";
-import { type Hints, recognise } from "./recognise.ts";
+import { compose, type DrillDraft } from "./compose.ts";
+import { type InitHints, recognise } from "./recognise.ts";
 import { type Study, study } from "./study.ts";
 
-export interface InitRequest extends Hints {
+export interface InitRequest extends InitHints {
   /** An absolute path or an s3:// URL. */
   location: string;
   /** The absolute path of the drill file to write. */
@@ -24,11 +24,11 @@ export async function initDrill(
   scope: Scope,
   run: Run,
   request: InitRequest,
-): Promise<{ report: Report; draft?: Draft }> {
+): Promise<{ report: Report; draft?: DrillDraft }> {
   const { location, file, image } = request;
   if (existsSync(file)) throw new UsageError(`${file} exists already; choose another name with --out.`);
   if (!existsSync(dirname(file))) throw new UsageError(`There is no folder ${dirname(file)}.`);
-  let draft: Draft | undefined;
+  let draft: DrillDraft | undefined;
   let source = await recognise(location, request, run.signal);
   if ("configText" in source) {
     const config = join(dirname(file), `${basename(file).replace(/\.\w+$/, "")}.pgbackrest.conf`);

@@ -1,5 +1,5 @@
 import { UsageError } from "../../core/errors.ts";
-import { parseIni } from "../../sources/pgbackrest/ini.ts";
+import { parseIni } from "../../formats/ini.ts";
 import { readText } from "../../spec/read-text.ts";
 import type { Storage } from "../../storage/storage.ts";
 

@@ -15,7 +15,7 @@ export type Recognised =
   | { type: "pgbackrest"; config: string; stanza: string }
   | { type: "pgbackrest"; configText: string; stanza: string };
 
-export interface Hints {
+export interface InitHints {
   wal?: string;
   stanza?: string;
 }
@@ -23,7 +23,7 @@ export interface Hints {
 const WAL_FOLDER = /wal|xlog|archive/i;
 
 /** Tells what kind of repository is at an absolute path or s3:// URL. Where there is a choice, the user must make it. */
-export async function recognise(location: string, hints: Hints, signal: AbortSignal): Promise<Recognised> {
+export async function recognise(location: string, hints: InitHints, signal: AbortSignal): Promise<Recognised> {
   if (isTarName(location)) return withWal(location, [], hints, signal);
   if (!isBucket(location)) {
     const stats = await stat(location).catch(() =>
@@ -75,7 +75,7 @@ export async function recognise(location: string, hints: Hints, signal: AbortSig
   throw new DrillError("no-backup", `No backup was found in ${location}.`, hint);
 }
 
-async function withWal(backups: string, inside: string[], hints: Hints, signal: AbortSignal): Promise<Recognised> {
+async function withWal(backups: string, inside: string[], hints: InitHints, signal: AbortSignal): Promise<Recognised> {
   const found = hints.wal ? [hints.wal] : inside.length > 0 ? inside : await walBeside(backups, signal);
   if (found.length > 1)
     throw new UsageError(`There are several WAL archives; name one with --wal:\n  ${found.join("\n  ")}`);
@@ -97,7 +97,7 @@ async function walBeside(backups: string, signal: AbortSignal): Promise<string[]
   return found;
 }
 
-function pickStanza(stanzas: string[], { stanza }: Hints, location: string): string {
+function pickStanza(stanzas: string[], { stanza }: InitHints, location: string): string {
   const chosen = stanza ?? (stanzas.length === 1 ? stanzas[0] : undefined);
   if (chosen && (stanzas.length === 0 || stanzas.includes(chosen))) return chosen;
   const known = stanzas.length > 0 ? `has the stanzas ${stanzas.join(", ")}` : "names no pgBackRest stanza";

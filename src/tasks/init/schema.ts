@@ -8,7 +8,7 @@ export interface KnownTable extends Table {
 }
 
 /** A column that points at another table's primary key. */
-export interface Link {
+export interface TableReference {
   table: KnownTable;
   column: string;
   parent: KnownTable;
@@ -17,16 +17,16 @@ export interface Link {
   declared: boolean;
 }
 
-export interface Schema {
+export interface ApplicationSchema {
   /** The application's own, largest first. */
   tables: KnownTable[];
-  links: Link[];
+  links: TableReference[];
 }
 
 const OWN_TABLES = `c.relkind in ('r', 'p') and c.oid >= 16384 and not c.relispartition and c.relpersistence = 'p'
   and not exists (select from pg_depend where classid = 'pg_class'::regclass and objid = c.oid and deptype = 'e')`;
 
-export async function readSchema(session: Session): Promise<Schema> {
+export async function readSchema(session: Session): Promise<ApplicationSchema> {
   const sizes = await session.catalog<{ oid: number; pages: number }>(`
     select coalesce(pg_partition_root(oid), oid)::oid as oid,
       (sum((pg_stat_file(pg_relation_filepath(oid), true)).size) / 8192)::float8 as pages
@@ -60,7 +60,7 @@ export function snakeCase(name: string): string {
   return name.replace(/(?<=[a-z\d])(?=[A-Z])/g, "_").toLowerCase();
 }
 
-function guessLinks(tables: KnownTable[], guarded: Set<string>): Link[] {
+function guessLinks(tables: KnownTable[], guarded: Set<string>): TableReference[] {
   const byName = new Map<string, KnownTable>();
   for (const table of tables.filter(({ primaryKey }) => primaryKey.length === 1)) {
     for (const schema of [table.schema, ""]) byName.set(`${schema}.${snakeCase(table.name)}`, table);

@@ -1,5 +1,5 @@
 import type { Column } from "../../checks/tables.ts";
-import { familyOf, type KnownTable, type Schema, snakeCase } from "./schema.ts";
+import { type ApplicationSchema, familyOf, type KnownTable, snakeCase } from "./schema.ts";
 
 /** An entry for `checks`, or one without a `type` for `outbound.queues`. */
 export interface Suggestion {
@@ -19,7 +19,7 @@ const DONE = /^(is_)?(sent|processed|published|delivered|dispatched|completed|fi
 const MADE = /^(created|inserted|enqueued|queued|occurred)(_at|_on)?$/;
 
 /** Guesses from names and types. Nothing is switched on until it has been tried on the copy. */
-export function suggest(schema: Schema): Suggestion[] {
+export function suggest(schema: ApplicationSchema): Suggestion[] {
   return [filled, capacities, references, media, queues].flatMap((kind) => kind(schema).slice(0, EACH_KIND));
 }
 
@@ -27,7 +27,7 @@ function columnOf(table: KnownTable, pattern: RegExp, ...families: string[]): Co
   return table.columns.find(({ name, type }) => pattern.test(snakeCase(name)) && families.includes(familyOf(type)));
 }
 
-function filled({ tables }: Schema): Suggestion[] {
+function filled({ tables }: ApplicationSchema): Suggestion[] {
   const lasting = tables.filter(({ name, pages }) => pages > 0 && !OUTBOX.test(snakeCase(name)));
   return lasting.slice(0, 1).map(({ written, sql }) => ({
     entry: {
@@ -40,7 +40,7 @@ function filled({ tables }: Schema): Suggestion[] {
   }));
 }
 
-function capacities({ links }: Schema): Suggestion[] {
+function capacities({ links }: ApplicationSchema): Suggestion[] {
   return links.flatMap(({ table, column, parent, key }) => {
     const limit = columnOf(parent, LIMIT, "number")?.name;
     if (!limit || table === parent) return [];
@@ -61,7 +61,7 @@ function capacities({ links }: Schema): Suggestion[] {
   });
 }
 
-function references({ links }: Schema): Suggestion[] {
+function references({ links }: ApplicationSchema): Suggestion[] {
   return links
     .filter(({ declared }) => !declared)
     .map(({ table: { written: table }, column, parent, key }) => ({
@@ -70,7 +70,7 @@ function references({ links }: Schema): Suggestion[] {
     }));
 }
 
-function media({ tables }: Schema): Suggestion[] {
+function media({ tables }: ApplicationSchema): Suggestion[] {
   return tables.flatMap((table) => {
     const columns = table.columns.filter(({ name, type }) => MEDIA.test(snakeCase(name)) && familyOf(type) === "text");
     const size = columns.length === 1 ? columnOf(table, /(^|_)(size|bytes)$/, "number")?.name : undefined;
@@ -89,7 +89,7 @@ function media({ tables }: Schema): Suggestion[] {
   });
 }
 
-function queues({ tables }: Schema): Suggestion[] {
+function queues({ tables }: ApplicationSchema): Suggestion[] {
   return tables.flatMap((table) => {
     const done = columnOf(table, DONE, "time", "bool");
     const status = table.columns.find(({ name }) => /^(status|state)$/i.test(name));

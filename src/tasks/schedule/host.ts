@@ -3,7 +3,7 @@ import { packageFile } from "../../core/package.ts";
 import { shellJoin } from "../../core/shell.ts";
 import { listOf } from "../../report/words.ts";
 import { calendarEvent, cronExpression } from "./cadence.ts";
-import { type Definition, neededVariables, type Schedule, type ScheduledJob } from "./job.ts";
+import { neededVariables, type Schedule, type ScheduledJob, type SchedulerFile } from "./job.ts";
 
 const MAIN = packageFile("dist/cli/main.js");
 /** Carried over, so that scheduled runs use the scratch disk and the history that runs by hand do. */
@@ -30,7 +30,7 @@ export function cronSchedule(jobs: ScheduledJob[]): Schedule {
   };
 }
 
-function service(job: ScheduledJob): Definition {
+function service(job: ScheduledJob): SchedulerFile {
   const lines = [
     "[Unit]",
     `Description=PostgreSQL restore drill ${job.id}`,
@@ -51,7 +51,7 @@ function service(job: ScheduledJob): Definition {
   return { name: `${job.id}.service`, text: `${lines.join("\n")}\n` };
 }
 
-function timer(job: ScheduledJob): Definition {
+function timer(job: ScheduledJob): SchedulerFile {
   const lines = [
     "[Unit]",
     `Description=Schedule of ${job.id}`,

@@ -19,13 +19,13 @@ export interface ScheduledJob {
 }
 
 /** A file to install, or just a line for crontab. */
-export interface Definition {
+export interface SchedulerFile {
   name: string;
   text: string;
 }
 
 export interface Schedule {
-  definitions: Definition[];
+  definitions: SchedulerFile[];
   /** What the person must still do, or know. */
   advice: string[];
 }

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { beforeAll, describe, expect, test } from "vitest";
-import { decompress } from "../../../src/sources/common/decompress.ts";
+import { decompress } from "../../../src/formats/compression/decompress.ts";
 import { addTablespace, Barman, FAR_CHECK } from "../../support/barman.ts";
 import { noDocker, postgresImage, useDocker } from "../../support/docker.ts";
 import { expectPassed, Lab } from "../../support/lab.ts";

@@ -1,0 +1,142 @@
+import { closeSync, existsSync, mkdirSync, openSync, readFileSync, writeSync } from "node:fs";
+import { backupDamaged, codeOf } from "../../core/errors.ts";
+import type { ByteSink } from "../../formats/tar.ts";
+import type { BaseDestination, WrittenBase } from "../base-writer.ts";
+import { EMPTY_FOLDERS } from "../base-writer.ts";
+import { DamagedFile } from "../damage.ts";
+import type { ExpectedFiles } from "../manifest/expected-files.ts";
+import { verifyFile, verifyNothingMissing } from "../manifest/verify.ts";
+
+const IN_TABLESPACE = /^pg_tblspc\/(\d+)(\/.*)?$/s;
+const ESSENTIAL_FILES = ["backup_label", "PG_VERSION", "global/pg_control"];
+
+export type WrittenTree = Omit<WrittenBase, "storedBytes">;
+export type TreeDestination = Pick<BaseDestination, "dataDir" | "tablespaceDir">;
+
+/**
+ * Writes a backup's files, given by their paths in a data directory, and verifies each as it passes. Nothing can land
+ * outside the destination: paths are checked, and no link is ever made. Use it through `writeTree`.
+ */
+export class TreeWriter {
+  restoredBytes = 0;
+  private readonly tablespaces = new Map<string, string | null>();
+  private readonly madeFolders = new Set<string>();
+  private readonly openFiles = new Set<number>();
+
+  constructor(
+    readonly label: string,
+    private readonly destination: TreeDestination,
+    readonly expected: ExpectedFiles | null,
+  ) {}
+
+  folder(path: string): void {
+    this.makeFolder(this.locate(this.confine(path)));
+  }
+
+  /** Synchronous, since a write to the page cache costs less than the hop to the thread pool. */
+  file(written: string, executable = false): ByteSink {
+    const path = this.confine(written);
+    const verifier = this.expected && verifyFile(this.label, this.expected, path);
+    const target = this.locate(path);
+    this.makeFolder(target.slice(0, target.lastIndexOf("/")));
+    const file = this.unlessClashing(target, () => openSync(target, "w", executable ? 0o700 : 0o600));
+    this.openFiles.add(file);
+    return {
+      write: (chunk) => {
+        verifier?.write(chunk);
+        for (let at = 0; at < chunk.length; ) at += writeSync(file, chunk, at);
+        this.restoredBytes += chunk.length;
+      },
+      close: () => {
+        this.openFiles.delete(file);
+        closeSync(file);
+        verifier?.close();
+      },
+    };
+  }
+
+  /** Notes a tablespace, which may be empty, and where production keeps it. */
+  tablespace(oid: string, location: string | null): void {
+    this.tablespaces.set(oid, location ?? this.tablespaces.get(oid) ?? null);
+    this.destination.tablespaceDir(oid);
+  }
+
+  finish(): WrittenTree {
+    if (this.expected) verifyNothingMissing(this.label, this.expected);
+    const absent = ESSENTIAL_FILES.find((path) => !existsSync(this.locate(path)));
+    if (absent) throw new DamagedFile(this.label, `${absent} is missing.`);
+    for (const [oid, location] of this.readTablespaceMap()) {
+      if (!this.tablespaces.has(oid)) {
+        throw backupDamaged(`The backup ${this.label} lacks the tablespace ${oid} (${oid}.tar), from ${location}.`);
+      }
+      this.tablespace(oid, location);
+    }
+    for (const path of EMPTY_FOLDERS) this.folder(path);
+    return {
+      restoredBytes: this.restoredBytes,
+      verifiedBy: this.expected?.describe() ?? null,
+      tablespaces: [...this.tablespaces].map(([oid, location]) => ({ oid, location })),
+    };
+  }
+
+  closeFiles(): void {
+    for (const file of this.openFiles) closeSync(file);
+    this.openFiles.clear();
+  }
+
+  private readTablespaceMap(): [oid: string, location: string][] {
+    const path = this.locate("tablespace_map");
+    const lines = existsSync(path) ? readFileSync(path, "utf8").matchAll(/^(\d+) ((?:\\[\s\S]|[^\\\r\n])*)/gm) : [];
+    return [...lines].map(([, oid = "", location = ""]) => [oid, location.replace(/\\([\\\r\n])/g, "$1")]);
+  }
+
+  private confine(path: string): string {
+    if (!/(?:^|\/)(?:[./]|$)|\0/.test(path)) return path;
+    if (/^\/|\0|(?:^|\/)\.\.(?:\/|$)/.test(path)) {
+      throw backupDamaged(`The backup ${this.label} holds ${JSON.stringify(path)}, which is outside a data directory.`);
+    }
+    return path
+      .split("/")
+      .filter((part) => part !== "" && part !== ".")
+      .join("/");
+  }
+
+  private locate(path: string): string {
+    const [, oid, rest = ""] = IN_TABLESPACE.exec(path) ?? [];
+    if (oid === undefined) return `${this.destination.dataDir}/${path}`;
+    if (!this.tablespaces.has(oid)) this.tablespaces.set(oid, null);
+    return this.destination.tablespaceDir(oid) + rest;
+  }
+
+  private makeFolder(target: string): void {
+    if (this.madeFolders.has(target)) return;
+    this.unlessClashing(target, () => mkdirSync(target, { recursive: true, mode: 0o700 }));
+    this.madeFolders.add(target);
+  }
+
+  private unlessClashing<T>(target: string, create: () => T): T {
+    try {
+      return create();
+    } catch (error) {
+      if (!["EEXIST", "EISDIR", "ENOTDIR", "ENAMETOOLONG"].includes(codeOf(error) ?? "")) throw error;
+      const path = target.replace(`${this.destination.dataDir}/`, "");
+      throw new DamagedFile(this.label, `${path} is both a file and a folder, or too long a name.`);
+    }
+  }
+}
+
+/** Lets `fill` write a backup, then proves it complete. `expected` is its manifest, if it has one. */
+export async function writeTree(
+  label: string,
+  destination: TreeDestination,
+  expected: ExpectedFiles | null,
+  fill: (writer: TreeWriter) => Promise<unknown>,
+): Promise<WrittenTree> {
+  const writer = new TreeWriter(label, destination, expected);
+  try {
+    await fill(writer);
+    return writer.finish();
+  } finally {
+    writer.closeFiles();
+  }
+}

@@ -1,0 +1,66 @@
+import { freeAfterUse } from "../../core/free-after-use.ts";
+import { decompress } from "../../formats/compression/decompress.ts";
+import { MalformedData } from "../../formats/malformed.ts";
+import { type ByteSink, type TarEntry, TarReader } from "../../formats/tar.ts";
+import { type Storage, within } from "../../storage/storage.ts";
+import { DamagedFile } from "../damage.ts";
+import { ExpectedFiles } from "../manifest/expected-files.ts";
+import type { TreeWriter } from "./tree-writer.ts";
+
+/** Where a backup is read from, and who is told about each byte read. */
+export interface RepositoryReader {
+  storage: Storage;
+  signal: AbortSignal;
+  onRead(storedBytes: number): void;
+  /** False makes `copyTree` skip even the links to tablespaces and pg_wal. */
+  followLinks?: boolean;
+}
+
+/** Unpacks a tar in any compression below `into`: "" for the data directory, `pg_wal` or `pg_tblspc/OID`. */
+export async function unpackTar(
+  reader: RepositoryReader,
+  path: string,
+  into: string,
+  writer: TreeWriter,
+): Promise<void> {
+  if (into !== "") writer.folder(into);
+  const tar = new TarReader((entry) => place(entry, into, writer));
+  await blameFile(writer.label, path, async () => {
+    for await (const chunk of freeAfterUse(decompress(counted(reader, path)))) {
+      reader.signal.throwIfAborted();
+      tar.push(chunk);
+      // A kilobyte can inflate to megabytes, and that is progress too.
+      reader.onRead(0);
+    }
+    tar.end();
+  });
+}
+
+/** Reads the manifest at `path`; a damaged one is `backup-damaged`. */
+export function readExpectedFiles(reader: RepositoryReader, label: string, path: string): Promise<ExpectedFiles> {
+  return blameFile(label, path, () => ExpectedFiles.read(counted(reader, path)));
+}
+
+/** Turns `MalformedData` into `backup-damaged`, naming the file. */
+export async function blameFile<T>(label: string, path: string, read: () => Promise<T>): Promise<T> {
+  try {
+    return await read();
+  } catch (error) {
+    if (!(error instanceof MalformedData)) throw error;
+    throw new DamagedFile(label, `${path.split("/").at(-1)} cannot be used (${error.message}).`);
+  }
+}
+
+async function* counted({ storage, signal, onRead }: RepositoryReader, path: string): AsyncGenerator<Buffer> {
+  for await (const chunk of storage.read(path, signal)) {
+    onRead(chunk.length);
+    yield chunk;
+  }
+}
+
+function place(entry: TarEntry, into: string, writer: TreeWriter): ByteSink | null {
+  const path = entry.path.startsWith("/") ? entry.path : within(into, entry.path);
+  if (entry.kind === "file") return writer.file(path, (entry.mode & 0o100) !== 0);
+  if (entry.kind === "folder") writer.folder(path);
+  return null;
+}

@@ -1,0 +1,39 @@
+import { DiskStorage } from "../../storage/disk.ts";
+import { within } from "../../storage/storage.ts";
+import { verifyFile, verifyNothingMissing } from "../manifest/verify.ts";
+import type { TreeDestination, WrittenTree } from "./tree-writer.ts";
+import { type RepositoryReader, readExpectedFiles } from "./unpack-tar.ts";
+
+/**
+ * Verifies a restored tree against the backup_manifest inside it, for a backup whose manifest cannot be had first.
+ * Files that match `mayLack` may be absent. Returns what proved it.
+ */
+export async function verifyWritten(
+  { signal, onRead }: Pick<RepositoryReader, "signal" | "onRead">,
+  label: string,
+  destination: TreeDestination,
+  written: WrittenTree,
+  mayLack?: RegExp,
+): Promise<string> {
+  const showLife = (): void => onRead(0);
+  const storage = new DiskStorage(destination.dataDir);
+  const expected = await readExpectedFiles({ storage, signal, onRead: showLife }, label, "backup_manifest");
+  const roots = new Map([["", storage]]);
+  for (const { oid } of written.tablespaces)
+    roots.set(`pg_tblspc/${oid}`, new DiskStorage(destination.tablespaceDir(oid)));
+  for (const [inside, root] of roots) {
+    for await (const page of root.walkNames("", signal)) {
+      for (const { path, kind } of page) {
+        const verifier = kind === "file" && verifyFile(label, expected, within(inside, path));
+        if (!verifier) continue;
+        for await (const chunk of root.read(path, signal)) {
+          verifier.write(chunk);
+          showLife();
+        }
+        verifier.close();
+      }
+    }
+  }
+  verifyNothingMissing(label, expected, mayLack);
+  return expected.describe();
+}

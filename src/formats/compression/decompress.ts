@@ -1,0 +1,124 @@
+import { spawn } from "node:child_process";
+import { on } from "node:events";
+import type { Writable } from "node:stream";
+import { text } from "node:stream/consumers";
+import { finished } from "node:stream/promises";
+import { createGunzip } from "node:zlib";
+import { codeOf, DrillError, messageOf } from "../../core/errors.ts";
+import { freeAfterUse } from "../../core/free-after-use.ts";
+import { MalformedData } from "../malformed.ts";
+import { type Compression, sniff } from "./detect.ts";
+
+/** Each chunk is a hop to the thread pool; at the default 16 KB the hops cost more than the inflating. */
+const INFLATE_BYTES = 1024 * 1024;
+
+export type Decompressor = Exclude<Compression, "gzip" | "snappy">;
+
+/** `--long` lets zstd read what was written with a window above its default limit. */
+export const DECOMPRESS_FLAGS: Record<Decompressor, string[]> = {
+  zstd: ["-d", "-q", "--long=31"],
+  lz4: ["-d", "-q"],
+  xz: ["-d", "-q"],
+  bzip2: ["-d"],
+};
+
+/**
+ * The content of a stream in any compression, or none. Undecodable bytes throw `MalformedData`; whatever the source
+ * throws passes through unchanged, so that a failed read is never taken for a file cut short.
+ */
+export async function* decompress(source: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  const { compression, chunks } = await sniff(source);
+  yield* decode(compression, chunks);
+}
+
+export async function* decode(compression: Compression | null, chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  if (compression === null) yield* chunks;
+  else if (compression === "gzip") yield* gunzip(chunks);
+  else if (compression === "snappy") yield* (await import("./snappy.ts")).unsnappy(chunks);
+  else yield* throughProgram(compression, chunks);
+}
+
+/** True when the decoder ran out of input, having found nothing wrong with what came before. */
+export function isCutShort(error: unknown): boolean {
+  const wordings =
+    /unexpected end|premature end|ends unexpectedly|unfinished stream|cannot access compressed block|frame decoding could not complete/i;
+  return error instanceof MalformedData && wordings.test(error.message);
+}
+
+async function* gunzip(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  const inflater = createGunzip({ chunkSize: INFLATE_BYTES });
+  const feeding = feed(chunks, inflater);
+  try {
+    // Iterating the stream itself would copy waiting chunks into one.
+    for await (const [chunk] of on(inflater, "data", { close: ["end"], highWaterMark: 2, lowWaterMark: 2 }))
+      yield chunk;
+  } catch (error) {
+    throw codeOf(error)?.startsWith("Z_") ? new MalformedData(`gzip: ${messageOf(error)}`) : error;
+  } finally {
+    inflater.destroy();
+    await feeding;
+  }
+}
+
+/** The program needs no watching: it ends as soon as its pipes close, so it cannot outlive the runner. */
+async function* throughProgram(program: Decompressor, chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  const child = spawn(program, [...DECOMPRESS_FLAGS[program], "-c"], { env: { PATH: process.env.PATH } });
+  const ended = new Promise<number | string>((resolve) => {
+    child.on("error", (error) => resolve(messageOf(error)));
+    child.on("close", (status, signal) => resolve(status ?? `it was ended by ${signal}`));
+  });
+  const complaint = text(child.stderr);
+  const feeding = feed(chunks, child.stdin);
+  try {
+    yield* child.stdout;
+    const status = await ended;
+    if (status === 0) return;
+    const said = (await complaint).replace(/\s+/g, " ").trim().slice(0, 200);
+    if (typeof status === "string") throw cannotRun(program, status);
+    if (/allocat|not enough memory/i.test(said)) throw cannotRun(program, said);
+    throw new MalformedData(said || `${program} ended with status ${status}`);
+  } finally {
+    child.kill("SIGKILL");
+    child.stdin.destroy();
+    await ended;
+    await feeding;
+  }
+}
+
+/** Rejects only with the source's error. A decoder that stops reading tells why on its own output. */
+function feed(chunks: AsyncIterable<Buffer>, decoder: Writable): Promise<void> {
+  const closed = finished(decoder, { readable: false }).catch(() => {});
+  const feeding = (async () => {
+    try {
+      for await (const chunk of freeAfterUse(chunks)) {
+        if (!decoder.destroyed) await writeOrClose(decoder, chunk);
+        // A decoder that was destroyed may still be reading this chunk, and asking for the next would free it.
+        if (decoder.destroyed) break;
+      }
+    } finally {
+      decoder.end();
+      await closed;
+    }
+  })();
+  feeding.catch(() => {});
+  return feeding;
+}
+
+function writeOrClose(decoder: Writable, chunk: Buffer): Promise<void> {
+  return new Promise((resolve) => {
+    const done = (): void => {
+      decoder.off("close", done);
+      resolve();
+    };
+    decoder.on("close", done);
+    decoder.write(chunk, done);
+  });
+}
+
+function cannotRun(program: Decompressor, reason: string): DrillError {
+  return new DrillError(
+    "source-unavailable",
+    `The repository holds ${program} files, and ${program} could not be run: ${reason}`,
+    `Install it on this machine: apt install ${program === "xz" ? "xz-utils" : program}`,
+  );
+}

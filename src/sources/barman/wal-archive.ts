@@ -1,0 +1,109 @@
+import { open } from "node:fs/promises";
+import { join, posix } from "node:path";
+import { createInterface } from "node:readline";
+import { DrillError } from "../../core/errors.ts";
+import { inParallel } from "../../core/parallel.ts";
+import { ANY_SUFFIX } from "../../formats/compression/detect.ts";
+import type { Storage } from "../../storage/storage.ts";
+import type { StoredWal } from "../shared/fetch-wal.ts";
+import { fetchMovingWal } from "../shared/wal-listing.ts";
+import { unsupported } from "./unsupported.ts";
+
+/** A server stores compressed WAL under its plain name; barman-cloud adds a suffix. */
+const STORED_WAL = new RegExp(`(?:^|/)([0-9A-F]{24}(?:\\.partial)?|[0-9A-F]{8}\\.history)(${ANY_SUFFIX}?)$`);
+const HASH_FOLDER = /^wals\/[0-9A-F]{16}$/;
+/** Where files wait until `barman cron` moves them into wals/. */
+const QUEUES = ["streaming", "incoming"];
+
+/** A Barman server's WAL: wals/TIMELINE_AND_LOG/NAME, and what has not got there yet. */
+export class BarmanWalArchive {
+  readonly names = new Set<string>();
+  /** Most files have one suffix and are in their usual place, so only the exceptions are kept. */
+  private usualSuffix: string | undefined;
+  private readonly unusualPaths = new Map<string, string>();
+  private indexes: string[] = [];
+
+  constructor(private readonly storage: Storage) {}
+
+  async list(signal: AbortSignal): Promise<void> {
+    const { storage } = this;
+    // In the order in which files travel, so that one moved meanwhile is seen twice rather than never.
+    for (const entries of await Promise.all(QUEUES.map((queue) => storage.list(queue, signal)))) {
+      for (const { path } of entries ?? []) this.add(path);
+    }
+    const top = await storage.list("wals", signal);
+    if (top === null && !storage.remote && (await storage.list("base", signal))) {
+      const hint = "If wals_directory is set to somewhere else, make wals a symbolic link to it.";
+      throw new DrillError("source-unavailable", `There is no folder ${storage.location}/wals.`, hint);
+    }
+    const paths = (top ?? []).map(({ path }) => path);
+    for (const path of paths) this.add(path);
+    this.indexes = paths.filter((path) => path.endsWith("xlog.db"));
+    const folders = paths.filter((path) => HASH_FOLDER.test(path));
+    await inParallel(folders, 16, signal, async (folder, laneSignal) => {
+      for (const { path } of (await storage.list(folder, laneSignal)) ?? []) this.add(path);
+    });
+  }
+
+  async fetch(names: readonly string[], folder: string, signal: AbortSignal): Promise<void> {
+    const listed = names.map((name) => ({ name, path: this.unusualPaths.get(name) ?? this.usualPath(name) }));
+    await fetchMovingWal(this.storage, listed, movesOf, folder, signal);
+    for (const name of this.indexes.length > 0 ? names : []) {
+      if (!(await looksLikeWal(join(folder, name)))) await this.refuseIfEncoded(name, signal);
+    }
+  }
+
+  private add(path: string): void {
+    const [, name, suffix] = STORED_WAL.exec(path) ?? [];
+    if (name === undefined) return;
+    this.names.add(name);
+    if (name.length === 24 && path.startsWith("wals/")) this.usualSuffix ??= suffix;
+    if (suffix === this.usualSuffix && path === this.usualPath(name)) this.unusualPaths.delete(name);
+    else this.unusualPaths.set(name, path);
+  }
+
+  private usualPath(name: string): string {
+    return archivedPath(name) + (this.usualSuffix ?? "");
+  }
+
+  /** Only Barman's index tells an encrypted or oddly compressed file from a damaged one. */
+  private async refuseIfEncoded(name: string, signal: AbortSignal): Promise<void> {
+    for (const index of this.indexes) {
+      const input = this.storage.read(index, signal);
+      try {
+        for await (const line of createInterface({ input })) {
+          const [listed, , , compression, encryption = "None"] = line.split("\t");
+          if (listed !== name) continue;
+          if (encryption !== "None") throw unsupported(`The WAL file ${name}`, `encrypted with ${encryption}`);
+          if (compression === "custom") throw unsupported(`The WAL file ${name}`, "compressed by a custom filter");
+        }
+      } finally {
+        input.destroy();
+      }
+    }
+  }
+}
+
+/** Since the listing, pg_receivewal may have completed the file, and Barman may have archived it. */
+function movesOf({ name, path }: StoredWal): StoredWal[] {
+  const whole = name.replace(/\.partial$/, "");
+  return [`${posix.dirname(path)}/${whole}`, archivedPath(name), archivedPath(whole)].map((place) => ({
+    name,
+    path: place,
+  }));
+}
+
+function archivedPath(name: string): string {
+  return name.endsWith(".history") ? `wals/${name}` : `wals/${name.slice(0, 16)}/${name}`;
+}
+
+/** A segment's magic number is 0xD1nn, and a history file starts with a timeline's number. */
+async function looksLikeWal(path: string): Promise<boolean> {
+  const file = await open(path);
+  try {
+    const { buffer } = await file.read(Buffer.alloc(2));
+    return path.endsWith(".history") ? /^\d/.test(String(buffer)) : buffer[1] === 0xd1;
+  } finally {
+    await file.close();
+  }
+}

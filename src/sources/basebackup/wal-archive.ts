@@ -1,0 +1,98 @@
+import { type Dirent, opendirSync } from "node:fs";
+import { setImmediate as yieldToOthers } from "node:timers/promises";
+import { DrillError } from "../../core/errors.ts";
+import { ANY_SUFFIX, SUFFIXES } from "../../formats/compression/detect.ts";
+import { readLocally } from "../../storage/disk.ts";
+import { AbsentFile, type Storage } from "../../storage/storage.ts";
+import type { StoredWal } from "../shared/fetch-wal.ts";
+import { fetchMovingWal } from "../shared/wal-listing.ts";
+
+/** pg_receivewal writes `NAME.gz.partial`; an archive_command that compresses writes `NAME.partial.gz`. */
+const STORED_WAL = new RegExp(`^([0-9A-F]{24}|[0-9A-F]{8}\\.history)(\\.partial)?${ANY_SUFFIX}?(\\.partial)?$`);
+const BACKUP_HISTORY = new RegExp(`^([0-9A-F]{24})\\.[0-9A-F]{8}\\.backup${ANY_SUFFIX}?$`);
+
+const PAGE_ENTRIES = 1000;
+
+/** A flat archive, as `archive_command` or pg_receivewal fills it. */
+export class FlatWalArchive {
+  readonly names = new Set<string>();
+  /** The `.backup` files, by the segment in which their backup began. */
+  readonly histories = new Map<string, string[]>();
+  /** Most archives use one suffix throughout, so only the exceptions are kept. */
+  private usualSuffix: string | undefined;
+  private readonly unusualPaths = new Map<string, string>();
+
+  private constructor(readonly storage: Storage) {}
+
+  static async list(storage: Storage, signal: AbortSignal): Promise<FlatWalArchive> {
+    const folder = new FlatWalArchive(storage);
+    try {
+      for await (const names of listFiles(storage, signal)) for (const name of names) folder.add(name);
+    } catch (error) {
+      if (!(error instanceof AbsentFile)) throw error;
+      const hint = "Check source.wal, and that the archive is mounted.";
+      throw new DrillError("source-unavailable", `The WAL archive ${storage.location} does not exist.`, hint);
+    }
+    return folder;
+  }
+
+  async fetch(names: readonly string[], folder: string, signal: AbortSignal): Promise<void> {
+    const listed = names.map((name) => storedAs(name, this.pathOf(name)));
+    await fetchMovingWal(this.storage, listed, movesOf, folder, signal);
+  }
+
+  private add(path: string): void {
+    const [, stem, before, after] = STORED_WAL.exec(path) ?? [];
+    if (stem === undefined) {
+      const segment = BACKUP_HISTORY.exec(path)?.[1];
+      if (segment) this.histories.set(segment, [...(this.histories.get(segment) ?? []), path]);
+      return;
+    }
+    const isPartial = before !== undefined || after !== undefined;
+    if (isPartial && stem.endsWith(".history")) return;
+    const name = isPartial ? `${stem}.partial` : stem;
+    const known = this.names.size;
+    // Of two copies the plain one is taken, because the other may be gzip's unfinished output.
+    if (this.names.add(name).size === known && this.pathOf(name).length <= path.length) return;
+    this.usualSuffix ??= stem.length === 24 && !isPartial ? path.slice(24) : undefined;
+    if (isPartial || path.slice(name.length) !== this.usualSuffix) this.unusualPaths.set(name, path);
+    else if (this.names.size === known) this.unusualPaths.delete(name);
+  }
+
+  private pathOf(name: string): string {
+    return this.unusualPaths.get(name) ?? `${name}${this.usualSuffix ?? ""}`;
+  }
+}
+
+/** Since the listing, a job may have compressed the file, or pg_receivewal may have completed it. */
+function movesOf({ name }: StoredWal): StoredWal[] {
+  const stems = new Set([name, name.replace(/\.partial$/, "")]);
+  return [...stems].flatMap((stem) => ["", ...SUFFIXES].map((suffix) => storedAs(name, stem + suffix)));
+}
+
+function storedAs(name: string, path: string): StoredWal {
+  return { name, path, unfinished: path.endsWith(".partial") };
+}
+
+/** A page at a time. On disk, `list` would hold the whole folder, and `walkNames` would trip over lost+found. */
+async function* listFiles(storage: Storage, signal: AbortSignal): AsyncGenerator<string[]> {
+  if (storage.remote) {
+    for await (const page of storage.walkNames("", signal)) yield page.map(({ path }) => path);
+    return;
+  }
+  const directory = readLocally(storage.location, () => opendirSync(storage.location, { bufferSize: PAGE_ENTRIES }));
+  try {
+    let page: string[] = [];
+    const next = (): Dirent | null => directory.readSync();
+    for (let found = readLocally(storage.location, next); found; found = readLocally(storage.location, next)) {
+      if (found.isDirectory() || page.push(found.name) < PAGE_ENTRIES) continue;
+      yield page;
+      page = [];
+      await yieldToOthers();
+      signal.throwIfAborted();
+    }
+    yield page;
+  } finally {
+    directory.closeSync();
+  }
+}

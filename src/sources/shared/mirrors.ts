@@ -1,0 +1,25 @@
+import { randomInt } from "node:crypto";
+import type { Assumption } from "../../result/report.ts";
+
+export interface ChosenMirror<T> {
+  chosen: T;
+  /** Names the copies that this run leaves unproven, if there are any. */
+  assumptions: Assumption[];
+}
+
+/**
+ * Picks the one copy of a repository that a run reads: the one at the 1-based position `wanted`, or any at random.
+ * It never falls back on another, since that would hide a broken copy until the day it is the only one left.
+ */
+export function chooseMirror<T>(
+  copies: readonly T[],
+  wanted: number | undefined,
+  nameOf: (copy: T) => string,
+): ChosenMirror<T> {
+  const index = wanted === undefined ? randomInt(copies.length) : wanted - 1;
+  const chosen = copies[index];
+  if (chosen === undefined) throw new RangeError(`There is no copy ${wanted} among ${copies.length}.`);
+  const others = copies.filter((_, position) => position !== index).map(nameOf);
+  const text = `Only ${nameOf(chosen)} was read. This run proves nothing about ${others.join(", ")}.`;
+  return { chosen, assumptions: others.length > 0 ? [{ id: "other-repositories", text }] : [] };
+}
