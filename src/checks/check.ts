@@ -1,13 +1,13 @@
 import type { Scope } from "../core/scope.ts";
 import type { Micros } from "../core/time.ts";
 import type { Server } from "../postgres/server.ts";
+import type { SqlSession } from "../postgres/sql-session.ts";
 import type { CheckResult } from "../result/check.ts";
 import type { Run } from "../result/run.ts";
-import type { Session } from "./session.ts";
 
 export const MAX_SAMPLES = 10;
 
-export interface Subject {
+export interface CheckedCopy {
   server: Server;
   /** The time that the copy stands at: a time target, or else its last timestamped record. */
   recoveredTo: Micros;
@@ -15,7 +15,7 @@ export interface Subject {
   scratchDir: string;
 }
 
-export interface Context extends Subject {
+export interface CheckContext extends CheckedCopy {
   run: Run;
   /** Closed when the check ends. */
   scope: Scope;
@@ -23,10 +23,10 @@ export interface Context extends Subject {
   /** Aborted when the run is interrupted or the check's time is up. */
   signal: AbortSignal;
   /** Opens the check's transaction, which is closed for it. */
-  begin(): Promise<Session>;
+  begin(): Promise<SqlSession>;
 }
 
-export interface Finding extends Partial<Pick<CheckResult, "value" | "samples" | "counts">> {
+export interface CheckFinding extends Partial<Pick<CheckResult, "value" | "samples" | "counts">> {
   /** Null when there were rows, but counting them would have cost more than the check. */
   examined: number | null;
   violations: number;
@@ -35,10 +35,10 @@ export interface Finding extends Partial<Pick<CheckResult, "value" | "samples" |
 }
 
 /** One kind of declared check. Transactions, time limits, emptiness and errors are the caller's business. */
-export interface Check<Spec> {
+export interface CheckKind<Spec> {
   /** Throws a UsageError if a file that the check needs is bad. */
   validate?(spec: Spec): Promise<void>;
-  examine(spec: Spec, context: Context): Promise<Finding>;
+  examine(spec: Spec, context: CheckContext): Promise<CheckFinding>;
 }
 
 /** The check cannot be answered as it is written. The message is fit for a report. */

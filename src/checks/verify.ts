@@ -4,16 +4,16 @@ import type { Assumption, Failure, Outbound } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
 import type { CheckSpec } from "../spec/checks.ts";
 import type { DrillSpec } from "../spec/drill.ts";
-import { type Answer, attempt, type Question } from "./attempt.ts";
-import type { Subject } from "./check.ts";
+import type { CheckedCopy } from "./check.ts";
 import { checkIntegrity, type DatabaseCoverage } from "./integrity/integrity.ts";
 import { reapply } from "./kinds/erased.ts";
-import { kindOf } from "./kinds.ts";
-import { countQueue, describeQueue } from "./queues.ts";
-import { askTogether } from "./together.ts";
-import { failureOf } from "./verdict.ts";
+import { countQueue, describeQueue } from "./kinds/queue.ts";
+import { kindOf } from "./kinds/registry.ts";
+import { failureOf } from "./run/failure.ts";
+import { type CheckOutcome, type CheckRequest, runCheck } from "./run/one.ts";
+import { runTogether } from "./run/together.ts";
 
-export type { Subject };
+export type { CheckedCopy };
 
 export interface Verification {
   /** The declared checks in their order, then the built-in ones. */
@@ -31,43 +31,43 @@ export interface Verification {
 }
 
 /** Runs the built-in and the declared checks. Callers that want fewer pass a drill with fewer. */
-export async function verify(run: Run, drill: DrillSpec, subject: Subject): Promise<Verification> {
-  const declared = drill.checks.map((spec) => questionFor(spec, drill));
+export async function verify(run: Run, drill: DrillSpec, subject: CheckedCopy): Promise<Verification> {
+  const declared = drill.checks.map((spec) => requestFor(spec, drill));
   const queues = drill.outbound.queues.map((spec) => {
     const identity = { type: "queue", severity: "error", database: spec.database ?? drill.database } as const;
-    return { spec, question: { ...spec, ...identity, ask: (context) => countQueue(spec, context) } as Question };
+    return { spec, request: { ...spec, ...identity, examine: (context) => countQueue(spec, context) } as CheckRequest };
   });
   const erasures = await repeatErasures(run, drill, subject);
   const integrity = await checkIntegrity(run, drill, subject);
 
-  const answers = new Map<Question, Answer>();
-  const record = (question: Question, answer: Answer): void => {
-    answers.set(question, answer);
-    if (question.type === "queue") return;
-    Object.assign(answer.result.counts, erasures.get(question.name)?.result.counts);
-    run.emit({ type: "check-ended", result: answer.result });
-    const done = declared.filter((each) => answers.has(each)).length;
+  const outcomes = new Map<CheckRequest, CheckOutcome>();
+  const record = (request: CheckRequest, outcome: CheckOutcome): void => {
+    outcomes.set(request, outcome);
+    if (request.type === "queue") return;
+    Object.assign(outcome.result.counts, erasures.get(request.name)?.result.counts);
+    run.emit({ type: "check-ended", result: outcome.result });
+    const done = declared.filter((each) => outcomes.has(each)).length;
     run.emit({ type: "progress", phase: "verify", unit: "items", done, total: declared.length });
   };
-  for (const question of declared) {
-    const erasure = erasures.get(question.name);
-    if (erasure?.result.status === "error") record(question, erasure);
+  for (const request of declared) {
+    const erasure = erasures.get(request.name);
+    if (erasure?.result.status === "error") record(request, erasure);
   }
-  const readers = declared.filter((question) => question.type !== "command" && !answers.has(question));
-  await askTogether(run, subject, [...readers, ...queues.map(({ question }) => question)], record);
+  const readers = declared.filter((request) => request.type !== "command" && !outcomes.has(request));
+  await runTogether(run, subject, [...readers, ...queues.map(({ request }) => request)], record);
   // Commands may write, so they come last and one at a time.
-  for (const question of declared.filter(({ type }) => type === "command")) {
-    record(question, await attempt(run, subject, question));
+  for (const request of declared.filter(({ type }) => type === "command")) {
+    record(request, await runCheck(run, subject, request));
   }
 
-  const uncounted = queues.flatMap(({ question }) => answers.get(question) ?? []).filter(isError);
-  const all = [...declared.flatMap((question) => answers.get(question) ?? []), ...uncounted, ...integrity.answers];
+  const uncounted = queues.flatMap(({ request }) => outcomes.get(request) ?? []).filter(isError);
+  const all = [...declared.flatMap((request) => outcomes.get(request) ?? []), ...uncounted, ...integrity.outcomes];
   return {
     checks: all.map(({ result }) => result),
     assumptions: [...integrity.assumptions, ...assumptionsOf(drill, all)],
     databases: integrity.databases,
-    queues: queues.map(({ spec, question }) =>
-      describeQueue(spec, question.database, answers.get(question)?.result.counts ?? {}),
+    queues: queues.map(({ spec, request }) =>
+      describeQueue(spec, request.database, outcomes.get(request)?.result.counts ?? {}),
     ),
     failure: failureOf(all),
     wrote: [...erasures.values()].some((erasure) => !isError(erasure)),
@@ -80,32 +80,38 @@ export async function validateChecks(drill: DrillSpec): Promise<void> {
   for (const spec of drill.checks) await kindOf(spec).validate?.(spec);
 }
 
-function questionFor(spec: CheckSpec, drill: DrillSpec): Question {
-  return { ...spec, database: spec.database ?? drill.database, ask: (context) => kindOf(spec).examine(spec, context) };
+function requestFor(spec: CheckSpec, drill: DrillSpec): CheckRequest {
+  return {
+    ...spec,
+    database: spec.database ?? drill.database,
+    examine: (context) => kindOf(spec).examine(spec, context),
+  };
 }
 
-/** Comes first, so that everything else examines the data as it would go into service. Answers are by check name. */
-async function repeatErasures(run: Run, drill: DrillSpec, subject: Subject): Promise<Map<string, Answer>> {
-  const answers = new Map<string, Answer>();
+/** Comes first, so that everything else examines the data as it would go into service. Outcomes are by check name. */
+async function repeatErasures(run: Run, drill: DrillSpec, subject: CheckedCopy): Promise<Map<string, CheckOutcome>> {
+  const outcomes = new Map<string, CheckOutcome>();
   for (const spec of drill.checks) {
     if (spec.type !== "erased" || !spec.reapply) continue;
-    const question: Question = { ...questionFor(spec, drill), ask: (context) => reapply(spec, context) };
-    const answer = await attempt(run, subject, question, { writable: true });
-    const { message, durationMs } = answer.result;
-    if (message) answer.result.message = `The erasures could not be repeated. ${message}`;
+    const request: CheckRequest = { ...requestFor(spec, drill), examine: (context) => reapply(spec, context) };
+    const outcome = await runCheck(run, subject, request, { writable: true });
+    const { message, durationMs } = outcome.result;
+    if (message) outcome.result.message = `The erasures could not be repeated. ${message}`;
     run.emit({ type: "step", phase: "verify", name: `reapply ${spec.name}`, durationMs: durationMs ?? 0 });
-    answers.set(spec.name, answer);
+    outcomes.set(spec.name, outcome);
   }
-  return answers;
+  return outcomes;
 }
 
-function isError({ result }: Answer): boolean {
+function isError({ result }: CheckOutcome): boolean {
   return result.status === "error";
 }
 
-function assumptionsOf(drill: DrillSpec, answers: Answer[]): Assumption[] {
+function assumptionsOf(drill: DrillSpec, outcomes: CheckOutcome[]): Assumption[] {
   const namesOf = (test: (result: CheckResult) => unknown): string =>
-    answers.flatMap(({ result }) => (result.type !== "integrity" && test(result) ? `"${result.name}"` : [])).join(", ");
+    outcomes
+      .flatMap(({ result }) => (result.type !== "integrity" && test(result) ? `"${result.name}"` : []))
+      .join(", ");
   const empty = namesOf(({ status, examined }) => status === "passed" && examined === 0);
   const deleted = namesOf(({ counts }) => counts.deletedAfterTarget);
   const texts = {

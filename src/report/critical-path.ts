@@ -1,6 +1,6 @@
 import { HUMAN_PHASES, type PhaseName } from "../core/phases.ts";
 import type { Phase, Report } from "../result/report.ts";
-import { type Block, type PathPart, type Span, totalOf } from "./document.ts";
+import { type Block, type PathPart, type TimeSpan, totalOf } from "./document.ts";
 
 /** What a phase adds to the total when it stands alone. On paper, fetching takes at least size ÷ throughput. */
 export function countedMs(report: Report, phase: Phase): number | null {
@@ -9,7 +9,7 @@ export function countedMs(report: Report, phase: Phase): number | null {
 }
 
 /** The machine's phases on its own clock, which starts with the first of them. */
-export function machineSpans(report: Report): Map<PhaseName, Span> {
+export function machineSpans(report: Report): Map<PhaseName, TimeSpan> {
   const timed = report.phases.flatMap(({ name, startMs, durationMs }) =>
     startMs === null || durationMs === null || HUMAN_PHASES.includes(name) ? [] : [{ name, startMs, durationMs }],
   );
@@ -23,7 +23,7 @@ export function machineSpans(report: Report): Map<PhaseName, Span> {
 }
 
 /** Gives each moment to one phase: of those running, the one that finished last. */
-export function criticalSpans(spans: ReadonlyMap<PhaseName, Span>): Map<PhaseName, Span> {
+export function criticalSpans(spans: ReadonlyMap<PhaseName, TimeSpan>): Map<PhaseName, TimeSpan> {
   const lastFirst = [...spans].reverse().sort(([, a], [, b]) => b.toMs - a.toMs);
   let takenFrom = Number.POSITIVE_INFINITY;
   return new Map(

@@ -41,7 +41,7 @@ export type Cell = string | RichCell;
 
 export type Fact = [label: string, value: Cell];
 
-export interface Column {
+export interface GridColumn {
   title: string;
   numeric?: boolean;
 }
@@ -50,11 +50,11 @@ export type Block =
   | { type: "text"; text: Cell }
   | { type: "list"; items: Cell[] }
   | { type: "facts"; facts: Fact[] }
-  | { type: "table"; columns: Column[]; rows: Cell[][] }
+  | { type: "table"; columns: GridColumn[]; rows: Cell[][] }
   | TimelineBlock
   | PathBlock;
 
-export interface Span {
+export interface TimeSpan {
   fromMs: number;
   toMs: number;
 }
@@ -70,19 +70,19 @@ export interface TimelineRow {
   name: string;
   basis: Phase["basis"];
   duration: string;
-  span: Span | null;
+  span: TimeSpan | null;
   /** The part of the span that the recovery was waiting on. */
-  critical: Span | null;
+  critical: TimeSpan | null;
   notes: string[];
 }
 
 /** Durations laid end to end on one scale, each lane against its limit. */
 export interface PathBlock {
   type: "path";
-  lanes: Lane[];
+  lanes: PathLane[];
 }
 
-export interface Lane {
+export interface PathLane {
   label: string;
   parts: PathPart[];
   limitMs: number | null;

@@ -1,6 +1,6 @@
 import type { Report } from "../result/report.ts";
 import { describeReport } from "./describe.ts";
-import { type Block, type Cell, type Column, type Document, rich } from "./document.ts";
+import { type Block, type Cell, type Document, type GridColumn, rich } from "./document.ts";
 import { escapeMarkdown } from "./escape.ts";
 import { drawBar, spellPath } from "./text-bar.ts";
 import { joined } from "./words.ts";
@@ -65,7 +65,7 @@ function bullets(lines: string[]): string {
   return lines.map((line) => `- ${line}`).join("\n");
 }
 
-function grid(columns: Column[], rows: Cell[][]): string {
+function grid(columns: GridColumn[], rows: Cell[][]): string {
   const head = columns.map(({ title }) => escapeMarkdown(title));
   const rule = columns.map(({ numeric }) => (numeric ? "--:" : "---"));
   return [head, rule, ...rows.map((row) => row.map(inline))].map((cells) => `| ${cells.join(" | ")} |`).join("\n");

@@ -4,8 +4,8 @@ import { checkResultSchema } from "../result/check.ts";
 import { type Report, reportSchema } from "../result/report.ts";
 import { worstOf } from "./history/runs.ts";
 
-type Sample = [value: number | null | undefined, labels?: Record<string, string>];
-type Family = [name: string, help: string, ...samples: Sample[]];
+type MetricSample = [value: number | null | undefined, labels?: Record<string, string>];
+type MetricFamily = [name: string, help: string, ...samples: MetricSample[]];
 
 /**
  * One run in Prometheus's text format; of several targets, the worst figure. Apart from the drill's name every
@@ -30,7 +30,7 @@ export function renderMetrics(reports: readonly Report[], expectEveryMs: number)
     [
       "verdict",
       "1 for the verdict of the last drill, 0 for the others.",
-      ...verdicts.map((one): Sample => [Number(one === verdict), { verdict: one }]),
+      ...verdicts.map((one): MetricSample => [Number(one === verdict), { verdict: one }]),
     ],
     ["rto_seconds", "Measured recovery plus the declared phases.", [seconds((report) => report.rto.totalMs)]],
     ["rto_measured_seconds", "Wall clock of the recovery.", [seconds((report) => report.rto.measuredMs)]],
@@ -40,13 +40,13 @@ export function renderMetrics(reports: readonly Report[], expectEveryMs: number)
     [
       "phase_seconds",
       "Duration of each measured phase. Phases overlap.",
-      ...PHASES.map((phase): Sample => [seconds((report) => phaseMs(report, phase)), { phase }]),
+      ...PHASES.map((phase): MetricSample => [seconds((report) => phaseMs(report, phase)), { phase }]),
     ],
     [
       "checks",
       "Checks of the last drill, by status.",
       ...checkResultSchema.shape.status.options.map(
-        (status): Sample => [checks.filter((check) => check.status === status).length, { status }],
+        (status): MetricSample => [checks.filter((check) => check.status === status).length, { status }],
       ),
     ],
     ["restored_bytes", "Size of the base backup once unpacked.", [most((report) => report.recovery?.restoredBytes)]],
@@ -61,7 +61,7 @@ export function renderSuccessMetric({ drill, startedAt }: Report): Promise<strin
   ]);
 }
 
-function expose(drill: string, families: Family[]): Promise<string> {
+function expose(drill: string, families: MetricFamily[]): Promise<string> {
   const registry = new Registry();
   for (const [name, help, ...samples] of families) {
     const known = samples.filter(([value]) => typeof value === "number");

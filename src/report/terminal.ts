@@ -1,6 +1,14 @@
 import type { Report } from "../result/report.ts";
 import { describeReport } from "./describe.ts";
-import { type Block, type Cell, type Column, type Document, rich, type TimelineBlock, type Tone } from "./document.ts";
+import {
+  type Block,
+  type Cell,
+  type Document,
+  type GridColumn,
+  rich,
+  type TimelineBlock,
+  type Tone,
+} from "./document.ts";
 import { escapeTerminal } from "./escape.ts";
 import { paint, type Screen, widthOf, wrap } from "./terminal-layout.ts";
 import { drawBar, spellPath } from "./text-bar.ts";
@@ -85,7 +93,7 @@ function labelled(entries: [string, Cell[]][], screen: Screen): string[] {
 }
 
 /** The widest column gives way to a narrow screen, and notes go under their row, where they have room. */
-function grid(columns: Column[], rows: Cell[][], screen: Screen): string[] {
+function grid(columns: GridColumn[], rows: Cell[][], screen: Screen): string[] {
   const all = [columns.map(({ title }) => muted(title)), ...rows].map((row) => row.map(rich));
   const widths = columns.map((_, n) => all.reduce((most, row) => Math.max(most, widthOf(row[n]?.text ?? "")), 0));
   const longest = Math.max(...widths);

@@ -1,11 +1,11 @@
 import { formatDuration } from "../core/units.ts";
-import { type PathBlock, type Span, type TimelineRow, totalOf } from "./document.ts";
+import { type PathBlock, type TimelineRow, type TimeSpan, totalOf } from "./document.ts";
 import { formatShare, joined } from "./words.ts";
 
 /** A phase's bar in `width` characters. Even the shortest phase gets one, so that none looks absent. */
 export function drawBar({ span, critical, basis }: TimelineRow, endMs: number, width: number): string {
   if (!span) return "";
-  const cells = ({ fromMs, toMs }: Span): [number, number] => {
+  const cells = ({ fromMs, toMs }: TimeSpan): [number, number] => {
     const from = Math.min(width - 1, Math.round((fromMs / (endMs || 1)) * width));
     return [from, Math.max(from + 1, Math.round((toMs / (endMs || 1)) * width))];
   };

@@ -1,13 +1,13 @@
 import { hideValue } from "../core/secrets.ts";
-import type { Problem } from "./explain.ts";
+import type { KeyProblem } from "./explain.ts";
 import { VERBATIM_KEYS } from "./fields.ts";
 
 const MAX_DEPTH = 20;
 const SECRET_NAME = /pass|secret|token|key|credential|auth|hook/i;
 
 /** Replaces `${VAR}` in every string but SQL and commands. `$${` is a literal `${`. */
-export function expandVariables(written: unknown, env: NodeJS.ProcessEnv): { value: unknown; problems: Problem[] } {
-  const problems: Problem[] = [];
+export function expandVariables(written: unknown, env: NodeJS.ProcessEnv): { value: unknown; problems: KeyProblem[] } {
+  const problems: KeyProblem[] = [];
 
   function expandText(text: string, at: PropertyKey[]): string {
     return text.replace(/\$\$\{|\$\{([^{}]*)\}/g, (whole, name: string | undefined) => {

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { nearest } from "../core/nearest.ts";
 
-export interface Problem {
+export interface KeyProblem {
   at: readonly PropertyKey[];
   message: string;
 }
@@ -15,7 +15,7 @@ const KINDS: Record<string, string> = {
 };
 
 /** Zod's issues as sentences for the person who wrote the file. Unknown keys come first: they explain the rest. */
-export function explainIssues(all: readonly z.core.$ZodIssue[], schema: z.ZodType, input: unknown): Problem[] {
+export function explainIssues(all: readonly z.core.$ZodIssue[], schema: z.ZodType, input: unknown): KeyProblem[] {
   const issues = all.flatMap(intended);
   const unknown = issues.flatMap((issue) => {
     const keys = issue.code === "unrecognized_keys" ? issue.keys : [];

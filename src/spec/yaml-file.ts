@@ -3,7 +3,7 @@ import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocume
 import type * as z from "zod";
 import { messageOf, UsageError } from "../core/errors.ts";
 import { expandVariables } from "./expand.ts";
-import { explainIssues, type Problem, valueAt } from "./explain.ts";
+import { explainIssues, type KeyProblem, valueAt } from "./explain.ts";
 import { origin } from "./fields.ts";
 import { readText } from "./read-text.ts";
 
@@ -33,7 +33,7 @@ export async function readYamlFile<T>(
     const lines = problems.map(({ offset, message }) => `${path}:${lineCounter.linePos(offset).line}: ${message}`);
     return new UsageError([...new Set(lines)].slice(0, MAX_PROBLEMS).join("\n"));
   };
-  const locate = (problems: Problem[]): UsageError =>
+  const locate = (problems: KeyProblem[]): UsageError =>
     refuse(problems.map(({ at, message }) => ({ offset: offsetOf(document, at), message })));
 
   if (document.errors.length > 0) {

@@ -1,14 +1,14 @@
-import type { Session } from "../session.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
 
 const DEFAULT_COLLATION = 100;
 
-export interface Drift {
+export interface CollationDrift {
   oid: number;
   description: string;
 }
 
 /** The collations in use whose version here differs from the one that production recorded. */
-export function findDrift(session: Session, major: number): Promise<Drift[]> {
+export function findDrift(session: SqlSession, major: number): Promise<CollationDrift[]> {
   // Before 15 a database records no version, but initdb recorded one for the locale of the same name.
   const ofDatabase =
     major >= 15
@@ -16,7 +16,7 @@ export function findDrift(session: Session, major: number): Promise<Drift[]> {
       : `select collversion, pg_collation_actual_version(c.oid) from pg_collation c, pg_database
           where datname = current_database() and collprovider = 'c'
             and lower(replace(collcollate, '-', '')) = lower(replace(datcollate, '-', '')) limit 1`;
-  return session.catalog<Drift>(`
+  return session.catalog<CollationDrift>(`
     select oid, format('%s (%s, here %s)', name, recorded, coalesce(actual, 'unknown')) as description from (
       select ${DEFAULT_COLLATION}::oid as oid, 'default' as name, * from (${ofDatabase}) d(recorded, actual)
       union all

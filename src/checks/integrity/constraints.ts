@@ -1,11 +1,11 @@
 import pg from "pg";
-import { FROM_THE_HEAP } from "../fragments.ts";
-import type { Session } from "../session.ts";
-import { type Method, type Probe, type Survey, unionOf } from "./probe.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
+import { FROM_THE_HEAP } from "../queries/fragments.ts";
+import { type IntegrityProbe, type ProbeMethod, type ProbePlan, unionOf } from "./probe.ts";
 import { LOCKED, NO_STAND_IN } from "./stand-ins.ts";
 
 /** Neither indexes nor the constraints themselves may answer for the rows. */
-const prove: Method = {
+const prove: ProbeMethod = {
   settings: `${FROM_THE_HEAP}; set local constraint_exclusion = off; set local enable_nestloop = off; reset search_path`,
   batchSize: 10,
   query: unionOf,
@@ -19,14 +19,14 @@ const SCANNED = `c.oid, greatest(c.relpages, 1) as pages,
 const collate = (oid: string): string => `' collate ' || nullif(${oid}, 0)::regcollation`;
 const present = (values: string[]): string[] => values.map((value) => `${value} is not null`);
 
-interface Scanned {
+interface ScannedTable {
   oid: number;
   pages: number;
   table: string;
 }
 
 /** Queries that re-prove each unique, foreign-key, check and not-null constraint from the rows. */
-export async function surveyConstraints(session: Session): Promise<Survey> {
+export async function planConstraints(session: SqlSession): Promise<ProbePlan> {
   const skipped = await session.catalog<{ name: string }>(`
     select format('%I on %s', conname, conrelid::regclass) as name from pg_constraint k
     where conrelid <> 0 and conparentid = 0 and (not convalidated or to_jsonb(k) @> '{"conperiod": true}')`);
@@ -42,8 +42,8 @@ export async function surveyConstraints(session: Session): Promise<Survey> {
   };
 }
 
-async function uniques(session: Session): Promise<Probe[]> {
-  const found = await session.catalog<Scanned & { name: string; keys: string[]; only: string; nulls: boolean }>(`
+async function uniques(session: SqlSession): Promise<IntegrityProbe[]> {
+  const found = await session.catalog<ScannedTable & { name: string; keys: string[]; only: string; nulls: boolean }>(`
     select ${SCANNED}, i.indexrelid::regclass::text as name, coalesce(pg_get_expr(i.indpred, c.oid), 'true') as only,
       to_jsonb(i) @> '{"indnullsnotdistinct": true}' as nulls,
       (select array_agg(concat('(', pg_get_indexdef(i.indexrelid, k, false), ')', ${collate("i.indcollation[k - 1]")}))
@@ -57,8 +57,8 @@ async function uniques(session: Session): Promise<Probe[]> {
   });
 }
 
-async function foreignKeys(session: Session): Promise<Probe[]> {
-  type Row = Scanned & { name: string; parent: string; columns: string[]; matches: string; full: boolean };
+async function foreignKeys(session: SqlSession): Promise<IntegrityProbe[]> {
+  type Row = ScannedTable & { name: string; parent: string; columns: string[]; matches: string; full: boolean };
   const found = await session.catalog<Row>(`
     select ${SCANNED}, k.conname as name, k.confmatchtype = 'f' as full, pairs.*,
       (select concat(case when relkind <> 'p' then 'only ' end, oid::regclass) from pg_class where oid = k.confrelid) as parent
@@ -79,8 +79,8 @@ async function foreignKeys(session: Session): Promise<Probe[]> {
 }
 
 /** A table's check and not-null constraints share one scan. The planner would answer IS NULL from the constraint. */
-async function rowRules(session: Session): Promise<Probe[]> {
-  const found = await session.catalog<Scanned & { rules: [string, string][] }>(`
+async function rowRules(session: SqlSession): Promise<IntegrityProbe[]> {
+  const found = await session.catalog<ScannedTable & { rules: [string, string][] }>(`
     select ${SCANNED}, json_agg(json_build_array(what, broken)) as rules from pg_class c join (
       select conrelid, 'rows that break the check ' || conname, format('not (%s)', pg_get_expr(conbin, conrelid))
       from pg_constraint where contype = 'c' and convalidated and conrelid <> 0 and conrelid <> all(${LOCKED})
@@ -94,7 +94,7 @@ async function rowRules(session: Session): Promise<Probe[]> {
 }
 
 /** Each rule is what to call the offending rows, and the condition that picks them. */
-function probeFor({ oid, pages }: Scanned, rows: string, rules: [string, string][]): Probe {
+function probeFor({ oid, pages }: ScannedTable, rows: string, rules: [string, string][]): IntegrityProbe {
   const counts = rules.map(([, broken]) => `pg_catalog.count(*) filter (where ${broken})`);
   const argument = `select pg_catalog.concat(what, ': ', offenders) as problem
     from rows from (pg_catalog.unnest(array[${rules.map(([what]) => pg.escapeLiteral(what))}]),

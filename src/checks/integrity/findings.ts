@@ -2,13 +2,13 @@ import pg from "pg";
 import { roundMs } from "../../core/clock.ts";
 import { asDrillError, DrillError } from "../../core/errors.ts";
 import { count, nameSome } from "../../core/units.ts";
+import { describeError, machineFault } from "../../postgres/query-errors.ts";
 import type { CheckResult } from "../../result/check.ts";
 import type { Assumption } from "../../result/report.ts";
-import type { Answer } from "../attempt.ts";
 import { MAX_SAMPLES } from "../check.ts";
-import { describeError, machineFault } from "../faults.ts";
-import type { Observation } from "./inspector.ts";
-import { ASPECTS, type Aspect, REMARKS, type RemarkId } from "./probe.ts";
+import type { CheckOutcome } from "../run/one.ts";
+import { ASPECTS, type IntegrityAspect, REMARKS, type RemarkId } from "./probe.ts";
+import type { ProbeResult } from "./worker.ts";
 
 const NAMED = 5;
 const LISTED = 20;
@@ -16,7 +16,7 @@ const LOCK_TIMEOUT = "55P03";
 const DAMAGE = /^(XX|58)/;
 const OUT_OF_ORDER = /invariant violated|lacks matching index tuple|could not find tuple using search/;
 
-interface Tally {
+interface AspectTotals {
   examined: number;
   durationMs: number;
   /** By the name of the damaged object, what is wrong with it. */
@@ -25,10 +25,10 @@ interface Tally {
 }
 
 /** What the workers have found so far, by aspect. */
-export class Findings {
-  readonly tallies = Object.fromEntries(
+export class IntegrityFindings {
+  readonly totals = Object.fromEntries(
     ASPECTS.map((aspect) => [aspect, { examined: 0, durationMs: 0, damage: new Map() }]),
-  ) as Record<Aspect, Tally>;
+  ) as Record<IntegrityAspect, AspectTotals>;
   /** The databases of which some part could not be examined. */
   readonly unanswered = new Set<string>();
   private readonly remarks = new Map<RemarkId, Set<string>>();
@@ -41,7 +41,7 @@ export class Findings {
   }
 
   /** Returns whether the probe ran to an answer, good or bad. */
-  observe(database: string, name: string, observation: Observation): boolean {
+  observe(database: string, name: string, observation: ProbeResult): boolean {
     const { aspect, drifted } = observation.probe;
     const where = `${name} in the database "${database}"`;
     const table = name.replace("the table ", "");
@@ -70,7 +70,7 @@ export class Findings {
    * Any error in reading a relation is damage unless this machine explains it; a query of ours may just be wrong.
    * Returns whether it was damage.
    */
-  fail(aspect: Aspect, database: string, where: string, error: unknown, anyErrorIsDamage = false): boolean {
+  fail(aspect: IntegrityAspect, database: string, where: string, error: unknown, anyErrorIsDamage = false): boolean {
     let fault = machineFault(error, database);
     if (!fault) {
       if (!(error instanceof pg.DatabaseError)) throw error;
@@ -87,14 +87,14 @@ export class Findings {
   }
 
   /** Without its listing neither this aspect nor the later ones were examined, so none of them may pass. */
-  failCatalog(aspect: Aspect, database: string, where: string, error: unknown): void {
+  failCatalog(aspect: IntegrityAspect, database: string, where: string, error: unknown): void {
     this.fail(aspect, database, where, error);
-    const fault = this.tallies[aspect].fault ?? asDrillError(`Could not examine ${where}, which is damaged.`);
+    const fault = this.totals[aspect].fault ?? asDrillError(`Could not examine ${where}, which is damaged.`);
     for (const later of ASPECTS.slice(ASPECTS.indexOf(aspect))) this.leaveUnanswered(later, database, fault);
   }
 
-  answer(aspect: Aspect): Answer {
-    const { examined, durationMs, damage, fault } = this.tallies[aspect];
+  outcome(aspect: IntegrityAspect): CheckOutcome {
+    const { examined, durationMs, damage, fault } = this.totals[aspect];
     const found = [...damage].sort(([a], [b]) => a.localeCompare(b));
     const sentences = found.slice(0, NAMED).map(([where, what]) => `Damage to ${where}: ${what}.`);
     if (found.length > NAMED) sentences.push(`And ${count(found.length - NAMED, "more object")}.`);
@@ -117,19 +117,19 @@ export class Findings {
     });
   }
 
-  private leaveUnanswered(aspect: Aspect, database: string, fault: DrillError): void {
-    this.tallies[aspect].fault ??= fault;
+  private leaveUnanswered(aspect: IntegrityAspect, database: string, fault: DrillError): void {
+    this.totals[aspect].fault ??= fault;
     this.unanswered.add(database);
   }
 
-  private damage(aspect: Aspect, where: string, what: string): void {
-    const { damage } = this.tallies[aspect];
+  private damage(aspect: IntegrityAspect, where: string, what: string): void {
+    const { damage } = this.totals[aspect];
     const before = damage.get(where);
     damage.set(where, before ? `${before}; ${what}`.slice(0, 500) : what);
   }
 }
 
-export function skipped(aspect: Aspect): CheckResult {
+export function skipped(aspect: IntegrityAspect): CheckResult {
   const unknown = { examined: null, violations: null, value: null, durationMs: null, message: null };
   const identity = { name: `integrity: ${aspect}`, type: "integrity", database: null };
   return { ...identity, status: "skipped", severity: "error", ...unknown, samples: [], counts: {} };

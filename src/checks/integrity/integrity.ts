@@ -1,16 +1,16 @@
 import { startStopwatch } from "../../core/clock.ts";
 import { type Scope, withScope } from "../../core/scope.ts";
+import { type Database, listDatabases, openAnywhere } from "../../postgres/catalog/databases.ts";
 import type { Server } from "../../postgres/server.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { Assumption } from "../../result/report.ts";
 import type { Run } from "../../result/run.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
-import type { Answer } from "../attempt.ts";
-import type { Subject } from "../check.ts";
-import { type Database, listDatabases, openAnywhere } from "../databases.ts";
-import type { Session } from "../session.ts";
+import type { CheckedCopy } from "../check.ts";
+import type { CheckOutcome } from "../run/one.ts";
 import { skipped } from "./findings.ts";
 import { ASPECTS } from "./probe.ts";
-import { Sweep } from "./sweep.ts";
+import { ProbeScheduler } from "./scheduler.ts";
 
 const ASSUMPTIONS = {
   "integrity-off": "Integrity checks were off, so damaged pages, indexes and sequences would not have been noticed.",
@@ -19,7 +19,7 @@ const ASSUMPTIONS = {
   "no-checksums": "The cluster has no data checksums, so altered bytes in a well-formed page cannot be noticed.",
   "no-heap-check": "PostgreSQL 13 cannot check the structure of rows, so table pages were only read.",
 };
-type AssumptionId = keyof typeof ASSUMPTIONS;
+type IntegrityLimitId = keyof typeof ASSUMPTIONS;
 
 /** Every valid database in pg_database, and those whose relations were all listed and probed. */
 export type DatabaseCoverage = { listed: string[]; examined: string[] } | "off";
@@ -28,38 +28,44 @@ export type DatabaseCoverage = { listed: string[]; examined: string[] } | "off";
 export async function checkIntegrity(
   run: Run,
   drill: DrillSpec,
-  { server }: Subject,
-): Promise<{ answers: Answer[]; assumptions: Assumption[]; databases: DatabaseCoverage }> {
-  const assume = (id: AssumptionId): Assumption => ({ id, text: ASSUMPTIONS[id] });
+  { server }: CheckedCopy,
+): Promise<{ outcomes: CheckOutcome[]; assumptions: Assumption[]; databases: DatabaseCoverage }> {
+  const assume = (id: IntegrityLimitId): Assumption => ({ id, text: ASSUMPTIONS[id] });
   if (drill.integrity === "off") {
-    const answers = ASPECTS.map((aspect) => ({ result: skipped(aspect) }));
-    return { answers, assumptions: [assume("integrity-off")], databases: "off" };
+    const outcomes = ASPECTS.map((aspect) => ({ result: skipped(aspect) }));
+    return { outcomes, assumptions: [assume("integrity-off")], databases: "off" };
   }
   const clock = startStopwatch();
   const deep = drill.integrity === "deep";
-  const sweep = new Sweep(run, server, deep);
-  const checksums = await withScope((scope) => sweepCluster(scope, run, drill, server, sweep)).catch((error) => {
+  const scheduler = new ProbeScheduler(run, server, deep);
+  const checksums = await withScope((scope) => examineCluster(scope, run, drill, server, scheduler)).catch((error) => {
     run.signal.throwIfAborted();
-    sweep.findings.failCatalog("pages", drill.database, "the cluster's catalog", error);
+    scheduler.findings.failCatalog("pages", drill.database, "the cluster's catalog", error);
     return true;
   });
   run.emit({ type: "step", phase: "verify", name: "integrity", durationMs: clock() });
 
-  const answers = ASPECTS.map((aspect) =>
-    aspect === "constraints" && !deep ? { result: skipped(aspect) } : sweep.findings.answer(aspect),
+  const outcomes = ASPECTS.map((aspect) =>
+    aspect === "constraints" && !deep ? { result: skipped(aspect) } : scheduler.findings.outcome(aspect),
   );
-  for (const { result } of answers) if (result.status !== "skipped") run.emit({ type: "check-ended", result });
+  for (const { result } of outcomes) if (result.status !== "skipped") run.emit({ type: "check-ended", result });
   const applies = { "integrity-standard": !deep, "no-checksums": !checksums, "no-heap-check": server.major < 14 };
-  const limits = Object.entries(applies).flatMap(([id, holds]) => (holds ? assume(id as AssumptionId) : []));
+  const limits = Object.entries(applies).flatMap(([id, holds]) => (holds ? assume(id as IntegrityLimitId) : []));
   return {
-    answers,
-    assumptions: [...sweep.findings.assumptions(), ...limits],
-    databases: { listed: sweep.listed, examined: sweep.examined },
+    outcomes,
+    assumptions: [...scheduler.findings.assumptions(), ...limits],
+    databases: { listed: scheduler.listed, examined: scheduler.examined },
   };
 }
 
 /** Returns whether the cluster has data checksums. */
-async function sweepCluster(scope: Scope, run: Run, drill: DrillSpec, server: Server, sweep: Sweep): Promise<boolean> {
+async function examineCluster(
+  scope: Scope,
+  run: Run,
+  drill: DrillSpec,
+  server: Server,
+  scheduler: ProbeScheduler,
+): Promise<boolean> {
   const preferred = [drill.database, ...drill.checks.flatMap(({ database }) => database ?? [])];
   const session = await openAnywhere(scope, server, preferred, { signal: run.signal, writable: true });
   const all = await listDatabases(session);
@@ -67,18 +73,19 @@ async function sweepCluster(scope: Scope, run: Run, drill: DrillSpec, server: Se
     "select current_setting('data_checksums')::bool as checksums, current_setting('max_connections')::int as connections",
   );
   await session.client.query("commit; set synchronous_commit = off");
-  for (const { name } of all.filter(({ valid }) => !valid)) sweep.findings.remark("unchecked-databases", name, [name]);
+  for (const { name } of all.filter(({ valid }) => !valid))
+    scheduler.findings.remark("unchecked-databases", name, [name]);
   const valid = all.filter((database) => database.valid);
-  sweep.listed = valid.map(({ name }) => name);
+  scheduler.listed = valid.map(({ name }) => name);
   await openForNow(scope, session, valid);
   // The drill's own database is likely the largest, and the largest work should start first.
   valid.sort((a, b) => +(b.name === drill.database) - +(a.name === drill.database));
-  await sweep.examine(valid, (cluster?.connections ?? 0) - 4);
+  await scheduler.examine(valid, (cluster?.connections ?? 0) - 4);
   return cluster?.checksums ?? false;
 }
 
 /** Databases that refuse connections, such as template0, admit them until the scope closes. */
-async function openForNow(scope: Scope, session: Session, databases: Database[]): Promise<void> {
+async function openForNow(scope: Scope, session: SqlSession, databases: Database[]): Promise<void> {
   for (const { oid } of databases.filter(({ allowsConnections }) => !allowsConnections)) {
     const allow = (yes: boolean): Promise<unknown> =>
       session.client.query(

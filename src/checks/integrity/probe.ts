@@ -2,27 +2,27 @@ import type { InspectionTools } from "./tools.ts";
 
 /** The built-in checks, each one row of the report. */
 export const ASPECTS = ["pages", "indexes", "sequences", "constraints"] as const;
-export type Aspect = (typeof ASPECTS)[number];
+export type IntegrityAspect = (typeof ASPECTS)[number];
 
 /** One object, or part of one, to examine. */
-export interface Probe {
-  aspect: Aspect;
+export interface IntegrityProbe {
+  aspect: IntegrityAspect;
   /** The relation to name when something is wrong. */
   oid: number;
   /** Roughly how many pages it reads. */
   cost: number;
   /** How much it adds to its aspect's `examined`. */
   examines: number;
-  method: Method;
+  method: ProbeMethod;
   /** SQL that the method builds its query from. */
   argument: string;
   /** An index whose order depends on a collation that this sandbox may implement differently. */
   drifted?: boolean;
   /** This probe only screens: if it finds anything, the one made here decides. */
-  closerLook?(): Probe;
+  closerLook?(): IntegrityProbe;
 }
 
-export interface Method {
+export interface ProbeMethod {
   /** Statements that go before the query. */
   settings?: string;
   /** How many probes may share one query. */
@@ -31,23 +31,23 @@ export interface Method {
    * A query with a row for each thing found: `n` (the probe's place in the batch, from 0), `problem`, and `remark` if it
    * is only to be reported.
    */
-  query(batch: Probe[], tools: InspectionTools): string;
+  query(batch: IntegrityProbe[], tools: InspectionTools): string;
 }
 
 /** Probes whose argument is a whole query that gives `problem` and `remark`. */
-export function unionOf(batch: Probe[]): string {
+export function unionOf(batch: IntegrityProbe[]): string {
   return batch.map(({ argument }, n) => `select ${n} as n, * from (${argument}) q`).join(" union all ");
 }
 
 /** Probes whose argument is the values of `columns`, which follow `n` and `oid` in the query's `p`. */
-export function valuesOf(batch: Probe[], { standIns }: InspectionTools, columns: string): string {
+export function valuesOf(batch: IntegrityProbe[], { standIns }: InspectionTools, columns: string): string {
   const rows = batch.map(({ oid, argument }, n) => `(${n}, ${standIns.get(oid) ?? oid}, ${argument})`);
   return `(values ${rows.join(", ")}) p(n, oid, ${columns})`;
 }
 
 /** What a look at one database's catalog yields. */
-export interface Survey {
-  probes: Probe[];
+export interface ProbePlan {
+  probes: IntegrityProbe[];
   /** By assumption id, the names of the objects that it is about. */
   remarks: Partial<Record<RemarkId, string[]>>;
 }

@@ -1,5 +1,5 @@
-import type { Session } from "../session.ts";
-import { type Method, type Probe, type RemarkId, type Survey, valuesOf } from "./probe.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
+import { type IntegrityProbe, type ProbeMethod, type ProbePlan, type RemarkId, valuesOf } from "./probe.ts";
 import { NO_STAND_IN } from "./stand-ins.ts";
 
 /** 128 MB of a large table is one probe, so that every core can take a share of it. */
@@ -7,7 +7,7 @@ const RANGE_PAGES = 16_384;
 const BATCH = 200;
 const [HEAP, BTREE] = [2, 403];
 
-interface Relation {
+interface RelationFiles {
   oid: number;
   kind: string;
   method: number;
@@ -21,14 +21,14 @@ interface Relation {
 }
 
 /** Reading a page into the buffer pool verifies its header and checksum. */
-const readPages: Method = {
+const readPages: ProbeMethod = {
   batchSize: BATCH,
   query: (batch, tools) =>
     `select n, 'unreadable' as problem from ${valuesOf(batch, tools, "fork, first, last")}
       where ${tools.prefix}pg_prewarm(oid::oid, 'buffer', fork, first::int8, last::int8) < 0`,
 };
 
-const checkRows: Method = {
+const checkRows: ProbeMethod = {
   batchSize: BATCH,
   query: (batch, tools) =>
     `select n, format('block %s, row %s: %s', blkno, offnum, msg) as problem from ${valuesOf(batch, tools, "first, last")},
@@ -36,7 +36,7 @@ const checkRows: Method = {
 };
 
 /** The walk skips pages that the tree has let go of, so those are read afterwards. */
-const checkTree: Method = {
+const checkTree: ProbeMethod = {
   // Functions in an index's expressions may rely on the database's search path.
   settings: "reset search_path",
   batchSize: BATCH,
@@ -73,7 +73,7 @@ function listing(shared: boolean): string {
     from sized order by oid`;
 }
 
-export interface RelationOptions {
+export interface RelationPlanOptions {
   major: number;
   deep: boolean;
   /** Whether to include the catalogs that all databases share. */
@@ -82,9 +82,9 @@ export interface RelationOptions {
 }
 
 /** Every page of every fork, the rows of every heap, and the order of every B-tree. */
-export async function surveyRelations(session: Session, options: RelationOptions): Promise<Survey> {
-  const relations = await session.catalog<Relation>(listing(options.shared));
-  const remarks: Survey["remarks"] = {};
+export async function planRelations(session: SqlSession, options: RelationPlanOptions): Promise<ProbePlan> {
+  const relations = await session.catalog<RelationFiles>(listing(options.shared));
+  const remarks: ProbePlan["remarks"] = {};
   for (const { remark, name } of relations) {
     if (!remark || !name) continue;
     remarks[remark] ??= [];
@@ -93,9 +93,9 @@ export async function surveyRelations(session: Session, options: RelationOptions
   return { probes: relations.flatMap((relation) => probesFor(relation, options)), remarks };
 }
 
-function probesFor(relation: Relation, { major, deep, drifted }: RelationOptions): Probe[] {
+function probesFor(relation: RelationFiles, { major, deep, drifted }: RelationPlanOptions): IntegrityProbe[] {
   const { oid, kind, method, valid, forks, collations } = relation;
-  const probe = (how: Method, pages: number, argument: string): Probe => {
+  const probe = (how: ProbeMethod, pages: number, argument: string): IntegrityProbe => {
     return { aspect: "pages", oid, cost: pages, examines: pages, method: how, argument };
   };
   const probes = (forks ?? []).map(([fork, pages]) => probe(readPages, pages, `'${fork}', 0, ${pages - 1}`));

@@ -1,11 +1,11 @@
 import pg from "pg";
-import type { Session } from "../session.ts";
-import { type Method, type Probe, type Survey, unionOf } from "./probe.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
+import { type IntegrityProbe, type ProbeMethod, type ProbePlan, unionOf } from "./probe.ts";
 
 /** A used value further ahead than this many calls is taken for one set apart on purpose, and is only reported. */
 const NEAR_CALLS = 1_000_000;
 
-interface Feed {
+interface SequenceColumn {
   oid: number;
   sequenceOid: number;
   sequence: string;
@@ -46,32 +46,32 @@ const FEEDS = `
   order by c.oid`;
 
 /** Each probe locks a table, its indexes and a sequence, and the lock table is small. */
-const screen: Method = {
+const screen: ProbeMethod = {
   batchSize: 25,
   query: (batch) => `select unnest(array_positions(array[${batch.map(({ argument }) => argument)}], true)) - 1 as n`,
 };
-const compare: Method = { batchSize: 1, query: unionOf };
+const compare: ProbeMethod = { batchSize: 1, query: unionOf };
 
-export async function surveySequences(session: Session): Promise<Survey> {
-  const feeds = await session.catalog<Feed>(FEEDS);
-  const probes = feeds.map((feed): Probe => {
+export async function planSequences(session: SqlSession): Promise<ProbePlan> {
+  const feeds = await session.catalog<SequenceColumn>(FEEDS);
+  const probes = feeds.map((feed): IntegrityProbe => {
     const cost = feed.isKey ? 1 : feed.pages;
     const probe = { aspect: "sequences", oid: feed.oid, cost, examines: 1 } as const;
-    const closerLook = (): Probe => ({ ...probe, method: compare, argument: collision(feed) });
+    const closerLook = (): IntegrityProbe => ({ ...probe, method: compare, argument: collision(feed) });
     return { ...probe, method: screen, argument: isBehind(feed), closerLook };
   });
   return { probes, remarks: {} };
 }
 
 /** Much cheaper to plan than `collision`. The last value is NULL until the sequence is called after a restart. */
-function isBehind({ sequenceOid, table, column, step }: Feed): string {
+function isBehind({ sequenceOid, table, column, step }: SequenceColumn): string {
   const [furthest, beyond] = step.startsWith("-") ? ["min", "<"] : ["max", ">"];
   const reached = `${furthest}(${column})`;
   return `(select coalesce(${reached} ${beyond} pg_sequence_last_value(${sequenceOid}), ${reached} is not null) from ${table})`;
 }
 
 /** The first value that the sequence has yet to hand out and that a row already holds. */
-function collision({ sequence, table, column, step, min, max, cycles, isKey }: Feed): string {
+function collision({ sequence, table, column, step, min, max, cycles, isKey }: SequenceColumn): string {
   const [first, ahead, end] = step.startsWith("-") ? ["max", "<=", `>= ${min}`] : ["min", ">=", `<= ${max}`];
   // A cycling sequence is meant to meet old values, which are gone by the time it reaches them.
   const harmless = isKey ? `(used - next::numeric) / ${step} > ${cycles ? 0 : NEAR_CALLS}` : "true";

@@ -1,4 +1,4 @@
-import type { Session } from "../session.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
 
 /** The relations that a prepared transaction keeps everyone else from opening. */
 export const LOCKED = `array(select relation from pg_locks
@@ -22,7 +22,7 @@ const LOCKED_FAMILIES = `
  * Gives each locked relation a second catalog entry for the same files, and returns the new OIDs by the old.
  * Locks go by OID, so the stand-in can be read while the prepared transaction stays as it is. None is ever committed.
  */
-export async function addStandIns(session: Session, prefix: string): Promise<Map<number, number>> {
+export async function addStandIns(session: SqlSession, prefix: string): Promise<Map<number, number>> {
   const pairs = await session.catalog<{ oid: number; standIn: number }>(LOCKED_FAMILIES);
   if (pairs.length === 0) return new Map();
   await session.catalog(`

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import type { Session } from "../session.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
 import { addStandIns } from "./stand-ins.ts";
 
 const [BOOL, INT8, INT4, TEXT, REGCLASS, RECORD, VOID] = [16, 20, 23, 25, 2205, 2249, 2278];
@@ -30,7 +30,7 @@ export interface InspectionTools {
  * Their catalog rows are inserted directly and never committed: CREATE EXTENSION or CREATE FUNCTION would fire the
  * backup's ENABLE ALWAYS event triggers, which nothing turns off before PostgreSQL 17.
  */
-export async function borrowTools(session: Session): Promise<InspectionTools> {
+export async function borrowTools(session: SqlSession): Promise<InspectionTools> {
   const prefix = `pgrehearse_${randomBytes(6).toString("hex")}_`;
   const rows = TOOLS.map(({ library, symbol, takes, gives, columns }) => ({
     proname: prefix + symbol,

@@ -1,11 +1,11 @@
 import { count } from "../../core/units.ts";
+import { findColumn, findKey, findTable } from "../../postgres/catalog/tables.ts";
 import type { SpecOf } from "../../spec/checks.ts";
-import type { Check } from "../check.ts";
-import { asKeys, COUNT, keysOf, noneNull, rowLabel, rowsOf, sameKeys } from "../fragments.ts";
-import { findColumn, findKey, findTable } from "../tables.ts";
-import { OFFENDERS, tally } from "../tally.ts";
+import type { CheckKind } from "../check.ts";
+import { asKeys, COUNT, keysOf, noneNull, rowLabel, rowsOf, sameKeys } from "../queries/fragments.ts";
+import { countOffenders, OFFENDERS } from "../queries/offenders.ts";
 
-export const capacity: Check<SpecOf<"capacity">> = {
+export const capacity: CheckKind<SpecOf<"capacity">> = {
   async examine(spec, { begin }) {
     const session = await begin();
     const table = await findTable(session, spec.table);
@@ -27,7 +27,7 @@ export const capacity: Check<SpecOf<"capacity">> = {
     const members = `select label from (select ${rowLabel(table)} as label, ${asKeys(by)} from ${rows}) r
       join ${OFFENDERS} g on ${sameKeys("r", "g", by)}`;
 
-    const found = await tally(session, {
+    const found = await countOffenders(session, {
       shared: `pgrehearse_groups as materialized (${groups})`,
       offenders: overfull,
       examined: "select pg_catalog.sum(n) from pgrehearse_groups",

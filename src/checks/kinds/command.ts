@@ -3,13 +3,13 @@ import { basename, join } from "node:path";
 import { UsageError, unreadableInput } from "../../core/errors.ts";
 import { redact } from "../../core/secrets.ts";
 import type { SpecOf } from "../../spec/checks.ts";
-import { type Check, CheckError, NeedsPromotion } from "../check.ts";
+import { CheckError, type CheckKind, NeedsPromotion } from "../check.ts";
 
 const FILES = "/pgrehearse/files";
 const KEPT_CHARACTERS = 256 * 1024;
 const NOT_RUNNABLE = [126, 127];
 
-export const command: Check<SpecOf<"command">> = {
+export const command: CheckKind<SpecOf<"command">> = {
   async validate({ name, files }) {
     if (new Set(files.map((file) => basename(file))).size < files.length) {
       throw new UsageError(`Two files of the check "${name}" have the same name.`);

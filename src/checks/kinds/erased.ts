@@ -1,21 +1,28 @@
 import pg from "pg";
 import { UsageError } from "../../core/errors.ts";
 import { count } from "../../core/units.ts";
+import { findColumn, findTable, type TableColumn } from "../../postgres/catalog/tables.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { SpecOf } from "../../spec/checks.ts";
-import { type Check, CheckError, type Context, type Finding, MAX_SAMPLES, NeedsPromotion } from "../check.ts";
-import { rowLabel, rowsOf } from "../fragments.ts";
-import { isInteger, readKeys } from "../outside-keys.ts";
-import { rowsHeld } from "../rows-held.ts";
-import type { Session } from "../session.ts";
-import { parts, Spill } from "../spill.ts";
-import { type Column, findColumn, findTable } from "../tables.ts";
-import { tally } from "../tally.ts";
+import {
+  type CheckContext,
+  CheckError,
+  type CheckFinding,
+  type CheckKind,
+  MAX_SAMPLES,
+  NeedsPromotion,
+} from "../check.ts";
+import { isInteger, readKeys } from "../keys/key-file.ts";
+import { PartitionedKeys, parts } from "../keys/partitioned-keys.ts";
+import { rowLabel, rowsOf } from "../queries/fragments.ts";
+import { countOffenders } from "../queries/offenders.ts";
+import { rowsHeld } from "../queries/rows-held.ts";
 
-type Spec = SpecOf<"erased">;
+type ErasedSpec = SpecOf<"erased">;
 
 const BATCH_IDS = 100_000;
 
-export const erased: Check<Spec> = {
+export const erased: CheckKind<ErasedSpec> = {
   validate: (spec) => readLedger(spec, "text", () => {}),
 
   async examine(spec, context) {
@@ -27,7 +34,7 @@ export const erased: Check<Spec> = {
     const samples: string[] = [];
     let [listed, violations] = [0, 0];
     for await (const ids of erasedIds(spec, column, context)) {
-      const found = await tally(session, { offenders: present }, [ids]);
+      const found = await countOffenders(session, { offenders: present }, [ids]);
       listed += ids.length;
       violations += found.violations;
       samples.push(...found.samples.slice(0, MAX_SAMPLES - samples.length));
@@ -40,7 +47,7 @@ export const erased: Check<Spec> = {
 };
 
 /** Repeats the erasures in the context's transaction, which must be writable, and commits them. */
-export async function reapply(spec: Spec, context: Context): Promise<Finding> {
+export async function reapply(spec: ErasedSpec, context: CheckContext): Promise<CheckFinding> {
   if (context.server.paused) throw new NeedsPromotion("Erasures cannot be repeated on a paused copy.");
   const session = await context.begin();
   const column = findColumn(await findTable(session, spec.table), spec.column);
@@ -62,7 +69,7 @@ export async function reapply(spec: Spec, context: Context): Promise<Finding> {
 }
 
 /** Asks the server what `$1` is. Preparing also refuses anything that could end the transaction. */
-async function parameterOf(session: Session, statement: string): Promise<"nothing" | "one" | "array"> {
+async function parameterOf(session: SqlSession, statement: string): Promise<"nothing" | "one" | "array"> {
   await session.query(`prepare pgrehearse_reapply as ${statement}`).catch((error) => {
     if (!(error instanceof pg.DatabaseError && error.code === "42601")) throw error;
     throw new CheckError(`Each entry of reapply must be one DELETE, UPDATE, INSERT or SELECT: ${error.message}.`);
@@ -75,11 +82,11 @@ async function parameterOf(session: Session, statement: string): Promise<"nothin
 
 /** The ledger's ids, each once, in batches. */
 export async function* erasedIds(
-  spec: Spec,
-  column: Column,
-  { scope, scratchDir, signal }: Pick<Context, "scope" | "scratchDir" | "signal">,
+  spec: ErasedSpec,
+  column: TableColumn,
+  { scope, scratchDir, signal }: Pick<CheckContext, "scope" | "scratchDir" | "signal">,
 ): AsyncGenerator<string[]> {
-  const ids = new Spill(scope, scratchDir);
+  const ids = new PartitionedKeys(scope, scratchDir);
   await readLedger(spec, column.type, (id) => ids.add(id, ""));
   let pending: string[] = [];
   for (const part of parts(signal)) {
@@ -91,7 +98,7 @@ export async function* erasedIds(
   if (pending.length > 0) yield pending;
 }
 
-async function readLedger(spec: Spec, type: string, take: (id: string) => void): Promise<void> {
+async function readLedger(spec: ErasedSpec, type: string, take: (id: string) => void): Promise<void> {
   const file = { path: spec.ledger, heading: spec.ledgerColumn, table: spec.table, column: spec.column };
   const [line] = (await readKeys(file, type, take)).blankLines;
   if (line) throw new UsageError(`${spec.ledger}:${line}: this row has no id, so that erasure cannot be checked`);

@@ -1,14 +1,14 @@
 import { formatDuration } from "../../core/units.ts";
+import { findColumn, findTable } from "../../postgres/catalog/tables.ts";
 import type { SpecOf } from "../../spec/checks.ts";
-import type { Check } from "../check.ts";
-import { ageAt, rowsOf, timeLiteral } from "../fragments.ts";
-import { rowsHeld } from "../rows-held.ts";
-import { findColumn, findTable } from "../tables.ts";
+import type { CheckKind } from "../check.ts";
+import { ageAt, rowsOf, timeLiteral } from "../queries/fragments.ts";
+import { rowsHeld } from "../queries/rows-held.ts";
 
 /** An application's clock may run a little ahead. A row dated later than that would hide any staleness. */
 const SKEW_MICROS = 5 * 60 * 1e6;
 
-export const freshness: Check<SpecOf<"freshness">> = {
+export const freshness: CheckKind<SpecOf<"freshness">> = {
   async examine(spec, { begin, recoveredTo }) {
     const session = await begin();
     const table = await findTable(session, spec.table);

@@ -1,16 +1,16 @@
 import pg from "pg";
 import { DrillError } from "../../core/errors.ts";
 import { count } from "../../core/units.ts";
+import { findColumn, findTable, type Table } from "../../postgres/catalog/tables.ts";
 import type { SpecOf } from "../../spec/checks.ts";
 import { openStorage } from "../../storage/open.ts";
 import type { Storage } from "../../storage/storage.ts";
-import { type Check, type Context, type Finding, MAX_SAMPLES } from "../check.ts";
-import { rowLabel, rowsOf } from "../fragments.ts";
-import { factsIn, type ObjectFacts, ObjectStore } from "../objects.ts";
-import { parts, Spill } from "../spill.ts";
-import { findColumn, findTable, type Table } from "../tables.ts";
+import { type CheckContext, type CheckFinding, type CheckKind, MAX_SAMPLES } from "../check.ts";
+import { factsIn, MediaStore, type ObjectFacts } from "../keys/media-store.ts";
+import { PartitionedKeys, parts } from "../keys/partitioned-keys.ts";
+import { rowLabel, rowsOf } from "../queries/fragments.ts";
 
-type Spec = SpecOf<"media">;
+type MediaSpec = SpecOf<"media">;
 
 const FAULTS = {
   missing: "whose object is missing",
@@ -20,12 +20,12 @@ const FAULTS = {
 };
 const READERS = 8;
 
-export const media: Check<Spec> = {
+export const media: CheckKind<MediaSpec> = {
   async examine(spec, context) {
     try {
       const storage = await openStorage(spec.store);
       context.scope.defer(() => storage.close());
-      return await new Comparison(spec, context, storage).run();
+      return await new MediaAudit(spec, context, storage).run();
     } catch (error) {
       if (!(error instanceof DrillError && error.code === "source-unavailable")) throw error;
       throw new DrillError("store-unavailable", error.message, error.hint, { cause: error });
@@ -34,21 +34,21 @@ export const media: Check<Spec> = {
 };
 
 /** Joins the rows' keys with one listing of the store. A row's note is its size, its checksum and its label. */
-class Comparison {
+class MediaAudit {
   private readonly counts = { missing: 0, outsideStore: 0, wrongSize: 0, wrongChecksum: 0 };
   private readonly apart = { objects: 0, unreferenced: 0, deletedAfterTarget: 0 };
   private readonly samples: string[] = [];
-  private readonly store: ObjectStore;
+  private readonly store: MediaStore;
 
   constructor(
-    private readonly spec: Spec,
-    private readonly context: Context,
+    private readonly spec: MediaSpec,
+    private readonly context: CheckContext,
     private readonly storage: Storage,
   ) {
-    this.store = new ObjectStore(storage, context.signal);
+    this.store = new MediaStore(storage, context.signal);
   }
 
-  async run(): Promise<Finding> {
+  async run(): Promise<CheckFinding> {
     const [wanted, objects, absent] = [this.spill(), this.spill(), this.spill()];
     const examined = await this.readRows(wanted);
     await this.store.list(objects, Boolean(this.spec.size ?? this.spec.checksum));
@@ -72,7 +72,7 @@ class Comparison {
     };
   }
 
-  private async readRows(into: Spill): Promise<number> {
+  private async readRows(into: PartitionedKeys): Promise<number> {
     const session = await this.context.begin();
     const table = await findTable(session, this.spec.table);
     const facts = [this.spec.size, this.spec.checksum].map((name) => (name ? findColumn(table, name).sql : "''"));
@@ -92,7 +92,12 @@ class Comparison {
     return examined;
   }
 
-  private async join(part: number, wanted: Spill, objects: Map<string, string>, absent: Spill): Promise<void> {
+  private async join(
+    part: number,
+    wanted: PartitionedKeys,
+    objects: Map<string, string>,
+    absent: PartitionedKeys,
+  ): Promise<void> {
     const used = new Set<string>();
     const doubts: [string, string, string | undefined][] = [];
     await wanted.read(part, (path, note) => {
@@ -121,7 +126,7 @@ class Comparison {
   }
 
   /** An object that a versioned bucket lost only after the target was there at the time, and can be brought back. */
-  private async accountFor(absent: Spill): Promise<void> {
+  private async accountFor(absent: PartitionedKeys): Promise<void> {
     const deleted = this.spill();
     for await (const page of this.storage.walkDeletions("", this.context.signal)) {
       for (const { path, deletedAt } of page) if (deletedAt > this.context.recoveredTo) deleted.add(path, "");
@@ -141,13 +146,13 @@ class Comparison {
     if (label) this.samples.push(label);
   }
 
-  private spill(): Spill {
-    return new Spill(this.context.scope, this.context.scratchDir);
+  private spill(): PartitionedKeys {
+    return new PartitionedKeys(this.context.scope, this.context.scratchDir);
   }
 }
 
 /** The template as SQL. It is NULL if any of its columns is. */
-function keyOf(table: Table, { key, column }: Spec): string {
+function keyOf(table: Table, { key, column }: MediaSpec): string {
   const pieces = key ? key.split(/\{([^{}]+)\}/) : ["", column ?? ""];
   const text = (name: string): string => `${findColumn(table, name).sql}::pg_catalog.text`;
   const sql = pieces.flatMap((piece, index) => (index % 2 === 1 ? text(piece) : piece ? pg.escapeLiteral(piece) : []));

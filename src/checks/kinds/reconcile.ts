@@ -1,22 +1,22 @@
 import { basename } from "node:path";
 import { count } from "../../core/units.ts";
+import { findColumn, findTable, type TableColumn } from "../../postgres/catalog/tables.ts";
 import type { SpecOf } from "../../spec/checks.ts";
-import { type Check, MAX_SAMPLES } from "../check.ts";
-import { rowLabel, rowsOf } from "../fragments.ts";
-import { type KeyFile, readKeys } from "../outside-keys.ts";
-import { parts, Spill } from "../spill.ts";
-import { type Column, findColumn, findTable } from "../tables.ts";
+import { type CheckKind, MAX_SAMPLES } from "../check.ts";
+import { type KeyFile, readKeys } from "../keys/key-file.ts";
+import { PartitionedKeys, parts } from "../keys/partitioned-keys.ts";
+import { rowLabel, rowsOf } from "../queries/fragments.ts";
 
-type Spec = SpecOf<"reconcile">;
+type ReconcileSpec = SpecOf<"reconcile">;
 
-export const reconcile: Check<Spec> = {
+export const reconcile: CheckKind<ReconcileSpec> = {
   validate: async (spec) => void (await readKeys(fileOf(spec), "text", () => {})),
 
   async examine(spec, { begin, scope, scratchDir, signal }) {
     const session = await begin();
     const table = await findTable(session, spec.table);
     const column = findColumn(table, spec.column);
-    const [inFile, inCopy] = [new Spill(scope, scratchDir), new Spill(scope, scratchDir)];
+    const [inFile, inCopy] = [new PartitionedKeys(scope, scratchDir), new PartitionedKeys(scope, scratchDir)];
     const { blankLines } = await readKeys(fileOf(spec), column.type, (key, line) => inFile.add(key, `${line}`));
     await session.stream<[string, string | null]>(
       `select ${asText(column)}, ${rowLabel(table)} from ${rowsOf(table, spec.where)} and ${column.sql} is not null`,
@@ -52,12 +52,12 @@ export const reconcile: Check<Spec> = {
   },
 };
 
-function fileOf({ file, fileColumn, table, column }: Spec): KeyFile {
+function fileOf({ file, fileColumn, table, column }: ReconcileSpec): KeyFile {
   return { path: file, heading: fileColumn, table, column };
 }
 
 /** The spelling that `readKeys` gives the same value. */
-function asText({ sql, type }: Column): string {
+function asText({ sql, type }: TableColumn): string {
   if (type === "citext") return `pg_catalog.lower(${sql}::pg_catalog.text)`;
   return `${type === "numeric" ? `pg_catalog.trim_scale(${sql})` : sql}::pg_catalog.text`;
 }

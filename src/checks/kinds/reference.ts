@@ -1,18 +1,18 @@
 import { count } from "../../core/units.ts";
+import { findColumn, findKey, findTable } from "../../postgres/catalog/tables.ts";
 import type { SpecOf } from "../../spec/checks.ts";
-import type { Check } from "../check.ts";
-import { asKeys, COUNT, noneNull, rowLabel, rowsOf, sameKeys } from "../fragments.ts";
-import { findColumn, findKey, findTable } from "../tables.ts";
-import { tally } from "../tally.ts";
+import type { CheckKind } from "../check.ts";
+import { asKeys, COUNT, noneNull, rowLabel, rowsOf, sameKeys } from "../queries/fragments.ts";
+import { countOffenders } from "../queries/offenders.ts";
 
-export const reference: Check<SpecOf<"reference">> = {
+export const reference: CheckKind<SpecOf<"reference">> = {
   async examine(spec, { begin }) {
     const session = await begin();
     const table = await findTable(session, spec.table);
     const columns = spec.columns.map((name) => findColumn(table, name));
     const parent = await findKey(session, spec.to, columns.length);
     const rows = rowsOf(table, spec.where);
-    const found = await tally(session, {
+    const found = await countOffenders(session, {
       offenders: `select label from (select ${rowLabel(table)} as label, ${asKeys(columns)} from ${rows}) r
         where ${noneNull("r", columns)} and not exists (
           select from (select ${asKeys(parent.columns)} from ${parent.table.sql}) p where ${sameKeys("r", "p", columns)})`,

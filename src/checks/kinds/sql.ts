@@ -1,14 +1,14 @@
 import pg from "pg";
 import { count } from "../../core/units.ts";
+import { noSuchTable } from "../../postgres/catalog/tables.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { SpecOf } from "../../spec/checks.ts";
-import { type Check, CheckError, type Finding } from "../check.ts";
-import { labelOf } from "../fragments.ts";
-import { rowsHeld } from "../rows-held.ts";
-import type { Session } from "../session.ts";
-import { noSuchTable } from "../tables.ts";
-import { OFFENDERS, tally } from "../tally.ts";
+import { CheckError, type CheckFinding, type CheckKind } from "../check.ts";
+import { labelOf } from "../queries/fragments.ts";
+import { countOffenders, OFFENDERS } from "../queries/offenders.ts";
+import { rowsHeld } from "../queries/rows-held.ts";
 
-type Expectation = NonNullable<SpecOf<"sql">["expect"]>;
+type ExpectedValue = NonNullable<SpecOf<"sql">["expect"]>;
 
 const { BOOL, INT2, INT4, INT8, FLOAT4, FLOAT8, NUMERIC } = pg.types.builtins;
 const NUMBERS: number[] = [INT2, INT4, INT8, FLOAT4, FLOAT8, NUMERIC];
@@ -17,7 +17,7 @@ const MAX_VALUE_LENGTH = 200;
 /** A final semicolon and the comments after it; quotes and comments are matched only to step over them. */
 const ENDING = /'[^']*'|"[^"]*"|--[^\n]*|;(?:[\s;]|--[^\n]*(?:\n|$)|\/\*[^*]*\*\/)*$/g;
 
-export const sql: Check<SpecOf<"sql">> = {
+export const sql: CheckKind<SpecOf<"sql">> = {
   async examine({ query, expect }, { begin }) {
     const session = await begin();
     // As a subquery it can only be a SELECT, and the server does the counting.
@@ -30,7 +30,7 @@ export const sql: Check<SpecOf<"sql">> = {
   },
 };
 
-async function describe(session: Session, subquery: string): Promise<pg.FieldDef[]> {
+async function describe(session: SqlSession, subquery: string): Promise<pg.FieldDef[]> {
   try {
     return (await session.query(`select * from ${subquery} q limit 0`)).fields;
   } catch (error) {
@@ -44,14 +44,14 @@ async function describe(session: Session, subquery: string): Promise<pg.FieldDef
 }
 
 async function countRows(
-  session: Session,
+  session: SqlSession,
   subquery: string,
   fields: pg.FieldDef[],
-): Promise<Omit<Finding, "examined">> {
+): Promise<Omit<CheckFinding, "examined">> {
   const keys = await keyFields(session, fields);
   const aliases = fields.length > 0 ? `(${fields.map((_, index) => `c${index}`)})` : "";
   const label = keys.length > 0 ? labelOf(keys.map((index) => [fields[index]?.name ?? "", `c${index}`])) : "''";
-  const { violations, samples } = await tally(session, {
+  const { violations, samples } = await countOffenders(session, {
     offenders: `select ${keys.map((index) => `c${index}`)} from ${subquery} q${aliases}`,
     labels: `select ${label} from ${OFFENDERS}`,
   });
@@ -61,7 +61,7 @@ async function countRows(
 }
 
 /** Which of the result's columns come straight from a primary key. Any other could be personal data. */
-async function keyFields(session: Session, fields: pg.FieldDef[]): Promise<number[]> {
+async function keyFields(session: SqlSession, fields: pg.FieldDef[]): Promise<number[]> {
   const keys = await session.catalog<{ conrelid: number; conkey: number[] }>(
     `select conrelid, conkey from pg_constraint
       where contype = 'p' and conrelid = any('{${fields.map(({ tableID }) => tableID)}}')`,
@@ -73,13 +73,13 @@ async function keyFields(session: Session, fields: pg.FieldDef[]): Promise<numbe
 
 /** The server compares, so that large integers, decimals, times and intervals are all exact. */
 async function compare(
-  session: Session,
+  session: SqlSession,
   subquery: string,
   fields: pg.FieldDef[],
-  expect: Expectation,
-): Promise<Omit<Finding, "examined">> {
+  expect: ExpectedValue,
+): Promise<Omit<CheckFinding, "examined">> {
   const bounds = Object.entries(expect).map(([name, bound]) => {
-    const [operator, words] = BOUNDS[name as keyof Expectation];
+    const [operator, words] = BOUNDS[name as keyof ExpectedValue];
     const cast = typeof bound === "number" ? "::pg_catalog.numeric" : "";
     return { test: `v${cast} ${operator} ${pg.escapeLiteral(String(bound))}`, words: `${words} ${bound}` };
   });

@@ -1,11 +1,11 @@
 import { count } from "../../core/units.ts";
+import { findColumn, findTable } from "../../postgres/catalog/tables.ts";
 import type { SpecOf } from "../../spec/checks.ts";
-import { type Check, MAX_SAMPLES } from "../check.ts";
-import { asKeys, COUNT, FROM_THE_HEAP, keysOf, noneNull, rowLabel, rowsOf, sameKeys } from "../fragments.ts";
-import { findColumn, findTable } from "../tables.ts";
-import { OFFENDERS, tally } from "../tally.ts";
+import { type CheckKind, MAX_SAMPLES } from "../check.ts";
+import { asKeys, COUNT, FROM_THE_HEAP, keysOf, noneNull, rowLabel, rowsOf, sameKeys } from "../queries/fragments.ts";
+import { countOffenders, OFFENDERS } from "../queries/offenders.ts";
 
-export const unique: Check<SpecOf<"unique">> = {
+export const unique: CheckKind<SpecOf<"unique">> = {
   async examine(spec, { begin }) {
     const session = await begin();
     const table = await findTable(session, spec.table);
@@ -13,7 +13,7 @@ export const unique: Check<SpecOf<"unique">> = {
     const rows = rowsOf(table, spec.where);
     const keys = keysOf("g", columns);
     await session.client.query(FROM_THE_HEAP);
-    const found = await tally(session, {
+    const found = await countOffenders(session, {
       offenders: `select ${keys} from (select ${asKeys(columns)} from ${rows}) g
         group by ${keys} having ${COUNT} > 1 and ${noneNull("g", columns)}`,
       examined: `select ${COUNT} from ${rows}`,

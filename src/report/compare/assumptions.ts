@@ -8,8 +8,8 @@ export interface JudgedAssumption extends Assumption {
   evidence: string | null;
 }
 
-type Judgement = [holds: boolean | null, evidence: string] | null;
-type Judge = (paper: Report, real: Report) => Judgement;
+type AssumptionStanding = [holds: boolean | null, evidence: string] | null;
+type AssumptionRule = (paper: Report, real: Report) => AssumptionStanding;
 
 const ORDER = ["refuted", "confirmed", "lifted", "untested"];
 /** A shorter read measures start-up, not throughput. */
@@ -21,7 +21,7 @@ const COMPARABLE_SIZE = 0.5;
 const SIZE_MARGIN = 1.1;
 
 /** By the ids that a tabletop gives its assumptions. */
-const JUDGES: Record<string, Judge> = {
+const JUDGES: Record<string, AssumptionRule> = {
   size(paper, real) {
     const [believed, read] = [phaseOf(paper, "fetch")?.bytes, real.recovery?.baseBytes];
     return believed && read ? [read <= believed * SIZE_MARGIN, `${formatBytes(read)} read`] : null;
@@ -80,12 +80,12 @@ export function judgeAssumptions(a: Report, b: Report): JudgedAssumption[] {
   ].sort((x, y) => ORDER.indexOf(x.status) - ORDER.indexOf(y.status));
 }
 
-function judge(id: string, paper: Report, real: Report): Judgement {
+function judge(id: string, paper: Report, real: Report): AssumptionStanding {
   if (id.startsWith("phase-")) return judgeDuration(id.slice("phase-".length), paper, real);
   return (Object.hasOwn(JUDGES, id) && JUDGES[id]?.(paper, real)) || null;
 }
 
-function judgeDuration(name: string, paper: Report, real: Report): Judgement {
+function judgeDuration(name: string, paper: Report, real: Report): AssumptionStanding {
   const [believedMs, phase] = [phaseOf(paper, name)?.durationMs ?? null, phaseOf(real, name)];
   if (believedMs === null || phase?.basis !== "measured" || phase.durationMs === null) return null;
   const evidence = joined([`took ${formatDuration(phase.durationMs)}`, !phase.complete && "and did not finish"], " ");
@@ -108,10 +108,10 @@ function recovered({ failure, recovery }: Report): boolean {
   return recovery !== null && (failure === null || failure.code === "check-failed");
 }
 
-function refutedBy({ failure }: Report, ...codes: string[]): Judgement {
+function refutedBy({ failure }: Report, ...codes: string[]): AssumptionStanding {
   return failure && codes.includes(failure.code) ? [false, failure.message] : null;
 }
 
-function confirmedBy(shown: boolean, evidence: string): Judgement {
+function confirmedBy(shown: boolean, evidence: string): AssumptionStanding {
   return shown ? [true, evidence] : null;
 }

@@ -18,12 +18,12 @@ export interface PhaseComparison {
   ratio: number | null;
 }
 
-type Side = Pick<Report, "runId" | "drill" | "kind" | "startedAt" | "verdict" | "rto" | "rpo">;
+type ComparedRun = Pick<Report, "runId" | "drill" | "kind" | "startedAt" | "verdict" | "rto" | "rpo">;
 
-export interface Comparison {
+export interface RunComparison {
   schemaVersion: 1;
-  a: Side;
-  b: Side;
+  a: ComparedRun;
+  b: ComparedRun;
   phases: PhaseComparison[];
   /** The phase that blew the budget if b missed its objective, else the one that overran a's figure most. */
   overrun: { phase: PhaseName; byMs: number; blewBudget: boolean } | null;
@@ -35,7 +35,7 @@ export function beliefFirst(a: Report, b: Report): [Report, Report] {
   return b.kind === "tabletop" && a.kind !== "tabletop" ? [b, a] : [a, b];
 }
 
-export function compareReports(a: Report, b: Report): Comparison {
+export function compareReports(a: Report, b: Report): RunComparison {
   const phases = PHASES.map((name): PhaseComparison => {
     const [before, after] = [figureOf(a, name), figureOf(b, name)];
     const tested = after.basis === "measured" || b.kind === "tabletop";
@@ -53,7 +53,7 @@ export function compareReports(a: Report, b: Report): Comparison {
   };
 }
 
-function sideOf({ runId, drill, kind, startedAt, verdict, rto, rpo }: Report): Side {
+function sideOf({ runId, drill, kind, startedAt, verdict, rto, rpo }: Report): ComparedRun {
   return { runId, drill, kind, startedAt, verdict, rto, rpo };
 }
 
@@ -65,7 +65,7 @@ function figureOf(report: Report, name: PhaseName): PhaseFigure {
 }
 
 /** Judged on the critical path: a phase that grew in another's shadow cost nothing. */
-function overrunOf(a: Report, b: Report, phases: readonly PhaseComparison[]): Comparison["overrun"] {
+function overrunOf(a: Report, b: Report, phases: readonly PhaseComparison[]): RunComparison["overrun"] {
   const [before, after] = [a, b].map((report) => new Map(criticalPath(report).map(({ name, ms }) => [name, ms])));
   const blewBudget = b.rto.objective?.status === "missed";
   const candidates = phases

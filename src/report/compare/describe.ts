@@ -7,15 +7,15 @@ import { rpoFigure, rtoFigure } from "../sections/figures.ts";
 import { checkStatus } from "../sections/findings.ts";
 import { statusOf } from "../sections/verdict.ts";
 import { formatInstant, joined } from "../words.ts";
-import type { Comparison, PhaseComparison, PhaseFigure } from "./comparison.ts";
+import type { PhaseComparison, PhaseFigure, RunComparison } from "./comparison.ts";
 
-type Names = [a: string, b: string];
+type SideLabels = [a: string, b: string];
 
 const ASSUMPTION_TONES = { refuted: "bad", confirmed: "good", lifted: "good", untested: "muted" } as const;
 
-export function describeComparison(comparison: Comparison, a: Report, b: Report): Document {
+export function describeComparison(comparison: RunComparison, a: Report, b: Report): Document {
   const onPaper = a.kind === "tabletop" && b.kind !== "tabletop";
-  const names: Names = onPaper ? ["Believed", "Real"] : ["First", "Second"];
+  const names: SideLabels = onPaper ? ["Believed", "Real"] : ["First", "Second"];
   const sides = [
     [names[0], a],
     [names[1], b],
@@ -73,7 +73,11 @@ const ABOUT: [string, (report: Report) => Cell | null | undefined | 0][] = [
   ["Machine", ({ runner }) => `${runner.host}, ${count(runner.cores, "core")}`],
 ];
 
-function statusOfComparison({ overrun, assumptions, phases }: Comparison, b: Report, names: Names): Document["status"] {
+function statusOfComparison(
+  { overrun, assumptions, phases }: RunComparison,
+  b: Report,
+  names: SideLabels,
+): Document["status"] {
   const tally = (status: string): number => assumptions.filter((assumption) => assumption.status === status).length;
   const outcomes = joined(
     Object.keys(ASSUMPTION_TONES).map((status) => tally(status) > 0 && `${tally(status)} ${status}`),
@@ -104,7 +108,7 @@ function statusOfComparison({ overrun, assumptions, phases }: Comparison, b: Rep
   };
 }
 
-function phaseRow({ name, a, b, ratio }: PhaseComparison, { overrun, ...sides }: Comparison): Cell[] {
+function phaseRow({ name, a, b, ratio }: PhaseComparison, { overrun, ...sides }: RunComparison): Cell[] {
   const cell = ({ basis, ms, complete }: PhaseFigure, kind: Report["kind"]): Cell => {
     if (ms === null) return { text: "untested", tone: "muted" };
     if (basis === "declared" && kind !== "tabletop") return { text: `declared ${formatDuration(ms)}`, tone: "muted" };
@@ -126,7 +130,7 @@ function formatRatio(ratio: number | null): string {
   return ratio < 0.01 ? "<0.01×" : `${ratio.toFixed(ratio < 10 ? 2 : 0)}×`;
 }
 
-function changedChecks(a: Report, b: Report, names: Names): Section {
+function changedChecks(a: Report, b: Report, names: SideLabels): Section {
   const [before, after] = [a, b].map(({ checks }) => new Map(checks.map((check) => [check.name, checkStatus(check)])));
   const all = a.kind === "tabletop" ? [] : [...new Set([...a.checks, ...b.checks].map(({ name }) => name))];
   const rows = all

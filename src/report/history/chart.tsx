@@ -3,16 +3,16 @@ import type { JSX } from "preact";
 import { formatDuration } from "../../core/units.ts";
 import type { Tone } from "../document.ts";
 import { groupBy } from "./runs.ts";
-import type { Point } from "./statistics.ts";
+import type { DataPoint } from "./statistics.ts";
 
 interface ChartProps {
   label: string;
   /** The times at its left and right edges. */
   span: [number, number];
-  points: readonly Point[];
+  points: readonly DataPoint[];
   limitMs?: number | null;
   /** Where the line is forecast to go from its last point. */
-  forecast?: Point;
+  forecast?: DataPoint;
   /** Ticks under the line, for runs that did not pass. */
   marks?: { x: number; tone: Tone }[];
 }
@@ -28,7 +28,7 @@ export function Chart({ label, span, points, limitMs = null, forecast, marks = [
   const top = Math.max(highest, limit ?? 0) || 1;
   const x = scaleLinear(span, [0, WIDTH]);
   const y = scaleLinear([0, top], [HEIGHT, 0]);
-  const trace = (line: readonly Point[]): string =>
+  const trace = (line: readonly DataPoint[]): string =>
     `M${line.map((point) => `${x(point.x).toFixed(1)} ${y(point.y).toFixed(1)}`).join("L")}`;
   // Of the runs that share a column the slowest is drawn, which bounds the page's size and hides no spike.
   const drawn = [...groupBy(points, (point) => Math.round(x(point.x))).values()].map((column) =>

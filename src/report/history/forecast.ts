@@ -1,5 +1,5 @@
 import { groupBy, type PastRun } from "./runs.ts";
-import { fitLine, median, type Point } from "./statistics.ts";
+import { type DataPoint, fitLine, median } from "./statistics.ts";
 
 const DAY_MS = 86_400_000;
 export const MIN_DAYS = 8;
@@ -56,7 +56,7 @@ export function forecast(runs: readonly PastRun[]): Forecast {
 }
 
 /** One point a day, so that a busy afternoon of reruns weighs no more than any other day. */
-function dailyPoints(runs: readonly PastRun[]): Point[] {
+function dailyPoints(runs: readonly PastRun[]): DataPoint[] {
   return [...groupBy(runs, ({ startedAt }) => startedAt.slice(0, 10)).values()].map((day) => ({
     x: median(day.map(({ startedAt }) => Date.parse(startedAt))),
     y: median(day.map(({ measuredMs }) => measuredMs ?? 0)),

@@ -1,15 +1,15 @@
-export interface Point {
+export interface DataPoint {
   x: number;
   y: number;
 }
 
 /** A straight line, with the 95% confidence interval of its slope. */
-export interface Line {
+export interface FittedLine {
   slope: number;
   low: number;
   high: number;
   /** A point that it passes through. */
-  centre: Point;
+  centre: DataPoint;
 }
 
 export function median(values: readonly number[]): number {
@@ -24,7 +24,7 @@ export function spread(values: readonly number[]): number {
 }
 
 /** Theil–Sen: the median of the slopes between all pairs, which outliers barely move. No two points may share an x. */
-export function fitLine(points: readonly Point[]): Line {
+export function fitLine(points: readonly DataPoint[]): FittedLine {
   const slopes = Float64Array.from(
     points.flatMap((a, n) => points.slice(n + 1).map((b) => (b.y - a.y) / (b.x - a.x))),
   ).sort();

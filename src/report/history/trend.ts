@@ -2,7 +2,7 @@ import { PHASES } from "../../core/phases.ts";
 import type { Verdict } from "../../result/report.ts";
 import { type Forecast, forecast } from "./forecast.ts";
 import { groupBy, type PastRun, worstOf } from "./runs.ts";
-import { median, type Point, spread } from "./statistics.ts";
+import { type DataPoint, median, spread } from "./statistics.ts";
 
 const BASELINE_RUNS = 20;
 const MIN_BASELINE_RUNS = 5;
@@ -16,7 +16,7 @@ export interface Trend {
   /** The median of the runs before the latest. */
   usualMs: number | null;
   regressed: boolean;
-  points: Point[];
+  points: DataPoint[];
 }
 
 export interface DrillHistory {

@@ -1,5 +1,5 @@
 import type { JSX } from "preact";
-import { type Block, type Cell, type Column, rich } from "../document.ts";
+import { type Block, type Cell, type GridColumn, rich } from "../document.ts";
 import { PathChart, TimelineChart } from "./charts.tsx";
 
 /** A column of cells this short keeps them whole, and lets the prose beside it wrap. */
@@ -59,7 +59,7 @@ export function CellView({ cell }: { cell: Cell }): JSX.Element {
 }
 
 /** Each cell carries its column's title, which a phone shows in place of the header row. */
-function TableView({ columns, rows }: { columns: Column[]; rows: Cell[][] }): JSX.Element {
+function TableView({ columns, rows }: { columns: GridColumn[]; rows: Cell[][] }): JSX.Element {
   const isShort = (cell: Cell = ""): boolean => rich(cell).text.length <= SHORT && !rich(cell).notes?.length;
   const classes = columns.map(({ numeric }, n) =>
     numeric ? "number" : rows.every((row) => isShort(row[n])) ? "short" : undefined,

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { formatDuration } from "../../core/units.ts";
-import { type PathBlock, type Span, type TimelineBlock, totalOf } from "../document.ts";
+import { type PathBlock, type TimelineBlock, type TimeSpan, totalOf } from "../document.ts";
 import { formatShare } from "../words.ts";
 
 const MINUTE = 60_000;
@@ -16,7 +16,7 @@ const MAX_TICKS = 5;
 const percent = (ms: number, endMs: number): string => `${((ms / (endMs || 1)) * 100).toFixed(2)}%`;
 
 export function TimelineChart({ rows, endMs }: TimelineBlock): JSX.Element {
-  const place = ({ fromMs, toMs }: Span): string =>
+  const place = ({ fromMs, toMs }: TimeSpan): string =>
     `left:${percent(fromMs, endMs)};width:${percent(toMs - fromMs, endMs)}`;
   const step =
     TICK_STEPS.find((ms) => ms * MAX_TICKS >= endMs) ?? Math.ceil(endMs / MAX_TICKS / (24 * HOUR)) * 24 * HOUR;

@@ -2,7 +2,7 @@ import type { PhaseName } from "../../core/phases.ts";
 import { formatDuration } from "../../core/units.ts";
 import type { Phase, Report } from "../../result/report.ts";
 import { countedMs, criticalSpans, machineSpans, pathChart } from "../critical-path.ts";
-import { type Block, paragraph, type Section, type Span, type TimelineRow } from "../document.ts";
+import { type Block, paragraph, type Section, type TimelineRow, type TimeSpan } from "../document.ts";
 import { formatOptionalDuration, formatTransfer, joined } from "../words.ts";
 
 export function timelineSection(report: Report): Section {
@@ -33,8 +33,8 @@ export function pathSection(report: Report): Section {
   return { title, blocks: pathChart([["Recovery time", report]]), inTerminal: [] };
 }
 
-function endToEnd(report: Report): Map<PhaseName, Span> {
-  const spans = new Map<PhaseName, Span>();
+function endToEnd(report: Report): Map<PhaseName, TimeSpan> {
+  const spans = new Map<PhaseName, TimeSpan>();
   let fromMs = 0;
   for (const phase of report.phases) {
     const ms = countedMs(report, phase);

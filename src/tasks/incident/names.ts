@@ -1,4 +1,4 @@
-import type { Session } from "../../checks/session.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
 
 export interface Named {
   oid: number;
@@ -17,7 +17,7 @@ export interface Relation extends Named {
 }
 
 /** None of this locks a user's table, so a paused copy can answer whatever is in flight. */
-export function readRelations(session: Session): Promise<Relation[]> {
+export function readRelations(session: SqlSession): Promise<Relation[]> {
   return session.catalog<Relation>(`
     with recursive named as (
       select c.oid, nspname || '.' || relname as name, relfilenode, reltablespace, relispartition

@@ -1,8 +1,8 @@
 import pg from "pg";
-import { isBarredByRecovery } from "../../checks/faults.ts";
-import { inDatabase } from "../../checks/session.ts";
 import { codeOf } from "../../core/errors.ts";
+import { isBarredByRecovery } from "../../postgres/query-errors.ts";
 import { type Server, withClient } from "../../postgres/server.ts";
+import { inDatabase } from "../../postgres/sql-session.ts";
 import type { ReplayedServer, RestoredCluster } from "../../recovery/physical/cluster.ts";
 import type { StopLookup } from "../../recovery/physical/feed/feed.ts";
 import { type Relation, readRelations } from "./names.ts";

@@ -1,5 +1,5 @@
-import type { Session } from "../../checks/session.ts";
-import { describeTables, type Table } from "../../checks/tables.ts";
+import { describeTables, type Table } from "../../postgres/catalog/tables.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
 
 export interface KnownTable extends Table {
   /** As a drill file names it. */
@@ -26,7 +26,7 @@ export interface ApplicationSchema {
 const OWN_TABLES = `c.relkind in ('r', 'p') and c.oid >= 16384 and not c.relispartition and c.relpersistence = 'p'
   and not exists (select from pg_depend where classid = 'pg_class'::regclass and objid = c.oid and deptype = 'e')`;
 
-export async function readSchema(session: Session): Promise<ApplicationSchema> {
+export async function readSchema(session: SqlSession): Promise<ApplicationSchema> {
   const sizes = await session.catalog<{ oid: number; pages: number }>(`
     select coalesce(pg_partition_root(oid), oid)::oid as oid,
       (sum((pg_stat_file(pg_relation_filepath(oid), true)).size) / 8192)::float8 as pages

@@ -1,8 +1,8 @@
-import { listDatabases } from "../../checks/databases.ts";
-import { inDatabase } from "../../checks/session.ts";
 import { verify } from "../../checks/verify.ts";
 import { microsOf } from "../../core/time.ts";
 import type { Drill } from "../../drill/file/schema.ts";
+import { listDatabases } from "../../postgres/catalog/databases.ts";
+import { inDatabase } from "../../postgres/sql-session.ts";
 import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
 import type { Run } from "../../result/run.ts";
 import { checkSchema, queueSchema } from "../../spec/checks.ts";

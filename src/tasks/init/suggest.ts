@@ -1,4 +1,4 @@
-import type { Column } from "../../checks/tables.ts";
+import type { TableColumn } from "../../postgres/catalog/tables.ts";
 import { type ApplicationSchema, familyOf, type KnownTable, snakeCase } from "./schema.ts";
 
 /** An entry for `checks`, or one without a `type` for `outbound.queues`. */
@@ -23,7 +23,7 @@ export function suggest(schema: ApplicationSchema): Suggestion[] {
   return [filled, capacities, references, media, queues].flatMap((kind) => kind(schema).slice(0, EACH_KIND));
 }
 
-function columnOf(table: KnownTable, pattern: RegExp, ...families: string[]): Column | undefined {
+function columnOf(table: KnownTable, pattern: RegExp, ...families: string[]): TableColumn | undefined {
   return table.columns.find(({ name, type }) => pattern.test(snakeCase(name)) && families.includes(familyOf(type)));
 }
 

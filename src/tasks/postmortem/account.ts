@@ -2,7 +2,7 @@ import { UsageError } from "../../core/errors.ts";
 import { redact } from "../../core/secrets.ts";
 import type { Micros } from "../../core/time.ts";
 import { parsePercent } from "../../spec/slo.ts";
-import { type Entry, isMilestone, kindOf, type Milestone } from "./vocabulary.ts";
+import { type EventEntry, isMilestone, kindOf, type Milestone } from "./vocabulary.ts";
 import { readWhen, type TimeDefaults } from "./when.ts";
 
 export interface PersonEvent {
@@ -17,7 +17,7 @@ export interface PersonEvent {
   who: string | null;
 }
 
-export interface Action {
+export interface FollowUpAction {
   what: string;
   owner: string | null;
   doneWhen: string | null;
@@ -25,7 +25,7 @@ export interface Action {
 }
 
 /** What people say happened. */
-export interface Account {
+export interface IncidentAccount {
   title: string[];
   summary: string[];
   impact: string[];
@@ -35,15 +35,15 @@ export interface Account {
   /** The share of the service that was down, in per cent. */
   affected: number | null;
   events: PersonEvent[];
-  actions: Action[];
+  actions: FollowUpAction[];
 }
 
 const MAX_PROBLEMS = 10;
 const PLACEHOLDER = /^([-–—?._\s]*|tb[acd]\.?|to ?do|n\/?a|unknown|null|~)$/i;
 
 /** Makes sense of the entries of an events file, whichever format they came in. Every fault is named at its line. */
-export function readAccount(entries: readonly Entry[], given: TimeDefaults): Account {
-  const account: Account = {
+export function readAccount(entries: readonly EventEntry[], given: TimeDefaults): IncidentAccount {
+  const account: IncidentAccount = {
     title: [],
     summary: [],
     impact: [],
@@ -69,7 +69,7 @@ export function readAccount(entries: readonly Entry[], given: TimeDefaults): Acc
   return account;
 }
 
-function add(account: Account, entry: Entry, defaults: TimeDefaults): void {
+function add(account: IncidentAccount, entry: EventEntry, defaults: TimeDefaults): void {
   const kind = kindOf(entry.type);
   const [what, who] = [known(entry.what), known(entry.who)];
   const at = known(entry.at);
@@ -101,7 +101,7 @@ function add(account: Account, entry: Entry, defaults: TimeDefaults): void {
   }
 }
 
-function eventOf(entry: Entry, at: string, defaults: TimeDefaults): PersonEvent {
+function eventOf(entry: EventEntry, at: string, defaults: TimeDefaults): PersonEvent {
   const kind = kindOf(entry.type);
   return {
     at: readWhen(at, { date: entry.date || defaults.date, zone: entry.zone || defaults.zone }),

@@ -1,12 +1,12 @@
 import { UsageError } from "../../core/errors.ts";
 import { type CsvColumn, readCsv } from "../../formats/csv.ts";
 import { readText } from "../../spec/read-text.ts";
-import { type Account, readAccount } from "./account.ts";
-import { type Entry, entryOf, FIELDS, type Field } from "./vocabulary.ts";
+import { type IncidentAccount, readAccount } from "./account.ts";
+import { type EventEntry, type EventField, entryOf, FIELDS } from "./vocabulary.ts";
 import type { TimeDefaults } from "./when.ts";
 import { yamlEntries } from "./yaml-entries.ts";
 
-const KEYS = Object.keys(FIELDS) as Field[];
+const KEYS = Object.keys(FIELDS) as EventField[];
 /** Headings such as "Time (UTC)", which give the zone as well. */
 const UTC_HEADINGS = ["time (UTC)", "timestamp (UTC)"];
 
@@ -17,7 +17,7 @@ const COLUMNS: Record<string, CsvColumn> = {
 };
 
 /** Reads what people say happened, from CSV or else YAML. With no file, everything is unknown. */
-export async function readEvents(path: string | undefined, defaults: TimeDefaults): Promise<Account> {
+export async function readEvents(path: string | undefined, defaults: TimeDefaults): Promise<IncidentAccount> {
   if (path === undefined) return readAccount([], defaults);
   // Read whole in either case, so that one limit on size and encoding holds for both formats.
   const text = await readText(path);
@@ -26,8 +26,8 @@ export async function readEvents(path: string | undefined, defaults: TimeDefault
   return readAccount(entries, defaults);
 }
 
-async function csvEntries(path: string): Promise<Entry[]> {
-  const entries: Entry[] = [];
+async function csvEntries(path: string): Promise<EventEntry[]> {
+  const entries: EventEntry[] = [];
   for await (const { line, cells } of readCsv(path, COLUMNS)) {
     const values: typeof cells = cells.inUtc ? { ...cells, at: cells.inUtc, zone: "UTC" } : cells;
     const entry = entryOf(

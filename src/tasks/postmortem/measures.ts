@@ -5,7 +5,7 @@ import { errorBudgetOf } from "../../drill/report/error-budget.ts";
 import { formatInstant, listOf } from "../../report/words.ts";
 import type { ErrorBudget } from "../../result/error-budget.ts";
 import type { Report } from "../../result/report.ts";
-import type { Account, PersonEvent } from "./account.ts";
+import type { IncidentAccount, PersonEvent } from "./account.ts";
 import { startOf } from "./machine-events.ts";
 import type { Milestone } from "./vocabulary.ts";
 
@@ -102,7 +102,7 @@ function lostByRestore({ target, recovery, rpo }: Report, start: Micros | null):
 export function spentBudget(
   reports: readonly Report[],
   outageMs: number | null,
-  { affected }: Account,
+  { affected }: IncidentAccount,
 ): ErrorBudget | null {
   const budget = reports.findLast(({ errorBudget }) => errorBudget)?.errorBudget;
   if (!budget) return null;

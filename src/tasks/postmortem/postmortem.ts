@@ -1,7 +1,7 @@
 import { formatTime, type Micros, parseTime, timeOrNull } from "../../core/time.ts";
 import type { ErrorBudget } from "../../result/error-budget.ts";
 import type { Report } from "../../result/report.ts";
-import type { Account, Action } from "./account.ts";
+import type { FollowUpAction, IncidentAccount } from "./account.ts";
 import { machineEvents, startOf } from "./machine-events.ts";
 import { between, type DataLost, findMilestones, measureDataLost, spentBudget } from "./measures.ts";
 import type { Milestone } from "./vocabulary.ts";
@@ -19,7 +19,7 @@ export interface TimelineEntry {
 }
 
 /** Null and empty mean unknown: nothing is filled in by guessing. */
-export interface Postmortem extends Pick<Account, "summary" | "impact" | "rootCause" | "affected"> {
+export interface Postmortem extends Pick<IncidentAccount, "summary" | "impact" | "rootCause" | "affected"> {
   schemaVersion: 1;
   title: string;
   milestones: Record<Milestone, string | null>;
@@ -30,7 +30,7 @@ export interface Postmortem extends Pick<Account, "summary" | "impact" | "rootCa
   dataLost: DataLost[];
   errorBudget: ErrorBudget | null;
   amplifiers: string[];
-  actions: (Action & { flags: string[] })[];
+  actions: (FollowUpAction & { flags: string[] })[];
   timeline: TimelineEntry[];
   reports: Pick<Report, "runId" | "drill" | "kind" | "verdict" | "culprit">[];
 }
@@ -41,7 +41,7 @@ const NOBODY =
 /** Words that fill the result's column without giving anything to check. */
 const NO_RESULT = /^((it('s| is) )?(done|fixed|better|improved|completed?|finished)|ok|yes|no|none|asap)\.?$/i;
 
-export function buildPostmortem(account: Account, given: readonly Report[]): Postmortem {
+export function buildPostmortem(account: IncidentAccount, given: readonly Report[]): Postmortem {
   const distinct = new Map(given.map((report) => [`${report.runId} ${report.target.requested}`, report]));
   const reports = [...distinct.values()].sort((a, b) => startOf(a) - startOf(b));
   const { start, detected, decision, recovered } = findMilestones(account.events, reports);
@@ -76,12 +76,16 @@ export function buildPostmortem(account: Account, given: readonly Report[]): Pos
   };
 }
 
-function flagsOf({ owner, doneWhen, what }: Action): string[] {
+function flagsOf({ owner, doneWhen, what }: FollowUpAction): string[] {
   const checkable = doneWhen !== null && !NO_RESULT.test(doneWhen) && doneWhen !== what;
   return [...(owner === null || NOBODY.test(owner) ? ["no owner"] : []), ...(checkable ? [] : ["no checkable result"])];
 }
 
-function mergeTimelines({ events }: Account, reports: readonly Report[], start: Micros | null): TimelineEntry[] {
+function mergeTimelines(
+  { events }: IncidentAccount,
+  reports: readonly Report[],
+  start: Micros | null,
+): TimelineEntry[] {
   const byMachine = { source: "pgrehearse", label: null, who: null, written: null } as const;
   const entries = [
     ...events.map(({ at, label, what, who, written }) => ({

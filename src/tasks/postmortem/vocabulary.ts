@@ -47,10 +47,10 @@ export const KINDS = {
 };
 
 export type Milestone = keyof typeof MILESTONES;
-export type Field = keyof typeof FIELDS;
+export type EventField = keyof typeof FIELDS;
 
 /** One row of a CSV file or one item of a YAML file, still as text. `where` is `file:line`. */
-export type Entry = { where: string } & Partial<Record<Exclude<Field, "event">, string>>;
+export type EventEntry = { where: string } & Partial<Record<Exclude<EventField, "event">, string>>;
 
 function lookUp<Key extends string>(names: Record<Key, string[]>): (written?: string) => Key | null {
   const fold = (text: string): string => text.toLowerCase().replace(/[^\p{L}\d]/gu, "");
@@ -66,8 +66,8 @@ export function isMilestone(kind: string | null): kind is Milestone {
 }
 
 /** Gathers named values into an entry. "Event" holds the type in some files and the description in others. */
-export function entryOf(where: string, values: readonly (readonly [Field, string])[]): Entry {
-  const entry: Entry = { where };
+export function entryOf(where: string, values: readonly (readonly [EventField, string])[]): EventEntry {
+  const entry: EventEntry = { where };
   const typed = values.some(([field, value]) => field === "type" && value !== "");
   for (const [field, value] of values) {
     if (value.trim() === "") continue;

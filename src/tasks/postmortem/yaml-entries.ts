@@ -1,10 +1,19 @@
 import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, parseDocument, type YAMLMap } from "yaml";
 import { UsageError } from "../../core/errors.ts";
 import { nearest } from "../../core/nearest.ts";
-import { type Entry, entryOf, FIELDS, type Field, fieldOf, isMilestone, KINDS, kindOf } from "./vocabulary.ts";
+import {
+  type EventEntry,
+  type EventField,
+  entryOf,
+  FIELDS,
+  fieldOf,
+  isMilestone,
+  KINDS,
+  kindOf,
+} from "./vocabulary.ts";
 
 /** A list of events, or keys such as `events`, `rootCause` and `actions`. Every value is read as plain text. */
-export function yamlEntries(path: string, text: string): Entry[] {
+export function yamlEntries(path: string, text: string): EventEntry[] {
   const lineCounter = new LineCounter();
   // Text pasted from a chat or a wiki brings no-break spaces, which YAML does not count as spaces.
   const typed = text.replace(/\r\n?/g, "\n").replaceAll("\u00a0", " ");
@@ -33,7 +42,7 @@ export function yamlEntries(path: string, text: string): Entry[] {
     return new UsageError(`${whereIs(key)}: unknown key "${textOf(key)}"; the nearest valid key is "${closest}"`);
   }
 
-  function fieldsOf(map: YAMLMap): [Field, string][] {
+  function fieldsOf(map: YAMLMap): [EventField, string][] {
     return map.items.map(({ key, value }) => {
       const field = fieldOf(textOf(key));
       if (!field) throw unknownKey(key, Object.values(FIELDS));
@@ -41,7 +50,7 @@ export function yamlEntries(path: string, text: string): Entry[] {
     });
   }
 
-  function entriesOf(node: unknown, type?: string): Entry[] {
+  function entriesOf(node: unknown, type?: string): EventEntry[] {
     const bare = isMilestone(kindOf(type)) ? "at" : "what";
     return itemsOf(node).flatMap((item) => {
       const entry = entryOf(whereIs(item), isMap(item) ? fieldsOf(item) : [[bare, textOf(item)]]);

@@ -1,18 +1,18 @@
 import pg from "pg";
-import type { Session } from "../../checks/session.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
 import { formatTid } from "../../wal/heap.ts";
 import { effectsOf } from "../incident/changes.ts";
 import { Names, type Relation, readRelations, rootOf } from "../incident/names.ts";
-import { counterpart, EXACT_SETTINGS, keyOf, mismatchOf, readShapes, rowText, type Shape } from "./shape.ts";
+import { counterpart, EXACT_SETTINGS, keyOf, mismatchOf, readShapes, rowText, type TableDefinition } from "./shape.ts";
 import type { DamagingCommit } from "./trace.ts";
-import type { Piece, VersionSide } from "./versions.ts";
+import type { TidChunk, VersionSide } from "./versions.ts";
 
 const TIDS_AT_ONCE = 4096;
 
 /** A table that the culprits touched, with its rows from around each step in files inside the sandbox. */
 export interface Captured {
   /** As it was just before the damage. */
-  shape: Shape;
+  shape: TableDefinition;
   files: string[];
   refused: string | null;
 }
@@ -35,7 +35,7 @@ export class Capture {
   ) {}
 
   /** It may be run again on a fork, so it keeps nothing until it is through. */
-  async save(session: Session, deeds: readonly DamagingCommit[], step: number, side: VersionSide): Promise<void> {
+  async save(session: SqlSession, deeds: readonly DamagingCommit[], step: number, side: VersionSide): Promise<void> {
     await session.client.query([...EXACT_SETTINGS, "set local timezone = 'UTC'"].join(""));
     const relations = await readRelations(session);
     this.names.add(relations);
@@ -49,10 +49,10 @@ export class Capture {
     const shapes = new Map((await readShapes(session, `c.oid = any('{${oids}}')`)).map((shape) => [shape.oid, shape]));
     const saved: [Captured, string][] = [];
     for (const { relation, versions } of touched) {
-      const now = shapes.get(rootOf(relation).oid) as Shape;
+      const now = shapes.get(rootOf(relation).oid) as TableDefinition;
       const table = this.tableFor(now);
       if (relation.file === 0) continue;
-      for (const source of sourcesOf(shapes.get(relation.oid) as Shape, versions)) {
+      for (const source of sourcesOf(shapes.get(relation.oid) as TableDefinition, versions)) {
         const file = `${this.folder}/rows.${++this.exports}`;
         await session.client.query(
           `copy (select ${step}, ${side === "added"}, ${relation.oid}, ${columnsOf(table, now)} from ${source}) to ${pg.escapeLiteral(file)} (format binary)`,
@@ -68,7 +68,7 @@ export class Capture {
     { oid, file }: Relation,
     deeds: readonly DamagingCommit[],
     side: VersionSide,
-  ): Piece[] | null | undefined {
+  ): TidChunk[] | null | undefined {
     const tallies = deeds.flatMap(({ work }) => work.tallies.filter(({ id }) => id === file || id === oid));
     const replaced =
       side === "removed"
@@ -87,7 +87,7 @@ export class Capture {
     }
   }
 
-  private tableFor(now: Shape): Captured {
+  private tableFor(now: TableDefinition): Captured {
     const table = this.tables.get(now.oid) ?? { shape: now, files: [], refused: null };
     this.tables.set(now.oid, table);
     const lost = table.shape.fields.find((field) => !counterpart(field, table.shape, now));
@@ -97,14 +97,14 @@ export class Capture {
 }
 
 /** The pair's number, the key and the row: in the first shape seen, if the table still has it. */
-function columnsOf({ shape, refused }: Captured, now: Shape): string {
+function columnsOf({ shape, refused }: Captured, now: TableDefinition): string {
   const fields = refused ? now.fields : shape.fields.flatMap((field) => counterpart(field, shape, now) ?? []);
   const key = keyOf(now);
   return `u.pair::int8, ${key.length > 0 ? rowText("t", key) : "null::text"}, ${rowText("t", fields)}`;
 }
 
 /** FROM clauses that together give the rows as `t`. A version that is not visible here was never anyone's to see. */
-function* sourcesOf({ sql }: Shape, versions: Piece[] | null): Generator<string> {
+function* sourcesOf({ sql }: TableDefinition, versions: TidChunk[] | null): Generator<string> {
   if (versions === null) return yield `only ${sql} t, (select 0 as pair) u`;
   let [tids, pairs]: [string[], number[]] = [[], []];
   const source = (): string =>

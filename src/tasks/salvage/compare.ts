@@ -1,7 +1,7 @@
 import { join } from "node:path";
-import { Session } from "../../checks/session.ts";
 import { withScope } from "../../core/scope.ts";
 import type { Server } from "../../postgres/server.ts";
+import { SqlSession } from "../../postgres/sql-session.ts";
 import type { Salvage } from "../../result/incident.ts";
 import type { IncidentRun } from "../incident/inquiry.ts";
 import type { Capture } from "./capture.ts";
@@ -10,8 +10,8 @@ import { writeConflicts, writePatch } from "./files.ts";
 import { prepare, ROUTINE_SETTINGS, routine } from "./routine.ts";
 import { inKeyOrder, readRules } from "./rules.ts";
 import { EXACT_SETTINGS } from "./shape.ts";
-import { type Staged, stage } from "./stage.ts";
-import type { Trace } from "./trace.ts";
+import { type StagedTable, stage } from "./stage.ts";
+import type { DamageTrace } from "./trace.ts";
 
 export const PATCH_FILE = "salvage.sql";
 export const CONFLICTS_FILE = "conflicts.csv";
@@ -23,14 +23,14 @@ export const CONFLICTS_FILE = "conflicts.csv";
 export async function compare(
   { drill, session: drilling }: IncidentRun,
   server: Server,
-  { capture, trace, summary }: { capture: Capture; trace: Trace; summary: Salvage },
+  { capture, trace, summary }: { capture: Capture; trace: DamageTrace; summary: Salvage },
 ): Promise<string> {
   const scratchDir = (await drilling.open()).workspace.folder("salvage");
   const { signal } = drilling.guard;
   return withScope(async (scope) => {
-    const session = await Session.open(scope, server, summary.database, { signal, writable: true });
+    const session = await SqlSession.open(scope, server, summary.database, { signal, writable: true });
     await session.client.query([...EXACT_SETTINGS, ...ROUTINE_SETTINGS].join(""));
-    const all: Staged[] = [];
+    const all: StagedTable[] = [];
     for (const table of capture.tables.values()) all.push(await stage(session, table, all.length + 1));
 
     const checks = drill.checks.filter(({ database = drill.database }) => database === summary.database);
@@ -46,7 +46,7 @@ export async function compare(
     }
     if (ordered.length > 0) await session.query(routine(ordered, rules, "rehearsal"));
 
-    const restoring: Staged[] = [];
+    const restoring: StagedTable[] = [];
     for (const staged of [...ordered, ...all.filter(({ refused }) => refused)]) {
       const { undoes, ...table } = await countOutcome(session, staged);
       const altered = capture.altered.has(table.table) && table.refused;

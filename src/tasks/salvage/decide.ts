@@ -1,23 +1,23 @@
-import { CheckError, type Context } from "../../checks/check.ts";
+import type { CheckContext } from "../../checks/check.ts";
+import { isInteger } from "../../checks/keys/key-file.ts";
 import { erasedIds } from "../../checks/kinds/erased.ts";
-import { isInteger } from "../../checks/outside-keys.ts";
-import type { Session } from "../../checks/session.ts";
-import { findColumn, findTable } from "../../checks/tables.ts";
+import { findColumn, findTable, LookupError } from "../../postgres/catalog/tables.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { Salvage, SalvagedTable } from "../../result/incident.ts";
 import type { SpecOf } from "../../spec/checks.ts";
 import { effectsOf } from "../incident/changes.ts";
 import type { Names } from "../incident/names.ts";
 import { ERASED } from "./files.ts";
-import { CHANGED, Future, holdsKey, mark, REPAIRED } from "./screen.ts";
+import { CHANGED, holdsKey, mark, PatchedTables, REPAIRED } from "./screen.ts";
 import { rowText } from "./shape.ts";
-import type { Staged } from "./stage.ts";
-import type { Trace } from "./trace.ts";
+import type { StagedTable } from "./stage.ts";
+import type { DamageTrace } from "./trace.ts";
 
 /** Sets aside what only the WAL shows: rows that were saved again with the same values, and tables emptied since. */
 export async function screenHistory(
-  session: Session,
-  staged: Staged,
-  { steps, later }: Trace,
+  session: SqlSession,
+  staged: StagedTable,
+  { steps, later }: DamageTrace,
   names: Names,
 ): Promise<void> {
   // A table rewrite stamps every row with its own id, and then only values can tell.
@@ -48,17 +48,17 @@ export async function screenHistory(
 
 /** Outranks any other reason, because it also keeps the row's values out of the conflicts file. */
 export async function screenErased(
-  session: Session,
-  all: readonly Staged[],
+  session: SqlSession,
+  all: readonly StagedTable[],
   spec: SpecOf<"erased">,
-  context: Pick<Context, "scope" | "scratchDir" | "signal">,
+  context: Pick<CheckContext, "scope" | "scratchDir" | "signal">,
 ): Promise<void> {
   try {
     const table = await findTable(session, spec.table);
     const column = findColumn(table, spec.column);
     const staged = all.find((each) => each.table.oid === table.oid);
     if (!staged) return;
-    const rows = new Future(all).version(
+    const rows = new PatchedTables(all).version(
       { table: staged.table, columns: [column.sql], where: spec.where },
       staged,
       "good",
@@ -68,16 +68,16 @@ export async function screenErased(
       await session.query(mark(staged, ERASED, `n in (select n from (${rows}) r where k0 in (${listed}))`), [ids]);
     }
   } catch (error) {
-    if (!(error instanceof CheckError)) throw error;
+    if (!(error instanceof LookupError)) throw error;
   }
 }
 
-export interface Outcome extends SalvagedTable {
+export interface TableOutcome extends SalvagedTable {
   /** The kinds of statement that the patch runs on it. */
   undoes: string[];
 }
 
-export async function countOutcome(session: Session, { rows, table, refused }: Staged): Promise<Outcome> {
+export async function countOutcome(session: SqlSession, { rows, table, refused }: StagedTable): Promise<TableOutcome> {
   const { rows: groups } = await session.query<{ undo: string; conflict: string | null; n: number }>(
     `select undo, conflict, count(*)::float8 as n from ${rows} group by 1, 2 order by 3 desc, 2`,
   );
@@ -102,8 +102,8 @@ export async function countOutcome(session: Session, { rows, table, refused }: S
 
 /** The users' triggers, on the table or its partitions, that such statements fire. */
 export function triggersOn(
-  session: Session,
-  { table }: Staged,
+  session: SqlSession,
+  { table }: StagedTable,
   undoes: readonly string[],
 ): Promise<Salvage["triggers"]> {
   const events = Object.entries({ insert: 4, delete: 8, update: 16 }).filter(([undo]) => undoes.includes(undo));
@@ -115,7 +115,7 @@ export function triggersOn(
 }
 
 /** The patch makes temporary tables, which event triggers see. */
-export function eventTriggers(session: Session): Promise<Salvage["triggers"]> {
+export function eventTriggers(session: SqlSession): Promise<Salvage["triggers"]> {
   return session.catalog(`
     select evtname as name, 'CREATE TABLE' as table from pg_event_trigger
     where evtenabled in ('O', 'A') and evtevent like 'ddl%' and coalesce('CREATE TABLE' = any(evttags), true) order by 1`);

@@ -1,15 +1,15 @@
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { stringify } from "csv-stringify/sync";
 import pg from "pg";
-import type { Session } from "../../checks/session.ts";
 import { nameSome } from "../../core/units.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
 import { escapeTerminal } from "../../report/escape.ts";
 import type { Salvage } from "../../result/incident.ts";
 import { prepare, ROUTINE_SETTINGS, routine } from "./routine.ts";
-import type { Rules } from "./rules.ts";
+import type { PatchRules } from "./rules.ts";
 import { holdsKey, REPAIRED } from "./screen.ts";
 import { EXACT_SETTINGS } from "./shape.ts";
-import type { Staged } from "./stage.ts";
+import type { StagedTable } from "./stage.ts";
 
 const BATCH_CHARACTERS = 2 ** 15;
 
@@ -26,7 +26,7 @@ async function writing(path: string, fill: (write: (text: string) => void) => Pr
 }
 
 /** Streams rows of text, and hands them over in batches of a bounded size. */
-async function inBatches(session: Session, query: string, take: (rows: string[][]) => void): Promise<void> {
+async function inBatches(session: SqlSession, query: string, take: (rows: string[][]) => void): Promise<void> {
   let batch: string[][] = [];
   let size = 0;
   await session.stream<string[]>(query, (row) => {
@@ -42,9 +42,9 @@ async function inBatches(session: Session, query: string, take: (rows: string[][
 /** `staged` are the tables with rows to restore, parents first. */
 export function writePatch(
   path: string,
-  session: Session,
-  staged: readonly Staged[],
-  rules: Rules,
+  session: SqlSession,
+  staged: readonly StagedTable[],
+  rules: PatchRules,
   summary: Salvage,
 ): Promise<void> {
   return writing(path, async (write) => {
@@ -101,7 +101,7 @@ function literalOf(text: string, rawBytes: boolean): string {
   return `coalesce('E''' || replace(replace(replace(${escaped} collate "C", '''', ''''''), chr(10), '\\n'), chr(13), '\\r') || '''', 'null')`;
 }
 
-export function writeConflicts(path: string, session: Session, all: readonly Staged[]): Promise<void> {
+export function writeConflicts(path: string, session: SqlSession, all: readonly StagedTable[]): Promise<void> {
   return writing(path, async (write) => {
     write(stringify([["table", "damage", "reason", "key", "before", "after", "latest"]], { bom: true }));
     for (const staged of all) {
@@ -118,7 +118,7 @@ export function writeConflicts(path: string, session: Session, all: readonly Sta
 }
 
 /** Rows are shown as JSON, except someone's who was erased. Those of a refused table stay as they were saved. */
-function conflictsOf(staged: Staged): string {
+function conflictsOf(staged: StagedTable): string {
   const { rows, table, key, refused } = staged;
   const damage = "case undo when 'insert' then 'deleted' when 'update' then 'changed' else 'inserted' end";
   const listed = `from ${rows} s where conflict <> '${REPAIRED}' order by n`;

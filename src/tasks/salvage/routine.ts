@@ -1,13 +1,13 @@
 import pg from "pg";
-import type { Rules } from "./rules.ts";
+import type { PatchRules } from "./rules.ts";
 import { holdsKey, REPAIRED, screenRows, screenRules } from "./screen.ts";
-import type { Staged } from "./stage.ts";
+import type { StagedTable } from "./stage.ts";
 
 /**
  * The one procedure that decides which staged rows can be applied, and applies them. A "rehearsal" on the latest copy
  * keeps only the decisions; the patch decides again, so that it respects whatever happened after that copy.
  */
-export function routine(staged: readonly Staged[], rules: Rules, purpose: "rehearsal" | "patch"): string {
+export function routine(staged: readonly StagedTable[], rules: PatchRules, purpose: "rehearsal" | "patch"): string {
   const every = `(${staged.map(({ rows }) => `select n, conflict from ${rows}`).join(" union all ")}) every`;
   const appliedBefore = `
   -- A second run must not bring back what people have deleted since the first.
@@ -80,12 +80,12 @@ function statements(list: readonly string[], after: string, indent = "  "): stri
   return list.map((statement) => `${indent}${statement};${after.replace("\n", `\n${indent}`)}`).join("\n");
 }
 
-function endsOf({ rows }: Staged): string {
+function endsOf({ rows }: StagedTable): string {
   return `select unnest(array[min(n), max(n)]) as n from ${rows}
           where conflict is null and n between pgrehearse_from[pgrehearse_depth] and pgrehearse_to[pgrehearse_depth]`;
 }
 
-function markRefused({ rows }: Staged): string {
+function markRefused({ rows }: StagedTable): string {
   return `update ${rows} s set conflict = r.reason
       from unnest(pgrehearse_refused, pgrehearse_states, pgrehearse_reasons) r(n, state, reason)
       where s.n = r.n and (state <> '23503' or (select '23503' = all(pgrehearse_states)))`;
@@ -95,7 +95,7 @@ function markRefused({ rows }: Staged): string {
  * One statement, so that foreign keys are checked once all rows are in, even those of a cycle. Its parts run as the
  * final select reads them: deletes from children up, then updates and inserts from parents down.
  */
-function write(all: readonly Staged[]): string {
+function write(all: readonly StagedTable[]): string {
   const chosen = (undo: string): string =>
     `s.undo = '${undo}' and s.conflict is null and s.n between pgrehearse_low and pgrehearse_high`;
   const deletes = all
@@ -119,7 +119,7 @@ function write(all: readonly Staged[]): string {
 }
 
 /** After TRUNCATE … RESTART IDENTITY, a sequence would hand out the keys of the rows that came back. */
-function raiseSequences({ fields, rows }: Staged): string[] {
+function raiseSequences({ fields, rows }: StagedTable): string[] {
   return fields.flatMap(({ sequence, sql, type }) => {
     if (!sequence || !/^(smallint|integer|bigint)$/.test(type)) return [];
     const name = `${pg.escapeLiteral(sequence)}::regclass`;
@@ -137,7 +137,7 @@ function doBlock(body: string): string {
 }
 
 /** Run once the rows are staged. */
-export function prepare({ rows }: Staged): string {
+export function prepare({ rows }: StagedTable): string {
   return `create index on ${rows} (n);\nanalyze ${rows};`;
 }
 

@@ -1,57 +1,59 @@
-import { CheckError } from "../../checks/check.ts";
-import type { Session } from "../../checks/session.ts";
-import { findColumn, findKey, findTable, type Table } from "../../checks/tables.ts";
+import { findColumn, findKey, findTable, LookupError, type Table } from "../../postgres/catalog/tables.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { CheckSpec } from "../../spec/checks.ts";
-import { readShapes, type Shape } from "./shape.ts";
-import type { Staged } from "./stage.ts";
+import { readShapes, type TableDefinition } from "./shape.ts";
+import type { StagedTable } from "./stage.ts";
 
 /** Some columns of a table, quoted, and which of its rows count. */
-export interface Side {
-  table: Shape;
+export interface RuleColumns {
+  table: TableDefinition;
   columns: string[];
   where?: string;
 }
 
 /** A foreign key, or a `reference` check. */
-export interface Reference {
+export interface ReferenceRule {
   /** Such as `foreign key booking_lesson_id_fkey`. */
   label: string;
-  child: Side;
-  parent: Side;
+  child: RuleColumns;
+  parent: RuleColumns;
 }
 
 /** A `capacity` check, or a unique index or check, whose limit is 1. */
-export interface Limit {
+export interface LimitRule {
   label: string;
-  rows: Side;
+  rows: RuleColumns;
   weight: string;
   /** A number, or a column of the parent. */
   room: string;
-  parent?: Side;
+  parent?: RuleColumns;
 }
 
 /** What the patch must not break. Whatever else PostgreSQL refuses is found by trying. */
-export interface Rules {
-  references: Reference[];
-  limits: Limit[];
+export interface PatchRules {
+  references: ReferenceRule[];
+  limits: LimitRule[];
 }
 
 export async function readRules(
-  session: Session,
-  staged: readonly Staged[],
+  session: SqlSession,
+  staged: readonly StagedTable[],
   checks: readonly CheckSpec[],
-): Promise<Rules> {
-  const rules: Rules = { references: await foreignKeys(session, staged), limits: await uniqueIndexes(session, staged) };
+): Promise<PatchRules> {
+  const rules: PatchRules = {
+    references: await foreignKeys(session, staged),
+    limits: await uniqueIndexes(session, staged),
+  };
   for (const check of checks) {
     // A check that names what is not there cannot guard anything; it is reported when the checks run.
     await addCheck(session, rules, check).catch((error: unknown) => {
-      if (!(error instanceof CheckError)) throw error;
+      if (!(error instanceof LookupError)) throw error;
     });
   }
   return rules;
 }
 
-async function foreignKeys(session: Session, staged: readonly Staged[]): Promise<Reference[]> {
+async function foreignKeys(session: SqlSession, staged: readonly StagedTable[]): Promise<ReferenceRule[]> {
   const columns = (table: string, numbers: string): string =>
     `array(select quote_ident(attname) from unnest(${numbers}) with ordinality k(number, place)
       join pg_attribute on attrelid = ${table} and attnum = number order by place)`;
@@ -63,7 +65,7 @@ async function foreignKeys(session: Session, staged: readonly Staged[]): Promise
       from pg_constraint where contype = 'f' and conparentid = 0) k
     where child = ${oids} or parent = ${oids} order by name`);
   const shapes = await readShapes(session, `c.oid = any('{${keys.flatMap(({ child, parent }) => [child, parent])}}')`);
-  const shapeOf = (oid: number): Shape => shapes.find((shape) => shape.oid === oid) as Shape;
+  const shapeOf = (oid: number): TableDefinition => shapes.find((shape) => shape.oid === oid) as TableDefinition;
   return keys.map(({ name, child, parent, from, to }) => ({
     label: `foreign key ${name}`,
     child: { table: shapeOf(child), columns: from },
@@ -72,7 +74,7 @@ async function foreignKeys(session: Session, staged: readonly Staged[]): Promise
 }
 
 /** PostgreSQL would refuse these rows itself, but one at a time. */
-async function uniqueIndexes(session: Session, staged: readonly Staged[]): Promise<Limit[]> {
+async function uniqueIndexes(session: SqlSession, staged: readonly StagedTable[]): Promise<LimitRule[]> {
   const indexes = await session.catalog<{ name: string; oid: number; columns: string[]; where: string | null }>(`
     select relname as name, indrelid as oid, pg_get_expr(indpred, indrelid) as where,
       array(select pg_get_indexdef(indexrelid, n, false) from generate_series(1, indnkeyatts) n) as columns
@@ -80,20 +82,20 @@ async function uniqueIndexes(session: Session, staged: readonly Staged[]): Promi
     where indisunique and indisvalid and not indisprimary and not indisexclusion
       and indrelid = any('{${staged.map(({ table }) => table.oid)}}') order by 1`);
   return indexes.map(({ name, oid, columns, where }) => {
-    const { table } = staged.find((each) => each.table.oid === oid) as Staged;
+    const { table } = staged.find((each) => each.table.oid === oid) as StagedTable;
     return { label: `constraint ${name}`, rows: { table, columns, where: where ?? undefined }, weight: "1", room: "1" };
   });
 }
 
-async function addCheck(session: Session, { references, limits }: Rules, check: CheckSpec): Promise<void> {
+async function addCheck(session: SqlSession, { references, limits }: PatchRules, check: CheckSpec): Promise<void> {
   if (check.type !== "unique" && check.type !== "capacity" && check.type !== "reference") return;
   const label = `check "${check.name}"`;
-  const sideOf = async (table: Table, names: string[], where?: string): Promise<Side> => ({
-    table: (await readShapes(session, `c.oid = ${table.oid}`))[0] as Shape,
+  const sideOf = async (table: Table, names: string[], where?: string): Promise<RuleColumns> => ({
+    table: (await readShapes(session, `c.oid = ${table.oid}`))[0] as TableDefinition,
     columns: names.map((name) => findColumn(table, name).sql),
     where,
   });
-  const parentOf = async (written: string[], width: number): Promise<[Table, Side]> => {
+  const parentOf = async (written: string[], width: number): Promise<[Table, RuleColumns]> => {
     const { table, columns } = await findKey(session, written, width);
     return [
       table,
@@ -125,10 +127,10 @@ async function addCheck(session: Session, { references, limits }: Rules, check: 
 }
 
 /** Parents first. Tables in a cycle keep their order; one statement writes them all, so that does no harm. */
-export function inKeyOrder(staged: readonly Staged[], { references }: Rules): Staged[] {
-  const ordered: Staged[] = [];
-  const seen = new Set<Staged>();
-  function visit(each: Staged): void {
+export function inKeyOrder(staged: readonly StagedTable[], { references }: PatchRules): StagedTable[] {
+  const ordered: StagedTable[] = [];
+  const seen = new Set<StagedTable>();
+  function visit(each: StagedTable): void {
     if (seen.has(each)) return;
     seen.add(each);
     const parents = references

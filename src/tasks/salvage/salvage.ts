@@ -1,11 +1,11 @@
 import { copyFile } from "node:fs/promises";
 import { join } from "node:path";
-import { inDatabase } from "../../checks/session.ts";
 import { validateChecks } from "../../checks/verify.ts";
 import { formatBytes } from "../../core/units.ts";
 import { examine } from "../../drill/examine.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import { type Server, startUpOptions } from "../../postgres/server.ts";
+import { inDatabase } from "../../postgres/sql-session.ts";
 import type { ReplayPlan } from "../../recovery/physical/plan/plan.ts";
 import type { Restoration } from "../../recovery/physical/restoration.ts";
 import { spareBytes } from "../../recovery/watchdog.ts";
@@ -20,7 +20,7 @@ import { Capture } from "./capture.ts";
 import { CONFLICTS_FILE, compare, PATCH_FILE } from "./compare.ts";
 import { locateCulprits } from "./culprits.ts";
 import { noteLimits, salvageFailed, summarise } from "./summary.ts";
-import { type Trace, traceDamage } from "./trace.ts";
+import { type DamageTrace, traceDamage } from "./trace.ts";
 
 export { CONFLICTS_FILE, PATCH_FILE };
 
@@ -76,7 +76,7 @@ async function describeDisk({ backup, route }: ReplayPlan, folder: string): Prom
   );
 }
 
-async function captureSteps({ copy, site }: Restoration, trace: Trace, capture: Capture): Promise<void> {
+async function captureSteps({ copy, site }: Restoration, trace: DamageTrace, capture: Capture): Promise<void> {
   let database: string | undefined;
   for (const [step, deeds] of trace.steps.entries()) {
     const stops = { removed: deeds[0]?.commit.before, added: deeds.at(-1)?.commit.after };

@@ -1,24 +1,24 @@
 import pg from "pg";
-import { keysOf, sameKeys } from "../../checks/fragments.ts";
-import type { Limit, Reference, Rules, Side } from "./rules.ts";
+import { keysOf, sameKeys } from "../../checks/queries/fragments.ts";
+import type { LimitRule, PatchRules, ReferenceRule, RuleColumns } from "./rules.ts";
 import { rowText } from "./shape.ts";
-import type { Staged } from "./stage.ts";
+import type { StagedTable } from "./stage.ts";
 
 /** Stands where a conflict's reason would, for a row that needs nothing done. */
 export const REPAIRED = "already repaired";
 export const CHANGED = "later work changed it";
 
 /** `t` is the live row with the key of one version of the staged row `s`. */
-export function holdsKey({ key }: Staged, version: "good" | "bad", live = "t", staged = "s"): string {
+export function holdsKey({ key }: StagedTable, version: "good" | "bad", live = "t", staged = "s"): string {
   return key.map(({ sql }) => `${live}.${sql} = (${staged}.${version}).${sql}`).join(" and ");
 }
 
-export function mark({ rows }: Staged, reason: string, condition: string): string {
+export function mark({ rows }: StagedTable, reason: string, condition: string): string {
   return `update ${rows} s set conflict = ${pg.escapeLiteral(reason)}\nwhere conflict is null and ${condition}`;
 }
 
 /** Statements that set aside the rows which are no longer as the damage left them. */
-export function screenRows(staged: Staged): string[] {
+export function screenRows(staged: StagedTable): string[] {
   const { table, fields, rows } = staged;
   const live = (version: "good" | "bad", more = ""): string =>
     `exists (select from ${table.own} t where ${holdsKey(staged, version)}${more})`;
@@ -38,8 +38,8 @@ export function screenRows(staged: Staged): string[] {
 }
 
 /** Statements that set aside rows which would break a rule. Each can make work for the others, so they are repeated. */
-export function screenRules(all: readonly Staged[], { references, limits }: Rules): string[] {
-  const future = new Future(all);
+export function screenRules(all: readonly StagedTable[], { references, limits }: PatchRules): string[] {
+  const future = new PatchedTables(all);
   return [
     ...references.flatMap((rule) => keepReference(future, rule)),
     ...limits.flatMap((rule) => keepLimit(future, rule)),
@@ -47,15 +47,15 @@ export function screenRules(all: readonly Staged[], { references, limits }: Rule
 }
 
 /** The tables as they would be once the rows that are not set aside have been applied. */
-export class Future {
-  constructor(private readonly all: readonly Staged[]) {}
+export class PatchedTables {
+  constructor(private readonly all: readonly StagedTable[]) {}
 
-  stagedFor({ table }: Side): Staged | undefined {
+  stagedFor({ table }: RuleColumns): StagedTable | undefined {
     return this.all.find((staged) => staged.table.oid === table.oid);
   }
 
   /** Live rows that stay. Like the others, it gives the side's columns as k0, k1… and `value` as v. */
-  staying(side: Side, value = "1"): string {
+  staying(side: RuleColumns, value = "1"): string {
     const { table, where } = side;
     const staged = this.stagedFor(side);
     const replaced =
@@ -66,7 +66,7 @@ export class Future {
   }
 
   /** One version of the staged rows, with their number and kind. A column added since has its default. */
-  version(side: Side, staged: Staged, version: "good" | "bad", value = "1"): string {
+  version(side: RuleColumns, staged: StagedTable, version: "good" | "bad", value = "1"): string {
     const { table, fields, rows } = staged;
     const columns = table.fields.map((field) =>
       fields.includes(field)
@@ -79,7 +79,7 @@ export class Future {
     from ${rows} where conflict is null and undo <> '${absent}') ${table.alias} where true${also(side.where)}`;
   }
 
-  whole(side: Side, value = "1"): string {
+  whole(side: RuleColumns, value = "1"): string {
     const staged = this.stagedFor(side);
     const arriving =
       staged &&
@@ -88,7 +88,7 @@ export class Future {
   }
 }
 
-function keepReference(future: Future, { label, child, parent }: Reference): string[] {
+function keepReference(future: PatchedTables, { label, child, parent }: ReferenceRule): string[] {
   const [children, parents] = [future.stagedFor(child), future.stagedFor(parent)];
   const orphaned = `num_nulls(${keysOf("r", child.columns)}) = 0
   and not exists (select from (${future.whole(parent)}) p where ${sameKeys("p", "r", child.columns)})`;
@@ -107,7 +107,7 @@ function keepReference(future: Future, { label, child, parent }: Reference): str
 }
 
 /** Live rows keep their places. Staged ones take what is left in turn, those that are only being changed first. */
-function keepLimit(future: Future, { label, rows, weight, room, parent }: Limit): string[] {
+function keepLimit(future: PatchedTables, { label, rows, weight, room, parent }: LimitRule): string[] {
   const reason = `it would break ${label}`;
   const [members, owners] = [future.stagedFor(rows), parent && future.stagedFor(parent)];
   const keys = (alias: string): string => keysOf(alias, rows.columns);
@@ -139,6 +139,6 @@ function also(where: string | undefined): string {
   return where ? ` and (${where}\n  )` : "";
 }
 
-function keysAs({ columns }: Side): string {
+function keysAs({ columns }: RuleColumns): string {
   return columns.map((column, n) => `${column} as k${n}`).join(", ");
 }

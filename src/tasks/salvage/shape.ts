@@ -1,7 +1,7 @@
-import type { Session } from "../../checks/session.ts";
-import { describeTables } from "../../checks/tables.ts";
+import { describeTables } from "../../postgres/catalog/tables.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
 
-export interface Field {
+export interface ColumnDefinition {
   number: number;
   name: string;
   /** Quoted. */
@@ -17,7 +17,7 @@ export interface Field {
 }
 
 /** A table as it was at some moment. */
-export interface Shape {
+export interface TableDefinition {
   oid: number;
   /** schema.name */
   name: string;
@@ -27,15 +27,15 @@ export interface Shape {
   /** What to write after FROM to get its own rows: a partitioned table's, but not an heir's. */
   own: string;
   isView: boolean;
-  fields: Field[];
+  fields: ColumnDefinition[];
   /** Names of the primary key, or else of a unique key that is never null. Empty if there is neither. */
   key: string[];
 }
 
 /** The tables that meet a condition on `c` (pg_class) and `n` (pg_namespace). */
-export async function readShapes(session: Session, condition: string): Promise<Shape[]> {
+export async function readShapes(session: SqlSession, condition: string): Promise<TableDefinition[]> {
   const tables = await describeTables(session, condition);
-  const details = await session.catalog<{ oid: number; alias: string; fields: Field[] }>(`
+  const details = await session.catalog<{ oid: number; alias: string; fields: ColumnDefinition[] }>(`
     select c.oid, quote_ident(relname) as alias, (
       select coalesce(json_agg(json_build_object('number', attnum, 'name', attname, 'sql', quote_ident(attname),
         'type', format_type(atttypid, atttypmod), 'notNull', attnotnull, 'generated', attgenerated <> '',
@@ -54,17 +54,21 @@ export async function readShapes(session: Session, condition: string): Promise<S
   });
 }
 
-export function keyOf({ key, fields }: Shape): Field[] {
+export function keyOf({ key, fields }: TableDefinition): ColumnDefinition[] {
   return key.flatMap((name) => fields.filter((field) => field.name === name));
 }
 
 /** A later shape's own form of a field. Numbers survive a rename; a table that was made again has only names. */
-export function counterpart(field: Field, was: Shape, now: Shape): Field | undefined {
+export function counterpart(
+  field: ColumnDefinition,
+  was: TableDefinition,
+  now: TableDefinition,
+): ColumnDefinition | undefined {
   return now.fields.find(({ number, name }) => (was.oid === now.oid ? number === field.number : name === field.name));
 }
 
 /** Why rows saved in one shape cannot be put back into a later one, if they cannot. */
-export function mismatchOf(was: Shape, now: Shape): string | null {
+export function mismatchOf(was: TableDefinition, now: TableDefinition): string | null {
   const retyped = was.fields.find((field) => (counterpart(field, was, now)?.type ?? field.type) !== field.type);
   if (retyped) return `its column ${retyped.name} has changed type`;
   const sameKey = keyOf(was).every((field, n) => counterpart(field, was, now)?.name === now.key[n]);
@@ -72,7 +76,7 @@ export function mismatchOf(was: Shape, now: Shape): string | null {
 }
 
 /** A row as text, made by each type's own output function, so that reading it back is exact and equal rows are equal. */
-export function rowText(prefix: string, fields: readonly Pick<Field, "sql">[]): string {
+export function rowText(prefix: string, fields: readonly Pick<ColumnDefinition, "sql">[]): string {
   return `row(${fields.map(({ sql }) => `${prefix}.${sql}`).join(", ")})::text`;
 }
 

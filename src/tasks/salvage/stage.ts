@@ -1,20 +1,20 @@
 import pg from "pg";
-import { describeError, machineFault } from "../../checks/faults.ts";
-import type { Session } from "../../checks/session.ts";
+import { describeError, machineFault } from "../../postgres/query-errors.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { Captured } from "./capture.ts";
-import { counterpart, type Field, keyOf, mismatchOf, readShapes, type Shape } from "./shape.ts";
+import { type ColumnDefinition, counterpart, keyOf, mismatchOf, readShapes, type TableDefinition } from "./shape.ts";
 
 /** A damaged table's rows, in a temporary table beside the latest copy's. The patch has the same one. */
-export interface Staged {
+export interface StagedTable {
   /** The temporary table. Its rows are numbered by `n`; `good` is the row before the damage and `bad` after. */
   rows: string;
   /** Its place among the staged tables. */
   index: number;
   /** The table as it is now, or as it last was if it is gone. */
-  table: Shape;
+  table: TableDefinition;
   /** The fields that were saved and that it still has, under today's names. */
-  fields: Field[];
-  key: Field[];
+  fields: ColumnDefinition[];
+  key: ColumnDefinition[];
   /** Null if it is refused; `good` and `bad` are then text. */
   definition: string | null;
   refused: string | null;
@@ -25,7 +25,7 @@ const NUMBERS = 10_000_000_000;
 
 const INTERLEAVED = "someone else changed it between two of the transactions";
 
-export async function stage(session: Session, captured: Captured, index: number): Promise<Staged> {
+export async function stage(session: SqlSession, captured: Captured, index: number): Promise<StagedTable> {
   const { shape } = captured;
   const candidates = await readShapes(
     session,
@@ -59,7 +59,7 @@ export async function stage(session: Session, captured: Captured, index: number)
   return { ...staged, definition: refused ? null : definition, refused };
 }
 
-function refusalOf(was: Shape, now: Shape | undefined): string | null {
+function refusalOf(was: TableDefinition, now: TableDefinition | undefined): string | null {
   if (!now) return "the table has been dropped; create it again in production, and salvage once that is archived";
   if (now.isView) return "it is a materialized view; refresh it";
   if (was.key.length === 0) return "it has no primary key, so its rows cannot be told apart";
@@ -75,7 +75,7 @@ function refusalOf(was: Shape, now: Shape | undefined): string | null {
 }
 
 /** A dropped column keeps its place in the saved text, but is never used. */
-function define({ rows, table }: Pick<Staged, "rows" | "table">, was: Shape): string {
+function define({ rows, table }: Pick<StagedTable, "rows" | "table">, was: TableDefinition): string {
   const fields = was.fields.map((field) => {
     const now = counterpart(field, was, table);
     return now ? `${now.sql} ${now.type}` : `pgrehearse_dropped_${field.number} text`;
@@ -89,7 +89,7 @@ function rowsTable(rows: string, type: string): string {
 }
 
 /** Folds the versions from all steps into one `good` and one `bad` for each row. Lower ids get lower numbers, and so the first claim to a seat. */
-function fold({ rows, index }: Pick<Staged, "rows" | "index">, keyed: boolean, type: string): string {
+function fold({ rows, index }: Pick<StagedTable, "rows" | "index">, keyed: boolean, type: string): string {
   return `
     with ${keyed ? BY_KEY : BY_CONTENT}
     insert into ${rows}

@@ -8,12 +8,12 @@ import type { IncidentRun } from "../incident/inquiry.ts";
 import type { Names } from "../incident/names.ts";
 import { databasesOf, relationsIn } from "../incident/view.ts";
 import type { Capture } from "./capture.ts";
-import type { DamagingCommit, Trace } from "./trace.ts";
+import type { DamageTrace, DamagingCommit } from "./trace.ts";
 
 export async function summarise(
   { drill, session }: IncidentRun,
   latest: ReplayedServer,
-  trace: Trace,
+  trace: DamageTrace,
   names: Names,
 ): Promise<Salvage> {
   const databases = await databasesOf(latest);
@@ -50,7 +50,7 @@ export function noteLimits(
   inquiry: IncidentRun,
   { tables, triggers }: Salvage,
   { altered, created }: Capture,
-  { steps }: Trace,
+  { steps }: DamageTrace,
 ): void {
   for (const { table, refused } of tables)
     if (refused) inquiry.note("warn", `The patch leaves out ${table}: ${refused}.`);

@@ -6,7 +6,7 @@ import type { WalRecord } from "../../wal/record.ts";
 import { type Commit, commitAt, findBeginning, readWal, type Wal } from "../incident/commits.ts";
 import { addTallies, Ledger, type Tally, type Work } from "../incident/work.ts";
 import { type Culprit, notInHistory } from "./culprits.ts";
-import { VersionLog, type Versions } from "./versions.ts";
+import { type RowVersions, VersionLog } from "./versions.ts";
 
 /** Stands for a change to any table as a whole; no file has this number. */
 const STRUCTURAL = 0;
@@ -14,11 +14,11 @@ const STRUCTURAL = 0;
 export interface DamagingCommit {
   commit: Commit;
   work: Work;
-  versions: Versions;
+  versions: RowVersions;
 }
 
 /** What the WAL says of the damage and of everything since. */
-export interface Trace {
+export interface DamageTrace {
   database: number;
   /** Culprits with nobody else's commit to their tables between them; the two states around each differ by damage alone. */
   steps: DamagingCommit[][];
@@ -33,10 +33,10 @@ export interface Trace {
   };
 }
 
-export async function traceDamage(wal: Wal, culprits: readonly Culprit[], backupStart: Lsn): Promise<Trace> {
+export async function traceDamage(wal: Wal, culprits: readonly Culprit[], backupStart: Lsn): Promise<DamageTrace> {
   const oldest = culprits.reduce((a, b) => (xidPrecedes(b.xid, a.xid) ? b : a));
   const { from, missing } = await findBeginning(wal, oldest.xid, oldest.lsn);
-  const tracer = new Tracer(culprits, missing);
+  const tracer = new DamageTracer(culprits, missing);
   const visit = (record: WalRecord): boolean => {
     tracer.visit(record);
     return false;
@@ -46,8 +46,8 @@ export async function traceDamage(wal: Wal, culprits: readonly Culprit[], backup
   return tracer.trace;
 }
 
-class Tracer {
-  readonly trace: Trace;
+class DamageTracer {
+  readonly trace: DamageTrace;
   readonly awaited: Map<number, Lsn>;
   private readonly log: VersionLog;
   private readonly ledger = new Ledger((xid, change) => this.log.note(xid, change));

@@ -9,27 +9,27 @@ const PIECE_LENGTH = 8192;
 export type VersionSide = "removed" | "added";
 
 /** Flat, to save memory: a tid, then a number that an update's two versions share, and so on. */
-export type Piece = number[];
+export type TidChunk = number[];
 
 /** The row versions that one transaction removed and added, by file. Null where they were too many to remember. */
-export type Versions = Map<number, Record<VersionSide, Piece[]> | null>;
+export type RowVersions = Map<number, Record<VersionSide, TidChunk[]> | null>;
 
 /** Remembers where the culprits' rows lie, so that they can be read without scanning their tables. */
 export class VersionLog {
   /** By each of a culprit's ids. */
-  private readonly byXid = new Map<number, Versions>();
+  private readonly byXid = new Map<number, RowVersions>();
   /** By xid: a row that has left its partition, and the first file inserted into since. */
   private readonly moving = new Map<number, { pair: number; firstFile?: number }>();
   private remembered = 0;
 
   constructor(culprits: readonly Culprit[]) {
     for (const { xids } of culprits) {
-      const own: Versions = new Map();
+      const own: RowVersions = new Map();
       for (const xid of xids) this.byXid.set(xid, own);
     }
   }
 
-  of(xid: number): Versions {
+  of(xid: number): RowVersions {
     return this.byXid.get(xid) ?? new Map();
   }
 
@@ -55,7 +55,7 @@ export class VersionLog {
     return move.pair;
   }
 
-  private append(pieces: Piece[], tid: Tid, pair: number): void {
+  private append(pieces: TidChunk[], tid: Tid, pair: number): void {
     const last = pieces.at(-1);
     if (last && last.length < PIECE_LENGTH) last.push(tid, pair);
     else pieces.push([tid, pair]);

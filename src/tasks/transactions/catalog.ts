@@ -1,8 +1,7 @@
-import { CheckError } from "../../checks/check.ts";
-import type { Session } from "../../checks/session.ts";
-import { inDatabase } from "../../checks/session.ts";
-import { findTable } from "../../checks/tables.ts";
 import { UsageError } from "../../core/errors.ts";
+import { findTable, LookupError } from "../../postgres/catalog/tables.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
+import { inDatabase } from "../../postgres/sql-session.ts";
 import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
 import type { StopPoint } from "../../recovery/physical/stop.ts";
 import { type Named, Names, type Relation, readRelations, rootOf } from "../incident/names.ts";
@@ -39,21 +38,21 @@ export class Catalog {
     for (const message of this.misses.values()) if (message) throw new UsageError(message);
   }
 
-  private async readIn(session: Session): Promise<void> {
+  private async readIn(session: SqlSession): Promise<void> {
     const relations = await readRelations(session);
     this.names.add(relations);
     for (const written of this.listing.tables) {
       try {
         const { oid } = await findTable(session, written);
         if (!relations.some((relation) => relation.oid === oid)) {
-          throw new CheckError(
+          throw new LookupError(
             `"${written}" is a view, or an unlogged, foreign or system table, so its changes cannot be listed.`,
           );
         }
         this.wanted.add(oid);
         this.misses.set(written, null);
       } catch (error) {
-        if (!(error instanceof CheckError)) throw error;
+        if (!(error instanceof LookupError)) throw error;
         const where = `The database searched was "${this.listing.database}"; --database names another.`;
         this.miss(written, `--table: ${error.message} ${where}`);
       }

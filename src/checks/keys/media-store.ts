@@ -2,16 +2,16 @@ import { createHash } from "node:crypto";
 import { realpath } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { contains } from "../core/paths.ts";
-import type { FileFacts, Storage } from "../storage/storage.ts";
-import type { Spill } from "./spill.ts";
+import { contains } from "../../core/paths.ts";
+import type { FileFacts, Storage } from "../../storage/storage.ts";
+import type { PartitionedKeys } from "./partitioned-keys.ts";
 
 export type ObjectFacts = Partial<Pick<FileFacts, "size" | "etag">>;
 
 const ALGORITHMS: Record<number, string> = { 16: "md5", 20: "sha1", 32: "sha256", 64: "sha512" };
 
 /** A folder or bucket of media, as rows see it. */
-export class ObjectStore {
+export class MediaStore {
   /** The listing does not follow links, so a path that it lacks may still lead somewhere. */
   hasLinks = false;
 
@@ -21,7 +21,7 @@ export class ObjectStore {
   ) {}
 
   /** The one listing. Each object's note is for `factsIn`. */
-  async list(into: Spill, withFacts: boolean): Promise<void> {
+  async list(into: PartitionedKeys, withFacts: boolean): Promise<void> {
     const pages = withFacts ? this.storage.walk("", this.signal) : this.storage.walkNames("", this.signal);
     for await (const page of pages as AsyncIterable<({ path: string; kind: string } & ObjectFacts)[]>) {
       for (const { path, kind, size, etag } of page) {

@@ -2,27 +2,27 @@ import pg from "pg";
 import { DrillError } from "../../core/errors.ts";
 import { Scope } from "../../core/scope.ts";
 import { formatDuration } from "../../core/units.ts";
+import type { Database } from "../../postgres/catalog/databases.ts";
 import type { Server } from "../../postgres/server.ts";
-import type { Database } from "../databases.ts";
-import { batch, OWN_PATH, Session } from "../session.ts";
-import type { Probe, RemarkId } from "./probe.ts";
+import { batch, OWN_PATH, SqlSession } from "../../postgres/sql-session.ts";
+import type { IntegrityProbe, RemarkId } from "./probe.ts";
 import { borrowTools, type InspectionTools } from "./tools.ts";
 
 /** A deadline that only a loop in damaged pages or a dead disk reaches. */
 const [BASE_MS, PAGE_MS] = [3_600_000, 50];
 
-interface Found {
+interface ProbeRow {
   problem: string;
   remark?: RemarkId | null;
 }
 
 /** What a probe found, or the error that the server raised on it. */
-export type Observation = { probe: Probe } & (Found | { error: pg.DatabaseError });
+export type ProbeResult = { probe: IntegrityProbe } & (ProbeRow | { error: pg.DatabaseError });
 
 /** One worker's connection, which moves from database to database. */
-export class Inspector {
+export class IntegrityWorker {
   private readonly scope = new Scope();
-  private current?: { database: Database; session: Session; tools: InspectionTools };
+  private current?: { database: Database; session: SqlSession; tools: InspectionTools };
 
   constructor(
     private readonly server: Server,
@@ -34,7 +34,7 @@ export class Inspector {
   }
 
   /** Runs `work`, then undoes its settings and releases its locks, also after an error. */
-  async within<T>(database: Database, work: (session: Session, tools: InspectionTools) => Promise<T>): Promise<T> {
+  async within<T>(database: Database, work: (session: SqlSession, tools: InspectionTools) => Promise<T>): Promise<T> {
     const { session, tools } = this.current?.database === database ? this.current : await this.enter(database);
     try {
       return await work(session, tools);
@@ -44,7 +44,7 @@ export class Inspector {
   }
 
   /** The probes share a method and one query. If that fails, it is halved until the one at fault is alone. */
-  async examine(database: Database, probes: Probe[]): Promise<Observation[]> {
+  async examine(database: Database, probes: IntegrityProbe[]): Promise<ProbeResult[]> {
     const [first] = probes;
     if (!first) return [];
     const { settings = "", query } = first.method;
@@ -89,10 +89,14 @@ export class Inspector {
     await this.scope.close();
   }
 
-  private async confirm(database: Database, probes: Probe[], rows: (Found & { n: number })[]): Promise<Observation[]> {
-    const observations: Observation[] = [];
+  private async confirm(
+    database: Database,
+    probes: IntegrityProbe[],
+    rows: (ProbeRow & { n: number })[],
+  ): Promise<ProbeResult[]> {
+    const observations: ProbeResult[] = [];
     for (const row of rows) {
-      const probe = probes[row.n] as Probe;
+      const probe = probes[row.n] as IntegrityProbe;
       const seen = probe.closerLook ? await this.examine(database, [probe.closerLook()]) : [{ ...row, probe }];
       observations.push(...seen.map((observation) => ({ ...observation, probe })));
     }
@@ -101,7 +105,7 @@ export class Inspector {
 
   private async enter(database: Database): Promise<NonNullable<typeof this.current>> {
     await this.close();
-    const session = await Session.open(this.scope, this.server, database.nameBytes, {
+    const session = await SqlSession.open(this.scope, this.server, database.nameBytes, {
       signal: this.signal,
       writable: true,
     });

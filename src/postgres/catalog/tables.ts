@@ -1,9 +1,11 @@
 import pg from "pg";
-import { nearest } from "../core/nearest.ts";
-import { CheckError } from "./check.ts";
-import type { Session } from "./session.ts";
+import { nearest } from "../../core/nearest.ts";
+import type { SqlSession } from "../sql-session.ts";
 
-export interface Column {
+/** A name that the catalog lacks, or that could mean several things. The message is fit for a report. */
+export class LookupError extends Error {}
+
+export interface TableColumn {
   name: string;
   /** Quoted. */
   sql: string;
@@ -21,7 +23,7 @@ export interface Table {
   sql: string;
   /** As in pg_class.relkind. */
   kind: string;
-  columns: Column[];
+  columns: TableColumn[];
   /** Empty if it has none. */
   primaryKey: string[];
   /** The columns of each total unique index. */
@@ -34,7 +36,7 @@ const KEY_COLUMNS = `array(select attname::text from unnest(i.indkey[:i.indnkeya
   join pg_attribute on attrelid = c.oid and attnum = number order by place)`;
 
 /** The tables and views that meet a condition on `c` (pg_class) and `n` (pg_namespace). */
-export function describeTables(session: Session, condition: string): Promise<Table[]> {
+export function describeTables(session: SqlSession, condition: string): Promise<Table[]> {
   return session.catalog<Table>(`
     select c.oid, n.nspname as schema, c.relname as name, format('%I.%I', n.nspname, c.relname) as sql, c.relkind as kind,
       (select coalesce(json_agg(json_build_object('name', a.attname, 'sql', quote_ident(a.attname), 'type', t.typname,
@@ -48,14 +50,14 @@ export function describeTables(session: Session, condition: string): Promise<Tab
     from ${TABLES} and ${condition}`);
 }
 
-/** Finds `name` or `schema.name`, written exactly as in the catalog. A miss is a CheckError with the nearest name. */
-export async function findTable(session: Session, written: string): Promise<Table> {
+/** Finds `name` or `schema.name`, written exactly as in the catalog. A miss is a LookupError with the nearest name. */
+export async function findTable(session: SqlSession, written: string): Promise<Table> {
   const table = await lookUp(session, written);
   if (table) return table;
   throw await noSuchTable(session, written);
 }
 
-export async function noSuchTable(session: Session, written: string): Promise<CheckError> {
+export async function noSuchTable(session: SqlSession, written: string): Promise<LookupError> {
   const all = await session.catalog<{ schema: string; name: string }>(
     `select n.nspname as schema, c.relname as name from ${TABLES} and n.nspname not in ('pg_catalog', 'information_schema')`,
   );
@@ -63,7 +65,7 @@ export async function noSuchTable(session: Session, written: string): Promise<Ch
   return unknownName(`There is no table "${written}"`, written, spellings);
 }
 
-async function lookUp(session: Session, written: string): Promise<Table | undefined> {
+async function lookUp(session: SqlSession, written: string): Promise<Table | undefined> {
   // Names may hold dots themselves, so any dot could be the one after the schema.
   const endings = written.split(".").map((_, index, parts) => pg.escapeLiteral(parts.slice(index).join(".")));
   const found = await describeTables(session, `c.relname in (${endings.join(", ")})`);
@@ -72,10 +74,10 @@ async function lookUp(session: Session, written: string): Promise<Table | undefi
   const visible = session.schemas.flatMap((schema) => bare.filter((table) => table.schema === schema))[0];
   if (qualified || visible || bare.length <= 1) return qualified ?? visible ?? bare[0];
   const schemas = bare.slice(0, 5).map(({ schema }) => `${schema}.${written}`);
-  throw new CheckError(`Several schemas have a table "${written}"; name one, such as ${schemas.join(" or ")}.`);
+  throw new LookupError(`Several schemas have a table "${written}"; name one, such as ${schemas.join(" or ")}.`);
 }
 
-export function findColumn(table: Table, written: string): Column {
+export function findColumn(table: Table, written: string): TableColumn {
   const column = table.columns.find(({ name }) => name === written);
   if (column) return column;
   const names = table.columns.map(({ name }) => name);
@@ -84,22 +86,24 @@ export function findColumn(table: Table, written: string): Column {
 
 /** Finds what `width` columns point at: `table.column` for each, or one `table` for its primary key. */
 export async function findKey(
-  session: Session,
+  session: SqlSession,
   written: string[],
   width: number,
-): Promise<{ table: Table; columns: Column[] }> {
+): Promise<{ table: Table; columns: TableColumn[] }> {
   const parts = [];
   for (const part of written) parts.push(await findKeyPart(session, part));
   const table = parts[0]?.table;
   if (!table || parts.some((part) => part.table.oid !== table.oid)) {
-    throw new CheckError(`${written.join(", ")} are not columns of one table.`);
+    throw new LookupError(`${written.join(", ")} are not columns of one table.`);
   }
   const columns = parts.flatMap(({ names }) => names.map((name) => findColumn(table, name)));
   if (columns.length === width) return { table, columns };
-  throw new CheckError(`${written.join(", ")} gives a key of ${columns.length} columns, where ${width} must match it.`);
+  throw new LookupError(
+    `${written.join(", ")} gives a key of ${columns.length} columns, where ${width} must match it.`,
+  );
 }
 
-async function findKeyPart(session: Session, written: string): Promise<{ table: Table; names: string[] }> {
+async function findKeyPart(session: SqlSession, written: string): Promise<{ table: Table; names: string[] }> {
   for (let dot = written.lastIndexOf("."); dot > 0; dot = written.lastIndexOf(".", dot - 1)) {
     const table = await lookUp(session, written.slice(0, dot));
     if (table) return { table, names: [written.slice(dot + 1)] };
@@ -108,7 +112,7 @@ async function findKeyPart(session: Session, written: string): Promise<{ table: 
   return { table, names: table.primaryKey };
 }
 
-export function unknownName(sentence: string, written: string, names: string[]): CheckError {
+export function unknownName(sentence: string, written: string, names: string[]): LookupError {
   const closest = nearest(written, names);
-  return new CheckError(closest ? `${sentence}; the nearest is "${closest}".` : `${sentence}.`);
+  return new LookupError(closest ? `${sentence}; the nearest is "${closest}".` : `${sentence}.`);
 }

@@ -1,7 +1,7 @@
-import { UsageError } from "../core/errors.ts";
-import { count } from "../core/units.ts";
-import { readCsv } from "../formats/csv.ts";
-import type { Column } from "./tables.ts";
+import { UsageError } from "../../core/errors.ts";
+import { count } from "../../core/units.ts";
+import { readCsv } from "../../formats/csv.ts";
+import type { TableColumn } from "../../postgres/catalog/tables.ts";
 
 /** A file that lists values of one of the copy's columns. */
 export interface KeyFile {
@@ -17,7 +17,7 @@ const GARBLED = /[\p{Cc}\uFFFD]/u;
 const MAX_INTEGER = 2n ** 63n - 1n;
 
 /** Whether keys of this column are read as whole numbers, which PostgreSQL compares with any of its integer types. */
-export function isInteger({ type }: Pick<Column, "type">): boolean {
+export function isInteger({ type }: Pick<TableColumn, "type">): boolean {
   return INTEGERS.includes(type);
 }
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { renderDashboard } from "../../src/report/history/dashboard.tsx";
-import { analyse } from "../../src/report/history/trend.ts";
+import { renderDashboard } from "../../../src/report/history/dashboard.tsx";
+import { analyse } from "../../../src/report/history/trend.ts";
 
 const DAY = 86_400_000;
 const START = Date.UTC(2026, 0, 1, 3);

@@ -1,5 +1,5 @@
+import type { SqlSession } from "../../postgres/sql-session.ts";
 import { COUNT } from "./fragments.ts";
-import type { Session } from "./session.ts";
 
 const COUNTED_BYTES = 16 * 1024 * 1024;
 
@@ -8,7 +8,7 @@ const COUNTED_BYTES = 16 * 1024 * 1024;
  * Partitions that the planner ruled out count as well.
  * Null if it read no table, or if they hold rows but are too large to count on the side.
  */
-export async function rowsHeld(session: Session): Promise<number | null> {
+export async function rowsHeld(session: SqlSession): Promise<number | null> {
   const tables = await session.catalog<{ name: string; bytes: number }>(`
     with recursive read(oid) as (
       select relation from pg_locks where pid = pg_backend_pid() and relation >= 16384

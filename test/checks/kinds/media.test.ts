@@ -2,8 +2,8 @@ import { createHash } from "node:crypto";
 import { mkdir, symlink, writeFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, describe, expect, test } from "vitest";
-import { useS3 } from "../support/s3.ts";
-import { useCluster } from "./support.ts";
+import { useS3 } from "../../support/s3.ts";
+import { useCluster } from "../support.ts";
 
 const digest = (algorithm, encoding = "hex") => createHash(algorithm).update("frames").digest(encoding);
 const copy = useCluster(`

@@ -1,6 +1,6 @@
 import pg from "pg";
 import { type Scope, withScope } from "../core/scope.ts";
-import { connect, type Server } from "../postgres/server.ts";
+import { connect, type Server } from "./server.ts";
 
 /** Nothing releases a lock that a prepared transaction or paused replay holds, so waiting longer would not help. */
 const HOPELESS_WAIT = "100ms";
@@ -15,7 +15,7 @@ const SET_UP = `
     case getdatabaseencoding() when 'SQL_ASCII' then set_config('client_encoding', 'SQL_ASCII', false) end`;
 export const OWN_PATH = "set local search_path = pg_catalog, pg_temp";
 
-export interface SessionOptions {
+export interface SqlSessionOptions {
   signal: AbortSignal;
   timeoutMs?: number;
   writable?: boolean;
@@ -24,7 +24,7 @@ export interface SessionOptions {
 }
 
 /** One connection and its one transaction, which is rolled back unless someone commits it. */
-export class Session {
+export class SqlSession {
   private constructor(
     readonly client: pg.Client,
     /** The database's own search path. */
@@ -35,8 +35,8 @@ export class Session {
     scope: Scope,
     server: Server,
     database: string | Buffer,
-    options: SessionOptions,
-  ): Promise<Session> {
+    options: SqlSessionOptions,
+  ): Promise<SqlSession> {
     const { signal, timeoutMs = 0, writable, snapshot } = options;
     signal.throwIfAborted();
     const client = await connect(server, database);
@@ -57,7 +57,7 @@ export class Session {
       "select pg_catalog.current_schemas(true)::pg_catalog.text[] as schemas",
     ].filter(Boolean);
     const results = await batch(client, [...statements, OWN_PATH, SET_UP, "reset search_path"].join(";"));
-    return new Session(client, results[statements.length - 1]?.rows[0].schemas);
+    return new SqlSession(client, results[statements.length - 1]?.rows[0].schemas);
   }
 
   /** For SQL that holds users' text. The extended protocol refuses a second statement, such as one after a COMMIT. */
@@ -98,9 +98,9 @@ export function inDatabase<T>(
   server: Server,
   database: string,
   signal: AbortSignal,
-  work: (session: Session) => Promise<T>,
+  work: (session: SqlSession) => Promise<T>,
 ): Promise<T> {
-  return withScope(async (scope) => work(await Session.open(scope, server, database, { signal })));
+  return withScope(async (scope) => work(await SqlSession.open(scope, server, database, { signal })));
 }
 
 /** Several statements in one round trip. */

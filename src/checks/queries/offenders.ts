@@ -1,11 +1,11 @@
-import { MAX_SAMPLES } from "./check.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
+import { MAX_SAMPLES } from "../check.ts";
 import { COUNT } from "./fragments.ts";
-import type { Session } from "./session.ts";
 
 /** What `labels` calls the result of `offenders`. The name is odd so that it hides none of the user's tables. */
 export const OFFENDERS = "pgrehearse_offenders";
 
-export interface Search {
+export interface OffenderQuery {
   /** A query with one row for each violation. */
   offenders: string;
   /** A query that counts the rows examined. */
@@ -17,9 +17,9 @@ export interface Search {
 }
 
 /** Counts and samples offenders in one statement, so that the search runs once and only ten rows leave the server. */
-export async function tally(
-  session: Session,
-  { offenders, examined = "0", labels = `select label from ${OFFENDERS}`, shared }: Search,
+export async function countOffenders(
+  session: SqlSession,
+  { offenders, examined = "0", labels = `select label from ${OFFENDERS}`, shared }: OffenderQuery,
   values: unknown[] = [],
 ): Promise<{ examined: number; violations: number; samples: string[] }> {
   const found = await session.one(

@@ -1,11 +1,11 @@
-import type { Outbound } from "../result/report.ts";
-import type { QueueSpec } from "../spec/checks.ts";
-import type { Context, Finding } from "./check.ts";
-import { ageAt, COUNT, rowsOf } from "./fragments.ts";
-import { findColumn, findTable } from "./tables.ts";
+import { findColumn, findTable } from "../../postgres/catalog/tables.ts";
+import type { Outbound } from "../../result/report.ts";
+import type { QueueSpec } from "../../spec/checks.ts";
+import type { CheckContext, CheckFinding } from "../check.ts";
+import { ageAt, COUNT, rowsOf } from "../queries/fragments.ts";
 
 /** Counts the intents that a worker would send again. No number of them is a violation. */
-export async function countQueue(spec: QueueSpec, { begin, recoveredTo }: Context): Promise<Finding> {
+export async function countQueue(spec: QueueSpec, { begin, recoveredTo }: CheckContext): Promise<CheckFinding> {
   const session = await begin();
   const table = await findTable(session, spec.table);
   const age = spec.since ? ageAt(recoveredTo, "min", findColumn(table, spec.since)) : "null";

@@ -1,7 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import { describe, expect, test } from "vitest";
-import { UsageError } from "../../src/core/errors.ts";
-import { useCluster } from "./support.ts";
+import { UsageError } from "../../../src/core/errors.ts";
+import { useCluster } from "../support.ts";
 
 const UUID = "0f8fad5b-d9cb-469f-a165-70867728950e";
 const copy = useCluster(`

@@ -1,8 +1,8 @@
 import { isUtf8 } from "node:buffer";
-import { codeOf } from "../core/errors.ts";
-import type { Scope } from "../core/scope.ts";
-import type { Server } from "../postgres/server.ts";
-import { Session, type SessionOptions } from "./session.ts";
+import { codeOf } from "../../core/errors.ts";
+import type { Scope } from "../../core/scope.ts";
+import type { Server } from "../server.ts";
+import { SqlSession, type SqlSessionOptions } from "../sql-session.ts";
 
 export interface Database {
   oid: number;
@@ -19,12 +19,12 @@ export async function openAnywhere(
   scope: Scope,
   server: Server,
   preferred: string[],
-  options: SessionOptions,
-): Promise<Session> {
+  options: SqlSessionOptions,
+): Promise<SqlSession> {
   let failure: unknown;
   for (const database of new Set([...preferred, "postgres", "template1"])) {
     try {
-      return await Session.open(scope, server, database, options);
+      return await SqlSession.open(scope, server, database, options);
     } catch (error) {
       if (failure === undefined || codeOf(failure) === "3D000") failure = error;
     }
@@ -32,7 +32,7 @@ export async function openAnywhere(
   throw failure;
 }
 
-export async function listDatabases(session: Session): Promise<Database[]> {
+export async function listDatabases(session: SqlSession): Promise<Database[]> {
   // Each name is in the encoding of the database it was created from, so it must be neither converted nor validated.
   const rows = await session.catalog<Database>(`
     select oid, bytes as "nameBytes", encode(bytes, 'escape') as name, datallowconn as "allowsConnections",

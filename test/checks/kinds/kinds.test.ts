@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { useCluster } from "./support.ts";
+import { useCluster } from "../support.ts";
 
 const copy = useCluster(`
   create table seat(id int primary key, hall int, n int, price numeric, email text);

@@ -1,26 +1,26 @@
 import pg from "pg";
-import { startStopwatch } from "../core/clock.ts";
-import { codeOf, type DrillError, UsageError } from "../core/errors.ts";
-import { withScope } from "../core/scope.ts";
-import { redact } from "../core/secrets.ts";
-import { formatDuration } from "../core/units.ts";
-import type { CheckResult } from "../result/check.ts";
-import type { Run } from "../result/run.ts";
-import { CheckError, type Context, type Finding, NeedsPromotion, type Subject } from "./check.ts";
-import { listDatabases, openAnywhere } from "./databases.ts";
-import { describeError, isBarredByRecovery, machineFault } from "./faults.ts";
-import { Session, type SessionOptions } from "./session.ts";
-import { unknownName } from "./tables.ts";
+import { startStopwatch } from "../../core/clock.ts";
+import { codeOf, type DrillError, UsageError } from "../../core/errors.ts";
+import { withScope } from "../../core/scope.ts";
+import { redact } from "../../core/secrets.ts";
+import { formatDuration } from "../../core/units.ts";
+import { listDatabases, openAnywhere } from "../../postgres/catalog/databases.ts";
+import { LookupError, unknownName } from "../../postgres/catalog/tables.ts";
+import { describeError, isBarredByRecovery, machineFault } from "../../postgres/query-errors.ts";
+import { SqlSession, type SqlSessionOptions } from "../../postgres/sql-session.ts";
+import type { CheckResult } from "../../result/check.ts";
+import type { Run } from "../../result/run.ts";
+import { type CheckContext, CheckError, type CheckedCopy, type CheckFinding, NeedsPromotion } from "../check.ts";
 
 /** A question to put to the copy. */
-export interface Question extends Pick<CheckResult, "name" | "type" | "severity"> {
+export interface CheckRequest extends Pick<CheckResult, "name" | "type" | "severity"> {
   database: string;
   timeout: number;
   allowEmpty?: boolean;
-  ask(context: Context): Promise<Finding>;
+  examine(context: CheckContext): Promise<CheckFinding>;
 }
 
-export interface Answer {
+export interface CheckOutcome {
   result: CheckResult;
   /** Set when this machine, not the data, kept it from being answered. */
   fault?: DrillError;
@@ -28,15 +28,15 @@ export interface Answer {
 }
 
 /** Asks in a transaction of its own and within the time limit. Only an interruption or a bug of ours throws. */
-export async function attempt(
+export async function runCheck(
   run: Run,
-  subject: Subject,
-  question: Question,
-  options: Pick<SessionOptions, "snapshot" | "writable"> = {},
-): Promise<Answer> {
-  const { name, type, severity, database, timeout } = question;
+  subject: CheckedCopy,
+  request: CheckRequest,
+  options: Pick<SqlSessionOptions, "snapshot" | "writable"> = {},
+): Promise<CheckOutcome> {
+  const { name, type, severity, database, timeout } = request;
   const clock = startStopwatch();
-  const resultOf = (status: CheckResult["status"], finding: Partial<Finding>): CheckResult => {
+  const resultOf = (status: CheckResult["status"], finding: Partial<CheckFinding>): CheckResult => {
     const { examined = null, violations = null, value = null, message, samples = [], counts = {} } = finding;
     const found = { examined, violations, value, samples, counts, message: message ? redact(message) : null };
     return { name, type, database, status, severity, durationMs: clock(), ...found };
@@ -49,12 +49,12 @@ export async function attempt(
   try {
     run.signal.throwIfAborted();
     const finding = await withScope((scope) => {
-      const begin = (): Promise<Session> =>
-        Session.open(scope, subject.server, database, { ...options, signal, timeoutMs: timeout });
-      return question.ask({ ...subject, run, scope, database, signal, begin });
+      const begin = (): Promise<SqlSession> =>
+        SqlSession.open(scope, subject.server, database, { ...options, signal, timeoutMs: timeout });
+      return request.examine({ ...subject, run, scope, database, signal, begin });
     });
     if (finding.violations > 0) return { result: resultOf("failed", finding) };
-    if (finding.examined !== 0 || question.allowEmpty) return { result: resultOf("passed", finding) };
+    if (finding.examined !== 0 || request.allowEmpty) return { result: resultOf("passed", finding) };
     const message = `${finding.message ?? "There were no rows to examine."} Set allowEmpty: true if that is expected.`;
     return { result: resultOf("empty", { ...finding, message }) };
   } catch (error) {
@@ -72,10 +72,10 @@ export async function attempt(
 async function diagnose(
   error: unknown,
   database: string,
-  { server }: Subject,
+  { server }: CheckedCopy,
   signal: AbortSignal,
-): Promise<Omit<Answer, "result"> & { message: string }> {
-  if (error instanceof CheckError || error instanceof UsageError) {
+): Promise<Omit<CheckOutcome, "result"> & { message: string }> {
+  if (error instanceof CheckError || error instanceof LookupError || error instanceof UsageError) {
     return { message: error.message, needsPromotion: error instanceof NeedsPromotion };
   }
   const fault = machineFault(error, database);

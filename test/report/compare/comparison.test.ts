@@ -1,10 +1,10 @@
 import { expect } from "vitest";
-import { loadDrill } from "../../src/drill/file/load.ts";
-import { beliefFirst, compareReports } from "../../src/report/compare/comparison.ts";
-import { startRun } from "../../src/result/start-run.ts";
-import { runTabletop } from "../../src/tasks/tabletop/tabletop.ts";
-import { test } from "../support/lab.ts";
-import { declared, MINUTE, measured, sampleReport } from "./sample.ts";
+import { loadDrill } from "../../../src/drill/file/load.ts";
+import { beliefFirst, compareReports } from "../../../src/report/compare/comparison.ts";
+import { startRun } from "../../../src/result/start-run.ts";
+import { runTabletop } from "../../../src/tasks/tabletop/tabletop.ts";
+import { test } from "../../support/lab.ts";
+import { declared, MINUTE, measured, sampleReport } from "../sample.ts";
 
 const BELIEVED = { phases: { detect: "5m", fetch: "6m", replay: "1m" }, size: "30 GB", throughput: "200 MB/s" };
 

@@ -1,9 +1,9 @@
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { flip, Lab } from "../support/lab.ts";
-import { suiteFor } from "../support/suites.ts";
-import { useCluster, verifyOn } from "./support.ts";
+import { flip, Lab } from "../../support/lab.ts";
+import { suiteFor } from "../../support/suites.ts";
+import { useCluster, verifyOn } from "../support.ts";
 
 const VARIED = `
   create extension citext;

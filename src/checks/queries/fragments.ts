@@ -1,7 +1,7 @@
 import pg from "pg";
-import { formatTime, type Micros } from "../core/time.ts";
-import { CheckError } from "./check.ts";
-import type { Column, Table } from "./tables.ts";
+import { formatTime, type Micros } from "../../core/time.ts";
+import type { Table, TableColumn } from "../../postgres/catalog/tables.ts";
+import { CheckError } from "../check.ts";
 
 /** Built-in names are qualified here, because these run under the database's search path beside users' conditions. */
 export const COUNT = "pg_catalog.count(*)";
@@ -19,7 +19,7 @@ export function rowsOf(table: Table, where?: string): string {
 }
 
 /** `a as k0, b as k1`, so that outer queries need not care what the columns were called. */
-export function asKeys(columns: Column[]): string {
+export function asKeys(columns: TableColumn[]): string {
   return columns.map(({ sql }, index) => `${sql} as k${index}`).join(", ");
 }
 
@@ -54,7 +54,7 @@ export function timeLiteral(time: Micros): string {
 }
 
 /** Milliseconds from an aggregate of a time column until the given time. */
-export function ageAt(time: Micros, aggregate: "min" | "max", column: Column): string {
+export function ageAt(time: Micros, aggregate: "min" | "max", column: TableColumn): string {
   if (!["timestamptz", "timestamp", "date"].includes(column.type)) {
     throw new CheckError(`The column "${column.name}" holds ${column.type}, not a date or a time.`);
   }

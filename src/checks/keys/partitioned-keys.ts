@@ -1,7 +1,7 @@
 import { appendFileSync, mkdtempSync } from "node:fs";
 import { readFile, rm } from "node:fs/promises";
 import { join } from "node:path";
-import type { Scope } from "../core/scope.ts";
+import type { Scope } from "../../core/scope.ts";
 
 const PARTS = 256;
 /** For each part. Held as bytes, since millions of short-lived strings would swell the heap. */
@@ -13,7 +13,7 @@ const END = "\0";
  * Pairs of a key and a note, dealt into parts by the key's hash and kept on disk once there are many.
  * Equal keys share a part, so two of these can be joined one small part at a time.
  */
-export class Spill {
+export class PartitionedKeys {
   size = 0;
   private readonly held: { bytes: Buffer; used: number }[] = [];
   private readonly written = new Set<number>();

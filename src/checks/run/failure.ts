@@ -1,12 +1,12 @@
-import { count } from "../core/units.ts";
-import type { Failure } from "../result/report.ts";
-import type { Answer } from "./attempt.ts";
+import { count } from "../../core/units.ts";
+import type { Failure } from "../../result/report.ts";
+import type { CheckOutcome } from "./one.ts";
 
 const NAMED = 3;
 
 /** Bad data outranks a fault of this machine, which says nothing about the backup. Warnings fail nothing. */
-export function failureOf(answers: Answer[]): Failure | null {
-  const unmet = answers.filter(({ result }) => result.severity === "error" && !/passed|skipped/.test(result.status));
+export function failureOf(outcomes: CheckOutcome[]): Failure | null {
+  const unmet = outcomes.filter(({ result }) => result.severity === "error" && !/passed|skipped/.test(result.status));
   const blamed = unmet.filter(({ fault }) => !fault).map(({ result }) => result);
   const damaged = blamed.filter(({ type }) => type === "integrity");
   if (damaged.length > 0) {

@@ -1,6 +1,6 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { beforeAll, describe, expect, test } from "vitest";
-import { useCluster } from "./support.ts";
+import { useCluster } from "../support.ts";
 
 const SECRET = "private@example.test";
 const table = (name) => `

@@ -1,0 +1,155 @@
+import { availableParallelism } from "node:os";
+import { startStopwatch } from "../../core/clock.ts";
+import type { Database } from "../../postgres/catalog/databases.ts";
+import type { Server } from "../../postgres/server.ts";
+import type { SqlSession } from "../../postgres/sql-session.ts";
+import type { Run } from "../../result/run.ts";
+import { findDrift } from "./collations.ts";
+import { planConstraints } from "./constraints.ts";
+import { IntegrityFindings } from "./findings.ts";
+import type { IntegrityAspect, IntegrityProbe, ProbeMethod, ProbePlan, RemarkId } from "./probe.ts";
+import { planRelations } from "./relations.ts";
+import { planSequences } from "./sequences.ts";
+import { IntegrityWorker } from "./worker.ts";
+
+const MAX_WORKERS = 16;
+/** Small probes share a round trip until they add up to this many pages. */
+const BATCH_PAGES = 4096;
+/** Less work than this is not worth a second connection to the same database. */
+const SHARED_PAGES = 3000;
+
+interface ProbeBatch {
+  probes: IntegrityProbe[];
+  cost: number;
+}
+
+/** Examines databases on every core: a worker takes a database of its own while there is one, then helps the others. */
+export class ProbeScheduler {
+  readonly findings = new IntegrityFindings();
+  listed: string[] = [];
+  /** By database, with the largest job last. */
+  private readonly batches = new Map<Database, ProbeBatch[]>();
+  private readonly planning = new Set<Promise<void>>();
+  private readonly planned = new Set<Database>();
+  private readonly progress = { done: 0, total: 0 };
+
+  constructor(
+    private readonly run: Run,
+    private readonly server: Server,
+    private readonly deep: boolean,
+  ) {}
+
+  async examine(databases: Database[], freeConnections: number): Promise<void> {
+    const waiting = [...databases];
+    const work = async (): Promise<void> => {
+      const worker = new IntegrityWorker(this.server, this.run.signal);
+      try {
+        while (await this.step(worker, waiting, databases[0])) this.run.signal.throwIfAborted();
+      } finally {
+        await worker.close();
+      }
+    };
+    const workers = Math.max(1, Math.min(availableParallelism(), MAX_WORKERS, freeConnections));
+    const outcomes = await Promise.allSettled(Array.from({ length: workers }, work));
+    this.run.signal.throwIfAborted();
+    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+  }
+
+  /** The databases whose relations were all listed, and whose probes have all run to an answer. */
+  get examined(): string[] {
+    const done = [...this.planned]
+      .filter((database) => this.batches.get(database)?.length === 0 && !this.findings.unanswered.has(database.name))
+      .map(({ name }) => name);
+    return this.listed.filter((name) => done.includes(name));
+  }
+
+  /** Does one piece of work; false when none is left for this worker. */
+  private async step(worker: IntegrityWorker, waiting: Database[], first: Database | undefined): Promise<boolean> {
+    if (worker.database !== undefined && (await this.take(worker, worker.database))) return true;
+    const next = waiting.shift();
+    if (next !== undefined) {
+      const plan = this.plan(worker, next, next === first);
+      this.planning.add(plan);
+      await plan.finally(() => this.planning.delete(plan));
+      // Its connection may have failed meanwhile, and nobody else is bound to come for a small database.
+      while (await this.take(worker, next)) this.run.signal.throwIfAborted();
+      return true;
+    }
+    const busy = [...this.batches].find(([, jobs]) => jobs.reduce((sum, { cost }) => sum + cost, 0) > SHARED_PAGES);
+    if (busy) return this.take(worker, busy[0]);
+    if (this.planning.size === 0) return false;
+    await Promise.race(this.planning);
+    return true;
+  }
+
+  private async plan(worker: IntegrityWorker, database: Database, shared: boolean): Promise<void> {
+    const { deep, server, findings } = this;
+    const relations = async (session: SqlSession): Promise<ProbePlan> => {
+      const drift = await findDrift(session, server.major);
+      const drifted = new Set(drift.map(({ oid }) => oid));
+      const { probes, remarks } = await planRelations(session, { major: server.major, deep, shared, drifted });
+      return { probes, remarks: { ...remarks, "collation-drift": drift.map(({ description }) => description) } };
+    };
+    const looks: [IntegrityAspect, typeof relations][] = [
+      ["pages", relations],
+      ["sequences", planSequences],
+    ];
+    if (deep) looks.push(["constraints", planConstraints]);
+    for (const [aspect, look] of looks) {
+      try {
+        const { probes, remarks } = await worker.within(database, look);
+        for (const [id, names] of Object.entries(remarks)) findings.remark(id as RemarkId, database.name, names);
+        const batches = intoBatches(probes);
+        this.progress.total += batches.length;
+        this.batches.set(
+          database,
+          [...(this.batches.get(database) ?? []), ...batches].sort((a, b) => a.cost - b.cost),
+        );
+      } catch (error) {
+        findings.failCatalog(aspect, database.name, `the catalog of the database "${database.name}"`, error);
+        return;
+      }
+    }
+    this.planned.add(database);
+  }
+
+  private async take(worker: IntegrityWorker, database: Database): Promise<boolean> {
+    const probes = this.batches.get(database)?.pop()?.probes;
+    if (!probes?.[0]) return false;
+    const { aspect } = probes[0];
+    const totals = this.findings.totals[aspect];
+    const clock = startStopwatch();
+    try {
+      const unanswered = new Set<IntegrityProbe>();
+      for (const observation of await worker.examine(database, probes)) {
+        const name = await worker.nameOf(database, observation.probe.oid);
+        if (!this.findings.observe(database.name, name, observation)) unanswered.add(observation.probe);
+      }
+      for (const probe of probes) if (!unanswered.has(probe)) totals.examined += probe.examines;
+    } catch (error) {
+      this.findings.fail(aspect, database.name, `the database "${database.name}"`, error);
+      this.findings.unanswered.add(database.name);
+    }
+    totals.durationMs += clock();
+    this.progress.done++;
+    this.run.emit({ type: "progress", phase: "verify", unit: "items", ...this.progress });
+    return true;
+  }
+}
+
+function intoBatches(probes: IntegrityProbe[]): ProbeBatch[] {
+  const batches: ProbeBatch[] = [];
+  const open = new Map<ProbeMethod, ProbeBatch>();
+  for (const probe of probes) {
+    let batch = open.get(probe.method);
+    if (!batch || batch.probes.length >= probe.method.batchSize || batch.cost + probe.cost > BATCH_PAGES) {
+      batch = { probes: [], cost: 0 };
+      batches.push(batch);
+      open.set(probe.method, batch);
+    }
+    batch.probes.push(probe);
+    // Opening a relation costs about as much as reading a few pages.
+    batch.cost += probe.cost + 4;
+  }
+  return batches;
+}

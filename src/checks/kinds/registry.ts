@@ -1,0 +1,27 @@
+import type { CheckSpec, SpecOf } from "../../spec/checks.ts";
+import type { CheckKind } from "../check.ts";
+import { capacity } from "./capacity.ts";
+import { command } from "./command.ts";
+import { erased } from "./erased.ts";
+import { freshness } from "./freshness.ts";
+import { media } from "./media.ts";
+import { reconcile } from "./reconcile.ts";
+import { reference } from "./reference.ts";
+import { sql } from "./sql.ts";
+import { unique } from "./unique.ts";
+
+const KINDS: { [Type in CheckSpec["type"]]: CheckKind<SpecOf<Type>> } = {
+  unique,
+  capacity,
+  reference,
+  sql,
+  freshness,
+  media,
+  erased,
+  reconcile,
+  command,
+};
+
+export function kindOf(spec: CheckSpec): CheckKind<CheckSpec> {
+  return KINDS[spec.type] as CheckKind<CheckSpec>;
+}

@@ -1,0 +1,56 @@
+import { availableParallelism } from "node:os";
+import pLimit from "p-limit";
+import { type Scope, withScope } from "../../core/scope.ts";
+import { SqlSession } from "../../postgres/sql-session.ts";
+import type { Run } from "../../result/run.ts";
+import type { CheckedCopy } from "../check.ts";
+import { type CheckOutcome, type CheckRequest, runCheck } from "./one.ts";
+
+/** Each query has parallel workers of its own, and some checks wait on a store rather than on the copy. */
+const AT_ONCE = Math.min(Math.max(availableParallelism(), 4), 8);
+
+/**
+ * Asks read-only questions in parallel. A superuser's query can still reach outside its transaction, by dblink or by
+ * ending other sessions; so all see one snapshot taken beforehand, and one that lost its session is asked again alone.
+ */
+export async function runTogether(
+  run: Run,
+  subject: CheckedCopy,
+  requests: CheckRequest[],
+  onOutcome: (request: CheckRequest, outcome: CheckOutcome) => void,
+): Promise<void> {
+  const company = requests.length > 1;
+  const cutOff: CheckRequest[] = [];
+  for (const database of new Set(requests.map((request) => request.database))) {
+    await withScope(async (scope) => {
+      const snapshot =
+        company && !subject.server.paused ? await holdSnapshot(scope, run, subject, database) : undefined;
+      const here = requests.filter((request) => request.database === database);
+      await pLimit(AT_ONCE).map(here, async (request) => {
+        const outcome = await runCheck(run, subject, request, { snapshot: snapshot?.id });
+        const disturbed =
+          outcome.fault?.code === "sandbox-unavailable" || (outcome.result.status === "error" && snapshot?.lost);
+        if (company && disturbed) cutOff.push(request);
+        else onOutcome(request, outcome);
+      });
+    });
+  }
+  for (const request of cutOff) onOutcome(request, await runCheck(run, subject, request));
+}
+
+/** If the database cannot be opened, each question finds that out and reports it. */
+async function holdSnapshot(
+  scope: Scope,
+  { signal }: Run,
+  { server }: CheckedCopy,
+  database: string,
+): Promise<{ id: string; lost: boolean } | undefined> {
+  const session = await SqlSession.open(scope, server, database, { signal }).catch(() => undefined);
+  if (!session) return undefined;
+  const { id } = await session.one("select pg_catalog.pg_export_snapshot() as id");
+  const snapshot = { id, lost: false };
+  session.client.on("error", () => {
+    snapshot.lost = true;
+  });
+  return snapshot;
+}
