@@ -41,6 +41,11 @@ export interface CheckKind<Spec> {
   examine(spec: Spec, context: CheckContext): Promise<CheckFinding>;
 }
 
+/** Events reach the log, so they carry neither a check's value nor its offenders' keys. */
+export function announce(run: Run, result: CheckResult): void {
+  run.emit({ type: "check-ended", result: { ...result, value: null, samples: [] } });
+}
+
 /** The check cannot be answered as it is written. The message is fit for a report. */
 export class CheckError extends Error {}
 

@@ -4,7 +4,7 @@ import type { Assumption, Failure, Outbound } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
 import type { CheckSpec } from "../spec/checks.ts";
 import type { DrillSpec } from "../spec/drill.ts";
-import type { CheckedCopy } from "./check.ts";
+import { announce, type CheckedCopy } from "./check.ts";
 import { checkIntegrity, type DatabaseCoverage } from "./integrity/integrity.ts";
 import { reapply } from "./kinds/erased.ts";
 import { countQueue, describeQueue } from "./kinds/queue.ts";
@@ -45,7 +45,7 @@ export async function verify(run: Run, drill: DrillSpec, subject: CheckedCopy): 
     outcomes.set(request, outcome);
     if (request.type === "queue") return;
     Object.assign(outcome.result.counts, erasures.get(request.name)?.result.counts);
-    run.emit({ type: "check-ended", result: outcome.result });
+    announce(run, outcome.result);
     const done = declared.filter((each) => outcomes.has(each)).length;
     run.emit({ type: "progress", phase: "verify", unit: "items", done, total: declared.length });
   };

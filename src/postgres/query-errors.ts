@@ -2,7 +2,7 @@ import pg from "pg";
 import { codeOf, DrillError, diskFull, isDiskFull, messageOf } from "../core/errors.ts";
 
 /** SQLSTATEs whose messages name only objects, settings and blocks. */
-const NEVER_QUOTES_ROWS = /^(0A|21|23|25|3D|40|5[3-8]|XX00[12]|22012|42501|42601|42P18)/;
+const NEVER_QUOTES_ROWS = /^(0A|21|23|25|3D|40|5[3-8]|XX00[12]|22012|42501|42P18)/;
 const FROM_A_FUNCTION = /^(P0|38|39)/;
 const LACKING =
   /^(could not (access file|load library|create locale|open collator)|database locale is incompatible|ICU is not supported|could not open (dictionary|stop-word|affix) file)/;

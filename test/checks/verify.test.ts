@@ -117,3 +117,18 @@ test("a lock that nothing will release is not waited for, and a paused copy says
   expect(await ask(sql("unlogged", "select from session"))).toEqual(["error", true]);
   expect(await ask(sql("locked", "select from step"))).toEqual(["error", true]);
 });
+
+test("row data is in no failure and no event, which notifications and the log are made from", async () => {
+  const checks = [
+    sql("value", "select email from student where id = 7", { expect: { equals: "nobody" } }),
+    sql("keys", "select name from mailbox"),
+    sql("cast", "select email::int from student", { expect: { min: 0 } }),
+    sql("syntax", "select from student where (email || ' & &')::tsquery is null"),
+  ];
+  await copy.live.sql("create table mailbox(name text primary key); insert into mailbox values ('ann@example.test')");
+  const { check, checks: results, failure, events } = await copy.verify({ checks });
+  expect(check("value")).toMatchObject({ status: "failed", value: "student7@example.test" });
+  expect(check("keys").samples).toEqual(["name=ann@example.test"]);
+  expect([check("cast").status, check("syntax").status]).toEqual(["error", "error"]);
+  expect(JSON.stringify([failure, events, results.map(({ message }) => message)])).not.toContain("@example.test");
+});

@@ -6,7 +6,7 @@ import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { Assumption } from "../../result/report.ts";
 import type { Run } from "../../result/run.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
-import type { CheckedCopy } from "../check.ts";
+import { announce, type CheckedCopy } from "../check.ts";
 import type { CheckOutcome } from "../run/one.ts";
 import { skipped } from "./findings.ts";
 import { ASPECTS } from "./probe.ts";
@@ -48,7 +48,7 @@ export async function checkIntegrity(
   const outcomes = ASPECTS.map((aspect) =>
     aspect === "constraints" && !deep ? { result: skipped(aspect) } : scheduler.findings.outcome(aspect),
   );
-  for (const { result } of outcomes) if (result.status !== "skipped") run.emit({ type: "check-ended", result });
+  for (const { result } of outcomes) if (result.status !== "skipped") announce(run, result);
   const applies = { "integrity-standard": !deep, "no-checksums": !checksums, "no-heap-check": server.major < 14 };
   const limits = Object.entries(applies).flatMap(([id, holds]) => (holds ? assume(id as IntegrityLimitId) : []));
   return {

@@ -75,8 +75,8 @@ function collision({ sequence, table, column, step, min, max, cycles, isKey }: S
   const [first, ahead, end] = step.startsWith("-") ? ["max", "<=", `>= ${min}`] : ["min", ">=", `<= ${max}`];
   // A cycling sequence is meant to meet old values, which are gone by the time it reaches them.
   const harmless = isKey ? `(used - next::numeric) / ${step} > ${cycles ? 0 : NEAR_CALLS}` : "true";
-  const sentence = `format('%s gives %s next, and %s already holds %s', ${pg.escapeLiteral(sequence)}, next,
-    ${pg.escapeLiteral(column)}, used)`;
+  const sentence = `format('%s gives %s next, and %s already holds a value that is still to come', ${pg.escapeLiteral(sequence)}, next,
+    ${pg.escapeLiteral(column)})`;
   return `select ${sentence} as problem, case when ${harmless} then 'sequences-behind' end as remark
     from (select next, (select ${first}(t.${column}) from ${table} t where t.${column} ${ahead} s.next
         and t.${column} ${end} and (t.${column}::numeric - s.next) % ${step} = 0) as used

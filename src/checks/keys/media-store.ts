@@ -2,12 +2,14 @@ import { createHash } from "node:crypto";
 import { realpath } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { codeOf } from "../../core/errors.ts";
 import { contains } from "../../core/paths.ts";
 import type { FileFacts, Storage } from "../../storage/storage.ts";
 import type { PartitionedKeys } from "./partitioned-keys.ts";
 
 export type ObjectFacts = Partial<Pick<FileFacts, "size" | "etag">>;
 
+const LEADS_NOWHERE = ["ENOENT", "ENOTDIR", "ELOOP", "ENAMETOOLONG"];
 const ALGORITHMS: Record<number, string> = { 16: "md5", 20: "sha1", 32: "sha256", 64: "sha512" };
 
 /** A folder or bucket of media, as rows see it. */
@@ -41,7 +43,10 @@ export class MediaStore {
   }
 
   async followLinks(path: string): Promise<ObjectFacts | "outside" | null> {
-    const target = await realpath(join(this.storage.location, path)).catch(() => null);
+    const target = await realpath(join(this.storage.location, path)).catch((error) => {
+      if (!LEADS_NOWHERE.includes(codeOf(error) ?? "")) throw error;
+      return null;
+    });
     if (target === null) return null;
     const inside = contains(await realpath(this.storage.location), target);
     return inside ? this.storage.stat(path, this.signal) : "outside";

@@ -1,7 +1,7 @@
 import pg from "pg";
 import { UsageError } from "../../core/errors.ts";
 import { count } from "../../core/units.ts";
-import { findColumn, findTable, type TableColumn } from "../../postgres/catalog/tables.ts";
+import { findColumn, findTable } from "../../postgres/catalog/tables.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { SpecOf } from "../../spec/checks.ts";
 import {
@@ -33,7 +33,7 @@ export const erased: CheckKind<ErasedSpec> = {
       (select pg_catalog.unnest($1::${isInteger(column) ? "pg_catalog.int8" : column.typeSql}[]))`;
     const samples: string[] = [];
     let [listed, violations] = [0, 0];
-    for await (const ids of erasedIds(spec, column, context)) {
+    for await (const ids of erasedIds(spec, column.type, context)) {
       const found = await countOffenders(session, { offenders: present }, [ids]);
       listed += ids.length;
       violations += found.violations;
@@ -57,7 +57,7 @@ export async function reapply(spec: ErasedSpec, context: CheckContext): Promise<
   for (const { text, takes } of statements) {
     if (takes === "nothing") reapplied += (await session.query(text)).rowCount ?? 0;
     else {
-      for await (const ids of erasedIds(spec, column, context)) {
+      for await (const ids of erasedIds(spec, column.type, context)) {
         for (const value of takes === "array" ? [ids] : ids) {
           reapplied += (await session.query(text, [value])).rowCount ?? 0;
         }
@@ -83,11 +83,11 @@ async function parameterOf(session: SqlSession, statement: string): Promise<"not
 /** The ledger's ids, each once, in batches. */
 export async function* erasedIds(
   spec: ErasedSpec,
-  column: TableColumn,
+  type: string,
   { scope, scratchDir, signal }: Pick<CheckContext, "scope" | "scratchDir" | "signal">,
 ): AsyncGenerator<string[]> {
   const ids = new PartitionedKeys(scope, scratchDir);
-  await readLedger(spec, column.type, (id) => ids.add(id, ""));
+  await readLedger(spec, type, (id) => ids.add(id, ""));
   let pending: string[] = [];
   for (const part of parts(signal)) {
     for (const id of (await ids.index(part)).keys()) pending.push(id);

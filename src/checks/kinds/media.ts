@@ -1,5 +1,6 @@
 import pg from "pg";
-import { DrillError } from "../../core/errors.ts";
+import { codeOf, DrillError, isDiskFull } from "../../core/errors.ts";
+import { inParallel } from "../../core/parallel.ts";
 import { count } from "../../core/units.ts";
 import { findColumn, findTable, type Table } from "../../postgres/catalog/tables.ts";
 import type { SpecOf } from "../../spec/checks.ts";
@@ -107,16 +108,16 @@ class MediaAudit {
       else if (object !== "") doubts.push([path, note, object]);
     });
     this.apart.unreferenced += objects.size - used.size;
-    const queue = doubts.values();
-    const settle = async (): Promise<void> => {
-      for (const [path, note, object] of queue) {
+    await inParallel(doubts, READERS, this.context.signal, async ([path, note, object]) => {
+      try {
         const facts = object === undefined ? await this.store.followLinks(path) : factsIn(object);
         if (facts === null) absent.add(path, note);
         else if (facts === "outside") this.blame("outsideStore", note);
         else await this.compare(path, note, facts);
+      } catch (error) {
+        throw withoutKey(error, this.storage.location);
       }
-    };
-    await Promise.all(Array.from({ length: READERS }, settle));
+    });
   }
 
   private async compare(path: string, note: string, facts: ObjectFacts): Promise<void> {
@@ -149,6 +150,14 @@ class MediaAudit {
   private spill(): PartitionedKeys {
     return new PartitionedKeys(this.context.scope, this.context.scratchDir);
   }
+}
+
+/** A store's complaint about one object names it, and its key is row data. */
+function withoutKey(error: unknown, store: string): unknown {
+  const code = (error instanceof DrillError && codeOf(error.cause)) || codeOf(error);
+  if (code === undefined || isDiskFull(error)) return error;
+  const hint = error instanceof DrillError ? error.hint : "Check the store's permissions and its disk.";
+  return new DrillError("store-unavailable", `An object in ${store} could not be read (${code}).`, hint);
 }
 
 /** The template as SQL. It is NULL if any of its columns is. */

@@ -95,7 +95,8 @@ async function compare(
   // NaN sorts above every number, so it would satisfy any minimum.
   if (rows[0]?.holds && (text !== "NaN" || expect.equals === text)) return { violations: 0, value, message: null };
   const wanted = bounds.map(({ words }) => words).join(" and ");
-  const got = rows.length === 0 ? "no row" : (text ?? "NULL");
+  // The message goes to logs and notifications, so the value stays in its own field.
+  const got = rows.length === 0 ? "no row" : text === null ? "NULL" : "another value";
   return { violations: 1, value, message: `Expected ${wanted}, but the query returned ${got}.` };
 }
 

@@ -34,13 +34,15 @@ export function checkStatus({ status, severity }: CheckResult): RichCell {
     : { text: status, tone };
 }
 
-function notesOn({ message, value, samples, violations, counts }: CheckResult): string[] {
+function notesOn({ type, message, value, samples, violations, counts }: CheckResult): string[] {
   const more = (violations ?? 0) - samples.length;
   const figures = Object.entries(counts).flatMap(([name, n]) =>
     n === 0 ? [] : `${name.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`)} ${formatNumber(n)}`,
   );
   return [
-    message ?? (value === null ? "" : `value ${value}`),
+    message ?? "",
+    // Other kinds of check give their value in their message.
+    value !== null && (!message || type === "sql") ? `value ${value}` : "",
     samples.length > 0 ? `offenders: ${joined([...samples, more > 0 && `and ${formatNumber(more)} more`], "; ")}` : "",
     joined(figures),
   ].filter(Boolean);

@@ -5,7 +5,8 @@ import { SqlSession } from "../../postgres/sql-session.ts";
 import type { Salvage } from "../../result/incident.ts";
 import type { IncidentRun } from "../incident/inquiry.ts";
 import type { Capture } from "./capture.ts";
-import { countOutcome, eventTriggers, screenErased, screenHistory, triggersOn } from "./decide.ts";
+import { countOutcome, eventTriggers, screenHistory, triggersOn } from "./decide.ts";
+import { screenErased } from "./erased.ts";
 import { writeConflicts, writePatch } from "./files.ts";
 import { prepare, ROUTINE_SETTINGS, routine } from "./routine.ts";
 import { inKeyOrder, readRules } from "./rules.ts";
@@ -38,7 +39,7 @@ export async function compare(
     const rules = await readRules(session, accepted, checks);
     const ordered = inKeyOrder(accepted, rules);
     for (const check of checks) {
-      if (check.type === "erased") await screenErased(session, ordered, check, { scope, scratchDir, signal });
+      if (check.type === "erased") await screenErased(session, all, check, { scope, scratchDir, signal });
     }
     for (const staged of ordered) {
       await session.client.query(prepare(staged));

@@ -1,14 +1,8 @@
-import type { CheckContext } from "../../checks/check.ts";
-import { isInteger } from "../../checks/keys/key-file.ts";
-import { erasedIds } from "../../checks/kinds/erased.ts";
-import { findColumn, findTable, LookupError } from "../../postgres/catalog/tables.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { Salvage, SalvagedTable } from "../../result/incident.ts";
-import type { SpecOf } from "../../spec/checks.ts";
 import { effectsOf } from "../incident/changes.ts";
 import type { Names } from "../incident/names.ts";
-import { ERASED } from "./files.ts";
-import { CHANGED, holdsKey, mark, PatchedTables, REPAIRED } from "./screen.ts";
+import { CHANGED, holdsKey, mark, REPAIRED } from "./screen.ts";
 import { rowText } from "./shape.ts";
 import type { StagedTable } from "./stage.ts";
 import type { DamageTrace } from "./trace.ts";
@@ -44,32 +38,6 @@ export async function screenHistory(
     ),
     [[...emptied.keys()], [...emptied.values()]],
   );
-}
-
-/** Outranks any other reason, because it also keeps the row's values out of the conflicts file. */
-export async function screenErased(
-  session: SqlSession,
-  all: readonly StagedTable[],
-  spec: SpecOf<"erased">,
-  context: Pick<CheckContext, "scope" | "scratchDir" | "signal">,
-): Promise<void> {
-  try {
-    const table = await findTable(session, spec.table);
-    const column = findColumn(table, spec.column);
-    const staged = all.find((each) => each.table.oid === table.oid);
-    if (!staged) return;
-    const rows = new PatchedTables(all).version(
-      { table: staged.table, columns: [column.sql], where: spec.where },
-      staged,
-      "good",
-    );
-    const listed = `select unnest($1::${isInteger(column) ? "int8" : column.typeSql}[])`;
-    for await (const ids of erasedIds(spec, column, context)) {
-      await session.query(mark(staged, ERASED, `n in (select n from (${rows}) r where k0 in (${listed}))`), [ids]);
-    }
-  } catch (error) {
-    if (!(error instanceof LookupError)) throw error;
-  }
 }
 
 export interface TableOutcome extends SalvagedTable {

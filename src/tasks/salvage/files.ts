@@ -5,6 +5,7 @@ import { nameSome } from "../../core/units.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import { escapeTerminal } from "../../report/escape.ts";
 import type { Salvage } from "../../result/incident.ts";
+import { ERASED } from "./erased.ts";
 import { prepare, ROUTINE_SETTINGS, routine } from "./routine.ts";
 import type { PatchRules } from "./rules.ts";
 import { holdsKey, REPAIRED } from "./screen.ts";
@@ -12,8 +13,6 @@ import { EXACT_SETTINGS } from "./shape.ts";
 import type { StagedTable } from "./stage.ts";
 
 const BATCH_CHARACTERS = 2 ** 15;
-
-export const ERASED = "the ledger lists it as erased";
 
 /** Lends a function that appends to a new owner-only file. It is synchronous, which holds back the server's rows. */
 async function writing(path: string, fill: (write: (text: string) => void) => Promise<void>): Promise<void> {

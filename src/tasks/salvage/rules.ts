@@ -1,4 +1,6 @@
+import pg from "pg";
 import { findColumn, findKey, findTable, LookupError, type Table } from "../../postgres/catalog/tables.ts";
+import { machineFault } from "../../postgres/query-errors.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { CheckSpec } from "../../spec/checks.ts";
 import { readShapes, type TableDefinition } from "./shape.ts";
@@ -111,7 +113,8 @@ async function addCheck(session: SqlSession, { references, limits }: PatchRules,
   await session.client.query("savepoint rule");
   try {
     await session.query(`select from ${rows.table.sql} where (${check.where ?? "true"}\n) limit 0`);
-  } catch {
+  } catch (error) {
+    if (!(error instanceof pg.DatabaseError) || machineFault(error, "")) throw error;
     return void (await session.client.query("rollback to rule"));
   }
   if (check.type === "unique") limits.push({ label, rows, weight: "1", room: "1" });

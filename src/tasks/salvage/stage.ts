@@ -12,6 +12,8 @@ export interface StagedTable {
   index: number;
   /** The table as it is now, or as it last was if it is gone. */
   table: TableDefinition;
+  /** The table as it was when its rows were saved. */
+  saved: TableDefinition;
   /** The fields that were saved and that it still has, under today's names. */
   fields: ColumnDefinition[];
   key: ColumnDefinition[];
@@ -34,7 +36,7 @@ export async function stage(session: SqlSession, captured: Captured, index: numb
   const now = candidates.find(({ oid }) => oid === shape.oid) ?? candidates[0];
   const table = now ?? shape;
   const fields = shape.fields.flatMap((field) => counterpart(field, shape, table) ?? []);
-  const staged = { rows: `salvage_${index}`, index, table, fields, key: keyOf(table) };
+  const staged = { rows: `salvage_${index}`, index, table, saved: shape, fields, key: keyOf(table) };
   const load = (definition: string, type: string): Promise<unknown> =>
     session.client.query(`${definition} ${fold(staged, shape.key.length > 0, type)} analyze ${staged.rows}`);
   await session.client.query(`

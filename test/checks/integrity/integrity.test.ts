@@ -137,7 +137,9 @@ describe("damage that no checksum shows", () => {
        create table spent(id bigserial primary key); select setval('spent_id_seq', 9223372036854775807);
        create sequence base; create table scaled(id int default nextval('base') * 10 primary key); insert into scaled default values;`,
     );
-    expect(outcome.failure.message).toContain("public.behind_id_seq gives 1 next, and id already holds 1");
+    expect(outcome.failure.message).toContain(
+      "public.behind_id_seq gives 1 next, and id already holds a value that is still to come",
+    );
     const tables = outcome.check("integrity: sequences").samples.map((sample) => sample.split(" ")[2]);
     expect(tables).toEqual(["public.behind", "public.identity", "public.two"]);
     expect(outcome.assumption("sequences-behind")).toMatch(

@@ -23,6 +23,14 @@ const CHECKS = [
   },
   { name: "paid for", type: "reference", table: "payment", column: "booking_id", to: "booking.id" },
   { name: "erased", type: "erased", table: "person", column: "id", ledger: "./erased.csv" },
+  ...["keyless", "lapsed", "guest", "renumbered"].map((table) => ({
+    name: `erased from ${table}`,
+    type: "erased",
+    table,
+    column: "id",
+    ledger: "./erased.csv",
+    severity: "warning",
+  })),
 ];
 
 const SCHEMA = String.raw`
@@ -59,6 +67,8 @@ create table stock(id int primary key, n int); insert into stock select g, 0 fro
 create table loose(line text); insert into loose values ('=1+1'), ('=1+1');
 create table retyped(id int primary key, n int); insert into retyped values (1, 1);
 create table gone(id int primary key); insert into gone values (1);
+create table keyless as select * from person where id in (4, 5); create table lapsed as table keyless;
+create table renumbered as table keyless; create table guest(id int primary key, email text);
 create schema "=cmd"; create table "=cmd".t as select 1 as n;
 create function pass() returns trigger language plpgsql as 'begin return new; end';
 create trigger notify after insert on post for each row execute function pass();`;
@@ -105,6 +115,10 @@ describe("salvage", () => {
       "update visit set year = 2 where id < 3; delete from visit where id = 3; truncate price restart identity",
     );
     await damage("delete from loose; delete from retyped; drop table gone");
+
+    await damage(`delete from keyless; delete from renumbered; drop table lapsed;
+      insert into guest values (4, 'person4@example.test')`);
+    await live.sql("update guest set email = 'erased'; alter table renumbered alter id type text");
 
     other.aborted = await live.sql("begin; insert into stock values (9); select txid_current(); rollback");
     other.loose = await live.commit("insert into loose values ('x')");
@@ -227,6 +241,15 @@ describe("salvage", () => {
     expect(tableOf("gone").refused).toContain("dropped");
     expect(outcome.report.salvage.triggers).toEqual([{ table: "public.post", name: "notify" }]);
     expect(outcome.stderr).toContain("trigger notify");
+  });
+
+  test("shows no erased person's row, whether its table is refused, dropped or retyped", () => {
+    const shown = (name) => conflicts.filter(({ table }) => table === `public.${name}`).map(({ before }) => before);
+    expect(shown("keyless")).toEqual(["", "(5,person5@example.test,5)"]);
+    expect(shown("lapsed")).toEqual(shown("keyless"));
+    expect(shown("renumbered")).toEqual(["", ""]);
+    expect(reasons("guest")).toEqual({ "id=4": "the ledger lists it as erased" });
+    expect(JSON.stringify(conflicts)).not.toContain("person4@");
   });
 
   test("changes nothing when applied again, even after a restored row was deleted", async () => {
