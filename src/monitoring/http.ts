@@ -1,8 +1,7 @@
 import { unescape as decodePercents } from "node:querystring";
-import { setTimeout as sleep } from "node:timers/promises";
-import { ExponentialBackoff, handleWhen, retry } from "cockatiel";
 import { codeOf, messageOf } from "../core/errors.ts";
 import { VERSION } from "../core/package.ts";
+import { isTransientStatus, retryAfterMs, withRetries } from "../core/retry.ts";
 
 export interface HttpRequest {
   method: "GET" | "POST" | "PUT";
@@ -13,22 +12,29 @@ export interface HttpRequest {
 
 const RETRIES = 4;
 const ATTEMPT_MS = 8000;
+const LONGEST_RETRY_AFTER_MS = 60_000;
 
 class HttpRefusal extends Error {
-  constructor(readonly status: number) {
+  constructor(
+    readonly status: number,
+    readonly retryAfterMs: number,
+  ) {
     super(`it answered ${status}`);
   }
 }
 
-const policy = retry(
-  handleWhen((error) => !(error instanceof HttpRefusal) || error.status >= 500 || [408, 429].includes(error.status)),
-  { maxAttempts: RETRIES, backoff: new ExponentialBackoff({ initialDelay: 200, maxDelay: 2000 }) },
-);
-
 /** Sends the same request until it is accepted or plainly refused. Errors name the host only: the rest may be secret. */
 export async function send(request: HttpRequest, signal: AbortSignal): Promise<void> {
+  let retries = 0;
+  const waitAfter = (error: unknown, backoffMs: number): number | null => {
+    if (retries++ === RETRIES) return null;
+    if (!(error instanceof HttpRefusal)) return backoffMs;
+    return isTransientStatus(error.status) ? backoffMs + Math.min(error.retryAfterMs, LONGEST_RETRY_AFTER_MS) : null;
+  };
   try {
-    await policy.execute(() => attempt(request, signal), signal);
+    await withRetries({ firstBackoffMs: 200, longestBackoffMs: 2000, waitAfter }, signal, () =>
+      attempt(request, signal),
+    );
   } catch (error) {
     const cause = error instanceof TypeError ? error.cause : error;
     const timedOut = signal.aborted || (cause instanceof Error && cause.name === "AbortError");
@@ -63,8 +69,5 @@ async function attempt(
   } as const;
   const response = await fetch(url, options).finally(() => clearTimeout(timer));
   await response.body?.cancel();
-  if (response.ok) return;
-  const askedSeconds = [429, 503].includes(response.status) ? Number(response.headers.get("retry-after")) : 0;
-  if (askedSeconds > 0) await sleep(Math.min(askedSeconds, 60) * 1000, undefined, { signal });
-  throw new HttpRefusal(response.status);
+  if (!response.ok) throw new HttpRefusal(response.status, retryAfterMs(response.headers.get("retry-after")));
 }

@@ -4,6 +4,7 @@ import { resolve } from "node:path";
 import * as z from "zod";
 import { UsageError } from "../core/errors.ts";
 import { parseDuration, parseRate, parseSize, parseThroughput } from "../core/units.ts";
+import { BUCKET_URL, parseBucketUrl } from "../storage/location.ts";
 
 /** Keys that hold SQL or a command, where `${…}` belongs to that language and is never expanded. */
 export const VERBATIM_KEYS: ReadonlySet<string> = new Set([
@@ -41,10 +42,11 @@ function resolvePath(written: string): string {
 export const text = z.string().min(1, "must not be empty");
 /** Made absolute, relative to the drill file. */
 export const path = text.transform(resolvePath);
-/** An absolute path or an `s3://` URL. */
+/** An absolute path or a bucket's URL. */
 export const location = text.transform((written, context) => {
-  if (/^s3:\/\/[^/]/i.test(written)) return `s3${written.slice(2)}`;
-  if (/^\w+:\/\//.test(written)) context.addIssue("must be a path or an s3://bucket/prefix URL");
+  const bucket = parseBucketUrl(written);
+  if (bucket) return bucket.url;
+  if (/^\w+:\/\//.test(written)) context.addIssue(`must be a path or an ${BUCKET_URL} URL`);
   return resolvePath(written);
 });
 /** Milliseconds. */

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { BUCKET_URL, BUCKET_URL_PATTERN } from "../storage/location.ts";
 import { duration, path, positiveInteger, text } from "./fields.ts";
 
 // The message never repeats the value: a webhook's URL is its password.
@@ -33,7 +34,7 @@ export const publishKeys = {
     })
     .prefault({}),
   upload: text
-    .regex(/^s3:\/\/[^/]/, "must be an s3://bucket/prefix URL")
+    .regex(BUCKET_URL_PATTERN, `must be an ${BUCKET_URL} URL`)
     .optional()
     .describe("A copy of each run's evidence goes here"),
   metrics: z

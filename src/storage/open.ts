@@ -1,10 +1,18 @@
+import { withScope } from "../core/scope.ts";
 import { DiskStorage } from "./disk.ts";
+import { parseBucketUrl } from "./location.ts";
 import type { Storage } from "./storage.ts";
 
-/** A path or an s3:// URL. It reads nothing yet. */
+/** A path or a bucket's URL. It reads nothing yet. */
 export async function openStorage(location: string): Promise<Storage> {
-  if (!location.startsWith("s3://")) return new DiskStorage(location);
-  // The SDK takes longer to load than a small drill's whole listing.
-  const [{ openBucket }, { S3Storage }] = await Promise.all([import("./s3/bucket.ts"), import("./remote/storage.ts")]);
-  return new S3Storage(location, await openBucket(location));
+  const bucket = parseBucketUrl(location);
+  return bucket ? (await import("./remote/storage.ts")).openRemoteStorage(bucket) : new DiskStorage(location);
+}
+
+export function withStorage<T>(location: string, work: (storage: Storage) => Promise<T>): Promise<T> {
+  return withScope(async (scope) => {
+    const storage = await openStorage(location);
+    scope.defer(() => storage.close());
+    return work(storage);
+  });
 }

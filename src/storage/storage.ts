@@ -25,7 +25,7 @@ export interface DeletedObject {
  * Absence is only ever proven: any other trouble throws `source-unavailable`.
  */
 export interface Storage {
-  /** A path or an s3:// URL. */
+  /** A path or a bucket's URL. */
   readonly location: string;
   readonly remote: boolean;
   /** What is directly in a folder ("" is the root), or null if there is no such folder. */

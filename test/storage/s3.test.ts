@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
 import { buffer } from "node:stream/consumers";
-import pLimit from "p-limit";
 import { afterEach, beforeAll, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
+import { inParallel } from "../../src/core/parallel.ts";
+import { parseBucketUrl } from "../../src/storage/location.ts";
 import { PART_BYTES, PARTS_AHEAD } from "../../src/storage/remote/download.ts";
 import { LIMITS } from "../../src/storage/remote/resilience.ts";
-import { S3Storage } from "../../src/storage/remote/storage.ts";
-import { openBucket } from "../../src/storage/s3/bucket.ts";
+import { openRemoteStorage } from "../../src/storage/remote/storage.ts";
 import { AbsentFile } from "../../src/storage/storage.ts";
 import { FAULTS, FaultProxy, flaky } from "../support/fault-proxy.ts";
 import { waitFor } from "../support/programs.ts";
@@ -19,12 +19,12 @@ let proxy: FaultProxy;
 async function fill(files) {
   if (filled) return filled;
   filled = `${await s3.bucket()}/some/prefix`;
-  await pLimit(8).map(Object.entries(files), ([path, content]) => s3.put(`${filled}/${path}`, content));
+  await inParallel(Object.entries(files), 8, signal, ([path, content]) => s3.put(`${filled}/${path}`, content));
   return filled;
 }
 
 async function open(url = filled, limits = {}) {
-  const storage = new S3Storage(url, await openBucket(url, { ...LIMITS, firstBackoffMs: 2, ...limits }));
+  const storage = await openRemoteStorage(parseBucketUrl(url), { ...LIMITS, firstBackoffMs: 2, ...limits });
   onTestFinished(() => storage.close());
   return storage;
 }

@@ -1,17 +1,10 @@
-import type { Readable } from "node:stream";
-import { GetObjectCommand, type GetObjectCommandOutput } from "@aws-sdk/client-s3";
-import type { Bucket } from "../s3/bucket.ts";
-import { refusalOf, WrongAnswer } from "../s3/faults.ts";
 import { AbsentFile } from "../storage.ts";
+import type { Bucket } from "./bucket.ts";
+import { type ObjectVersion, UnusableAnswer } from "./driver.ts";
+import { StoreUnavailable } from "./resilience.ts";
 
 export const PART_BYTES = 2 * 1024 * 1024;
 export const PARTS_AHEAD = 8;
-
-/** What the first answer said of an object; every later one must be about the same. */
-interface Pin {
-  size: number;
-  etag: string | undefined;
-}
 
 /** Reads objects as ranges in parallel. Each read may always fetch its next part; parts beyond it come from one pool. */
 export class Downloader {
@@ -47,7 +40,8 @@ export class Downloader {
 }
 
 class RemoteObject {
-  private pin: Pin | undefined;
+  /** What the first answer said of the object; every later one must be about the same. */
+  private pin: ObjectVersion | undefined;
 
   constructor(
     private readonly bucket: Bucket,
@@ -70,7 +64,7 @@ class RemoteObject {
         let at = reached;
         for await (const chunk of await this.request(at, start + PART_BYTES, abortSignal)) {
           at += chunk.length;
-          if (at > start + PART_BYTES) throw new WrongAnswer("the store sent more than was asked for");
+          if (at > start + PART_BYTES) throw new UnusableAnswer("the store sent more than was asked for");
           if (at <= reached) continue;
           part.push(chunk.subarray(reached - at));
           onBytes(at - reached);
@@ -80,37 +74,18 @@ class RemoteObject {
         return part;
       });
     } catch (error) {
-      const refusal = refusalOf(error);
-      // An empty object has no first byte to ask for.
-      if (refusal === "InvalidRange" && !this.pin) return [];
-      throw refusal === "NoSuchKey" && !this.pin ? new AbsentFile(url) : error;
+      const kind = error instanceof StoreUnavailable && !this.pin && error.fault.kind;
+      if (kind === "empty") return [];
+      throw kind === "absent" ? new AbsentFile(url) : error;
     }
   }
 
-  private async request(from: number, to: number, abortSignal: AbortSignal): Promise<AsyncIterable<Buffer>> {
-    const { client, name } = this.bucket;
-    const Range = `bytes=${from}-${to - 1}`;
-    const input = { Bucket: name, Key: this.bucket.keyOf(this.path), Range, IfMatch: this.pin?.etag };
-    const answer = await client.send(new GetObjectCommand(input), { abortSignal });
-    const body = answer.Body as Readable;
-    try {
-      const pin = pinOf(answer, from);
-      this.pin ??= pin;
-      if (pin.size !== this.pin.size || pin.etag !== this.pin.etag)
-        throw new WrongAnswer("it was replaced while it was being read");
-      return body;
-    } catch (error) {
-      body.destroy();
-      throw error;
-    }
+  private async request(from: number, to: number, signal: AbortSignal): Promise<AsyncIterable<Buffer>> {
+    const { driver, keyOf } = this.bucket;
+    const { body, size, etag } = await driver.getRange(keyOf(this.path), { from, to, etag: this.pin?.etag }, signal);
+    this.pin ??= { size, etag };
+    if (size === this.pin.size && etag === this.pin.etag) return body;
+    body.destroy();
+    throw new UnusableAnswer("it was replaced while it was being read");
   }
-}
-
-function pinOf({ ContentRange, ContentLength, ETag }: GetObjectCommandOutput, from: number): Pin {
-  const range = /^bytes (\d+)-\d+\/(\d+)$/.exec(ContentRange ?? "");
-  if (range && Number(range[1]) === from) return { size: Number(range[2]), etag: ETag };
-  // A store may send a small object whole. Without an ETag it is more likely a proxy's error page.
-  if (!range && ETag && from === 0 && ContentLength !== undefined && ContentLength <= PART_BYTES)
-    return { size: ContentLength, etag: ETag };
-  throw new WrongAnswer("the store did not send the range of bytes that was asked for");
 }

@@ -1,10 +1,9 @@
 import { setMaxListeners } from "node:events";
-import type { Breaker } from "../s3/breaker.ts";
 
 /** One try of a request. A try that keeps what it receives reports each new stretch to `onBytes`. */
-export type Try<T> = (abortSignal: AbortSignal, onBytes: (count: number) => void) => Promise<T>;
+export type RequestTry<T> = (abortSignal: AbortSignal, onBytes: (count: number) => void) => Promise<T>;
 
-interface Race {
+interface HedgeOptions {
   signal: AbortSignal;
   hedged: boolean;
   onBytes(): void;
@@ -23,11 +22,11 @@ export class Hedger {
   private readonly latencies: number[] = [];
 
   constructor(
-    private readonly breaker: Breaker,
     private readonly limits: { totalMs: number; firstHedgeMs: number },
+    private readonly onSilence: () => void,
   ) {}
 
-  async race<T>(attempt: Try<T>, { signal, hedged, onBytes }: Race): Promise<T> {
+  async race<T>(attempt: RequestTry<T>, { signal, hedged, onBytes }: HedgeOptions): Promise<T> {
     signal.throwIfAborted();
     const losers = new AbortController();
     setMaxListeners(0, losers.signal);
@@ -50,7 +49,7 @@ export class Hedger {
           }, reject);
         };
         const hedgeIfSlow = (): void => {
-          if (gained === 0) this.breaker.noteTrouble(new Error("requests get no answer"));
+          if (gained === 0) this.onSilence();
           if (gained < CRAWL_BYTES && this.running < MOST_AT_ONCE && !signal.aborted) {
             copies++;
             this.running++;

@@ -1,8 +1,17 @@
 import { setMaxListeners } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
-import { Breaker } from "../s3/breaker.ts";
-import { isWorthRetrying, retryAfterMs, unavailable } from "../s3/faults.ts";
-import { Hedger, type Try } from "./hedger.ts";
+import {
+  type CircuitBreakerPolicy,
+  ConsecutiveBreaker,
+  circuitBreaker,
+  handleWhen,
+  isBrokenCircuitError,
+  isTaskCancelledError,
+  TaskCancelledError,
+} from "cockatiel";
+import { DrillError } from "../../core/errors.ts";
+import { withRetries } from "../../core/retry.ts";
+import { type StoreFault, UnusableAnswer } from "./driver.ts";
+import { Hedger, type RequestTry } from "./hedger.ts";
 
 export const LIMITS = {
   firstBackoffMs: 50,
@@ -17,19 +26,59 @@ export const LIMITS = {
   /** Before the store's usual latency is known. */
   firstHedgeMs: 1000,
 };
-export type Limits = typeof LIMITS;
+export type ResilienceLimits = typeof LIMITS;
 
-/** The only layer that retries. One serves all requests to a store, which share its budget and its breaker. */
+export class StoreUnavailable extends DrillError {
+  constructor(
+    subject: string,
+    readonly fault: StoreFault,
+    why = "",
+  ) {
+    super("source-unavailable", `${subject} is unavailable${why}: ${fault.text}`, fault.hint);
+  }
+}
+
+/** Tells a dead store from a flaky one: a dead one has given nothing but trouble, many times and for a while. */
+class DeadStoreRule extends ConsecutiveBreaker {
+  private firstFailureAt = 0;
+
+  constructor(private readonly deadAfterMs: number) {
+    // With a fifth of requests failing at random, eight in a row happen once in 400,000 tries.
+    super(8);
+  }
+
+  override failure(): boolean {
+    if (this.state === 0) this.firstFailureAt = performance.now();
+    return super.failure() && performance.now() - this.firstFailureAt >= this.deadAfterMs;
+  }
+}
+
+/** Retries, a breaker and hedging around any driver. All requests to one location share its budget and its breaker. */
 export class Resilience {
-  private readonly breaker: Breaker;
+  private readonly deadStore: DeadStoreRule;
+  private readonly breaker: CircuitBreakerPolicy;
   private readonly hedger: Hedger;
+  private readonly running = new Set<AbortController>();
   private budget: number;
   private retries = 0;
 
-  constructor(private readonly limits: Limits = LIMITS) {
-    this.breaker = new Breaker(limits.deadAfterMs);
-    this.hedger = new Hedger(this.breaker, limits);
+  constructor(
+    private readonly explain: (error: unknown) => StoreFault,
+    private readonly limits: ResilienceLimits = LIMITS,
+  ) {
     this.budget = limits.retryBudget;
+    this.deadStore = new DeadStoreRule(limits.deadAfterMs);
+    this.breaker = circuitBreaker(
+      handleWhen((error) => this.isTransient(error)),
+      { breaker: this.deadStore, halfOpenAfter: limits.deadAfterMs },
+    );
+    this.breaker.onBreak(() => {
+      for (const request of this.running) request.abort(new TaskCancelledError());
+    });
+    this.hedger = new Hedger(limits, () => {
+      // Silence counts as a failed try. The rejection is only this same error coming back.
+      this.breaker.execute(() => Promise.reject(new Error("requests get no answer"))).catch(() => {});
+    });
   }
 
   counters(): { retries: number; hedges: number } {
@@ -37,66 +86,72 @@ export class Resilience {
   }
 
   /** For a request that changes nothing: it is retried, and when slow a second copy races it. */
-  read<T>(subject: string, signal: AbortSignal, attempt: Try<T>): Promise<T> {
-    return this.retry(subject, signal, attempt, true);
+  read<T>(subject: string, signal: AbortSignal, tryOnce: RequestTry<T>): Promise<T> {
+    return this.send(subject, signal, tryOnce, true);
   }
 
-  /** For a request that may be repeated, but not raced. Throws `source-unavailable` naming `subject`. */
-  send<T>(subject: string, signal: AbortSignal, attempt: (abortSignal: AbortSignal) => Promise<T>): Promise<T> {
-    return this.retry(subject, signal, attempt, false);
+  /** For a request that may be repeated, but not raced. Both throw `StoreUnavailable`, naming `subject`. */
+  write<T>(subject: string, signal: AbortSignal, tryOnce: RequestTry<T>): Promise<T> {
+    return this.send(subject, signal, tryOnce, false);
   }
 
-  private async retry<T>(subject: string, signal: AbortSignal, attempt: Try<T>, hedged: boolean): Promise<T> {
-    const dead = this.breaker.signal;
+  private async send<T>(subject: string, signal: AbortSignal, tryOnce: RequestTry<T>, hedged: boolean): Promise<T> {
+    signal.throwIfAborted();
     // Not AbortSignal.any, which on Node 20 keeps every signal it makes for as long as its sources live.
-    const stop = new AbortController();
-    const abort = (): void => stop.abort();
-    setMaxListeners(0, signal, dead);
-    for (const source of [signal, dead]) source.addEventListener("abort", abort);
+    const request = new AbortController();
+    const abort = (): void => request.abort(new TaskCancelledError());
+    setMaxListeners(0, signal);
+    signal.addEventListener("abort", abort);
+    this.running.add(request);
     try {
-      if (signal.aborted || dead.aborted) abort();
-      return await this.persist(subject, stop.signal, attempt, hedged);
+      return await this.persist(subject, request.signal, tryOnce, hedged);
     } catch (error) {
       signal.throwIfAborted();
-      throw dead.aborted ? unavailable(subject, dead.reason, ", because the store has stopped answering") : error;
-    } finally {
-      for (const source of [signal, dead]) source.removeEventListener("abort", abort);
-    }
-  }
-
-  private async persist<T>(subject: string, signal: AbortSignal, attempt: Try<T>, hedged: boolean): Promise<T> {
-    let failures = 0;
-    let advancedAt = performance.now();
-    const onBytes = (): void => {
-      failures = -1;
-      advancedAt = performance.now();
-      this.breaker.noteLife();
-    };
-    for (; ; this.retries++) {
-      try {
-        const result = await this.hedger.race(attempt, { signal, hedged, onBytes });
-        this.breaker.noteLife();
-        this.budget = Math.min(this.budget + 1, this.limits.retryBudget);
-        return result;
-      } catch (error) {
-        signal.throwIfAborted();
-        if (!isWorthRetrying(error)) {
-          this.breaker.noteLife();
-          throw unavailable(subject, error);
-        }
-        this.breaker.noteTrouble(error);
-        const waitMs = retryAfterMs(error) + this.backoffMs(++failures);
-        if (performance.now() + waitMs - advancedAt > this.limits.patienceMs)
-          throw unavailable(subject, error, `, and will not be within ${this.limits.patienceMs / 1000} s`);
-        if (failures > 0 && this.budget < 1) throw unavailable(subject, error, ", and the retry budget is spent");
-        if (failures > 0) this.budget--;
-        await sleep(waitMs, undefined, { signal });
+      if (request.signal.aborted || isBrokenCircuitError(error)) {
+        const { error: last } = this.breaker.lastFailure as { error: unknown };
+        throw new StoreUnavailable(subject, this.explain(last), ", because the store has stopped answering");
       }
+      if (error instanceof StoreUnavailable) throw error;
+      // A refusal is an answer too.
+      this.deadStore.success();
+      throw new StoreUnavailable(subject, this.explain(error));
+    } finally {
+      signal.removeEventListener("abort", abort);
+      this.running.delete(request);
     }
   }
 
-  /** Full jitter, so that requests which failed together do not return together. */
-  private backoffMs(failures: number): number {
-    return Math.random() * Math.min(this.limits.longestBackoffMs, this.limits.firstBackoffMs * 2 ** (failures - 1));
+  private async persist<T>(subject: string, signal: AbortSignal, tryOnce: RequestTry<T>, hedged: boolean): Promise<T> {
+    const { patienceMs, retryBudget } = this.limits;
+    let advancedAt = performance.now();
+    let hasAdvanced = false;
+    const waitAfter = (error: unknown, backoffMs: number): number | null => {
+      if (!this.isTransient(error)) return null;
+      const fault = this.explain(error);
+      const waitMs = fault.retryAfterMs + backoffMs;
+      if (performance.now() + waitMs - advancedAt > patienceMs)
+        throw new StoreUnavailable(subject, fault, `, and will not be within ${patienceMs / 1000} s`);
+      if (!hasAdvanced && this.budget < 1)
+        throw new StoreUnavailable(subject, fault, ", and the retry budget is spent");
+      if (!hasAdvanced) this.budget--;
+      hasAdvanced = false;
+      this.retries++;
+      return waitMs;
+    };
+    const result = await withRetries({ ...this.limits, waitAfter }, signal, (onProgress) => {
+      const onBytes = (): void => {
+        [hasAdvanced, advancedAt] = [true, performance.now()];
+        this.deadStore.success();
+        onProgress();
+      };
+      return this.breaker.execute(() => this.hedger.race(tryOnce, { signal, hedged, onBytes }));
+    });
+    this.budget = Math.min(this.budget + 1, retryBudget);
+    return result;
+  }
+
+  private isTransient(error: unknown): boolean {
+    if (error instanceof UnusableAnswer || isTaskCancelledError(error) || isBrokenCircuitError(error)) return false;
+    return this.explain(error).kind === "transient";
   }
 }

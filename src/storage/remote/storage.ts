@@ -1,16 +1,24 @@
 import { setMaxListeners } from "node:events";
 import { Readable } from "node:stream";
-import type { Bucket } from "../s3/bucket.ts";
-import { listDeletions, listObjects } from "../s3/listing.ts";
+import type { BucketLocation } from "../location.ts";
 import type { DeletedObject, FileFacts, Storage, StorageEntry } from "../storage.ts";
+import { type Bucket, openBucket } from "./bucket.ts";
 import { Downloader } from "./download.ts";
+import type { KeyPage, KeyQuery } from "./driver.ts";
+import type { ResilienceLimits } from "./resilience.ts";
 
-export class S3Storage implements Storage {
+export async function openRemoteStorage(location: BucketLocation, limits?: ResilienceLimits): Promise<Storage> {
+  return new RemoteStorage(location.url, location.prefix, await openBucket(location, limits));
+}
+
+/** A prefix in a bucket of any store, read as if it were a folder. */
+class RemoteStorage implements Storage {
   readonly remote = true;
   private readonly downloader: Downloader;
 
   constructor(
     readonly location: string,
+    private readonly prefix: string,
     private readonly bucket: Bucket,
   ) {
     this.downloader = new Downloader(bucket);
@@ -18,22 +26,22 @@ export class S3Storage implements Storage {
 
   async list(folder: string, signal: AbortSignal): Promise<StorageEntry[] | null> {
     const entries: StorageEntry[] = [];
-    for await (const { files, folders } of listObjects(this.bucket, startOf(folder), signal, { Delimiter: "/" }))
-      entries.push(...folders, ...files.map(({ path, kind }) => ({ path, kind })));
+    for await (const page of this.entries(startOf(folder), signal, { foldersOnce: true }))
+      entries.push(...page.map(({ path, kind }) => ({ path, kind })));
     if (entries.length === 0 && this.bucket.keyOf(folder) !== "") return null;
     // Consoles mark a folder with an empty object of its own name.
     return entries.filter(({ path }) => path !== folder);
   }
 
   async *walk(folder: string, signal: AbortSignal): AsyncGenerator<(StorageEntry & FileFacts)[]> {
-    const pages = listObjects(this.bucket, startOf(folder), signal);
+    const pages = this.entries(startOf(folder), signal);
     for (let coming = pages.next(); ; ) {
       const { done, value } = await coming;
       if (done) return;
       // The next page travels while the caller works on this one; its failure is thrown when its turn comes.
       coming = pages.next();
       coming.catch(() => {});
-      yield value.files.filter(({ path }) => path !== folder);
+      yield value.filter(({ path }) => path !== folder);
     }
   }
 
@@ -41,14 +49,18 @@ export class S3Storage implements Storage {
     return this.walk(folder, signal);
   }
 
-  walkDeletions(folder: string, signal: AbortSignal): AsyncIterable<DeletedObject[]> {
-    return listDeletions(this.bucket, startOf(folder), signal);
+  async *walkDeletions(folder: string, signal: AbortSignal): AsyncGenerator<DeletedObject[]> {
+    const start = startOf(folder);
+    const pages = this.pages(start, signal, (token, lane) =>
+      this.bucket.driver.listDeleted(this.prefix + start, token, lane),
+    );
+    for await (const keys of pages)
+      yield keys.map(({ key, deletedAt }) => ({ path: key.slice(this.prefix.length), deletedAt }));
   }
 
   /** By listing, because HEAD gives the same bare 404 for a missing key, a missing bucket and a lost proxy. */
   async stat(path: string, signal: AbortSignal): Promise<FileFacts | null> {
-    for await (const { files } of listObjects(this.bucket, path, signal, { MaxKeys: 1 })) {
-      const [first] = files;
+    for await (const [first] of this.entries(path, signal, { limit: 1 })) {
       if (!first) continue;
       const { size, modifiedAt, etag } = first;
       return first.path === path && first.kind === "file" ? { size, modifiedAt, etag } : null;
@@ -85,7 +97,42 @@ export class S3Storage implements Storage {
   }
 
   close(): void {
-    this.bucket.close();
+    this.bucket.driver.close();
+  }
+
+  /** What starts with `start`, a path below the prefix. */
+  private async *entries(
+    start: string,
+    signal: AbortSignal,
+    options?: Omit<KeyQuery, "prefix">,
+  ): AsyncGenerator<(StorageEntry & FileFacts)[]> {
+    const query = { prefix: this.prefix + start, ...options };
+    for await (const keys of this.pages(start, signal, (token, lane) => this.bucket.driver.list(query, token, lane))) {
+      yield keys.map(({ key, size, modifiedAt, etag }) => {
+        const kind = key.endsWith("/") ? "folder" : "file";
+        return {
+          path: key.slice(this.prefix.length, kind === "folder" ? -1 : undefined),
+          kind,
+          size,
+          modifiedAt,
+          etag,
+        };
+      });
+    }
+  }
+
+  private async *pages<Key>(
+    start: string,
+    signal: AbortSignal,
+    ask: (token: string | undefined, signal: AbortSignal) => Promise<KeyPage<Key>>,
+  ): AsyncGenerator<Key[]> {
+    const { resilience, urlOf } = this.bucket;
+    for (let token: string | undefined; ; ) {
+      const { keys, next } = await resilience.read(urlOf(start), signal, (lane) => ask(token, lane));
+      yield keys;
+      if (next === null) return;
+      token = next;
+    }
   }
 }
 

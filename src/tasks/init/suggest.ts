@@ -1,6 +1,6 @@
 import type { TableColumn } from "../../postgres/catalog/tables.ts";
+import { exampleBucketUrl } from "../../storage/location.ts";
 import { type ApplicationSchema, familyOf, type KnownTable, snakeCase } from "./schema.ts";
-
 /** An entry for `checks`, or one without a `type` for `outbound.queues`. */
 export interface Suggestion {
   entry: { name: string; type?: string; [key: string]: unknown };
@@ -80,7 +80,7 @@ function media({ tables }: ApplicationSchema): Suggestion[] {
         type: "media",
         table: table.written,
         column,
-        store: "s3://BUCKET/PREFIX",
+        store: exampleBucketUrl("BUCKET/PREFIX"),
         size,
       },
       why: `${table.written}.${column} looks like the key of a stored file.`,

@@ -4,6 +4,7 @@ import { loadDrill } from "../../drill/file/load.ts";
 import { shortDigest } from "../../result/files.ts";
 import { text } from "../../spec/fields.ts";
 import { readYamlFile } from "../../spec/yaml-file.ts";
+import { credentialVariablesFor } from "../../storage/location.ts";
 import { type Cadence, cadenceOf } from "./cadence.ts";
 
 /** What a scheduler needs to know of a drill. It holds no variable's value. */
@@ -80,6 +81,5 @@ function idOf(name: string): string {
 
 /** The variables that the job must be given: the file's own, and a bucket's if it names one. */
 export function neededVariables({ variables, written }: ScheduledJob): string[] {
-  const usesS3 = /s3:\/\//i.test(JSON.stringify(written));
-  return [...new Set([...variables, ...(usesS3 ? ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION"] : [])])];
+  return [...new Set([...variables, ...credentialVariablesFor(JSON.stringify(written))])];
 }

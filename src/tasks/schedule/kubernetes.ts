@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from "node:util";
-import { parse, stringify } from "yaml";
+import { parse, stringify, YAMLError } from "yaml";
 import { shellJoin } from "../../core/shell.ts";
 import { redactDrillText } from "../../evidence/drill-copy.ts";
 import { listOf } from "../../report/words.ts";
+import { BUCKET_URL, parseBucketUrl } from "../../storage/location.ts";
 import { cronExpression } from "./cadence.ts";
 import { neededVariables, type Schedule, type ScheduledJob } from "./job.ts";
 
@@ -29,7 +30,9 @@ function publicText({ file }: ScheduledJob): string | null {
   const redacted = redactDrillText(file.text);
   try {
     return isDeepStrictEqual(parse(redacted), parse(file.text)) ? redacted : null;
-  } catch {
+  } catch (error) {
+    // Cutting a secret out can break the YAML around it.
+    if (!(error instanceof YAMLError || error instanceof ReferenceError)) throw error;
     return null;
   }
 }
@@ -95,7 +98,7 @@ function podOf({ id }: ScheduledJob, image: string, drillVolume: object): object
 function adviceOn(job: ScheduledJob): string[] {
   const { id, file, written } = job;
   const variables = neededVariables(job);
-  const paths = localPaths(written).filter((path) => !/^(s3:\/\/|\$\{|\/secrets\/)/i.test(path));
+  const paths = localPaths(written).filter((path) => !parseBucketUrl(path) && !/^(\$\{|\/secrets\/)/i.test(path));
   const create = shellJoin([
     "kubectl",
     "create",
@@ -108,7 +111,7 @@ function adviceOn(job: ScheduledJob): string[] {
     publicText(job) === null && `its file seems to hold a secret, so it is not printed; store it with: ${create}`,
     variables.length > 0 && `give the Secret ${id} the keys ${listOf(variables)}.`,
     !written.upload && "the drill has no `upload`, so only the pod's log will keep its report.",
-    paths.length > 0 && `the pod will not have ${listOf(paths)}; use s3:// URLs, or mount them.`,
+    paths.length > 0 && `the pod will not have ${listOf(paths)}; use ${BUCKET_URL} URLs, or mount them.`,
   ];
   return advice.flatMap((line) => (line ? `${id}: ${line}` : []));
 }

@@ -1,0 +1,70 @@
+import type { Readable } from "node:stream";
+import type { Micros } from "../../core/time.ts";
+import type { FileFacts } from "../storage.ts";
+
+/** A kind of object store. Every command loads this, so its SDK must wait for `connect`. */
+export interface ObjectStore {
+  /** Of its URLs, in lower case. */
+  scheme: string;
+  /** The environment variables that a scheduled job needs to reach it. */
+  credentialVariables: readonly string[];
+  /** It sends nothing yet. Bad settings are `source-unavailable`. */
+  connect(bucket: string): Promise<BucketDriver>;
+}
+
+/** Single requests to one bucket, by whole keys. A driver never retries, and passes on its SDK's errors as they are. */
+export interface BucketDriver {
+  /** Like `listDeleted`, it must throw rather than return a page that it has not seen whole. */
+  list(query: KeyQuery, token: string | undefined, signal: AbortSignal): Promise<KeyPage<ListedKey>>;
+  /** The keys whose newest version is a delete marker. */
+  listDeleted(prefix: string, token: string | undefined, signal: AbortSignal): Promise<KeyPage<DeletedKey>>;
+  getRange(key: string, range: ByteRange, signal: AbortSignal): Promise<ObjectVersion & { body: Readable }>;
+  put(key: string, file: UploadedFile, signal: AbortSignal): Promise<void>;
+  explain(error: unknown): StoreFault;
+  close(): void;
+}
+
+export interface KeyQuery {
+  prefix: string;
+  /** Lists each folder as one key that ends in `/`, in place of what is in it. */
+  foldersOnce?: boolean;
+  limit?: number;
+}
+
+export type ListedKey = { key: string } & FileFacts;
+export type DeletedKey = { key: string; deletedAt: Micros };
+
+export interface KeyPage<Key> {
+  keys: Key[];
+  /** The token for the next page; null on the last. */
+  next: string | null;
+}
+
+export interface ByteRange {
+  from: number;
+  /** Exclusive, and perhaps past the object's end. */
+  to: number;
+  /** The store must refuse any other version. */
+  etag: string | undefined;
+}
+
+export interface ObjectVersion {
+  size: number;
+  etag: string | undefined;
+}
+
+export interface UploadedFile {
+  path: string;
+  contentType?: string;
+}
+
+export interface StoreFault {
+  /** Only `transient` is retried. `absent` needs the store's word that the key is missing; `empty` has no first byte. */
+  kind: "transient" | "refused" | "absent" | "empty";
+  text: string;
+  hint: string;
+  retryAfterMs: number;
+}
+
+/** An answer that arrived whole but cannot be used, so that asking again would not help. */
+export class UnusableAnswer extends Error {}

@@ -1,0 +1,38 @@
+import { readFile } from "node:fs/promises";
+import { S3Client } from "@aws-sdk/client-s3";
+import { messageOf } from "../../core/errors.ts";
+
+const CONNECT_MS = 3000;
+const SILENCE_MS = 15_000;
+
+/** Takes credentials, region and endpoint from where the AWS tools do. */
+export async function configureClient(): Promise<S3Client> {
+  // The SDK would print a notice about its own future releases into the middle of a drill's progress.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
+  const { AWS_REGION, AWS_DEFAULT_REGION, AWS_CA_BUNDLE } = process.env;
+  const { config } = new S3Client({});
+  const endpoint = await config.serviceConfiguredEndpoint?.();
+  if (endpoint && !/^https?:\/\/./i.test(endpoint)) throw new Error("the endpoint must start with https:// or http://");
+  const agent = { maxSockets: Number.POSITIVE_INFINITY };
+  return new S3Client({
+    region: AWS_REGION || AWS_DEFAULT_REGION || (await config.region().catch(defaultRegion)),
+    followRegionRedirects: true,
+    // Other stores seldom have a DNS name for each bucket, or the checksums that Amazon added later.
+    forcePathStyle: Boolean(endpoint),
+    requestChecksumCalculation: "WHEN_REQUIRED",
+    responseChecksumValidation: "WHEN_REQUIRED",
+    maxAttempts: 1,
+    retryMode: "standard",
+    requestHandler: {
+      connectionTimeout: CONNECT_MS,
+      socketTimeout: SILENCE_MS,
+      httpAgent: agent,
+      httpsAgent: { ...agent, ...(AWS_CA_BUNDLE && { ca: await readFile(AWS_CA_BUNDLE) }) },
+    },
+  });
+}
+
+function defaultRegion(error: unknown): string {
+  if (!messageOf(error).includes("Region is missing")) throw error;
+  return "us-east-1";
+}
