@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { setImmediate as yieldToOthers } from "node:timers/promises";
 import { codeOf, DrillError, messageOf } from "../core/errors.ts";
+import { handOver } from "../core/free-after-use.ts";
 import { AbsentFile, type DeletedObject, type FileFacts, type Storage, type StorageEntry } from "./storage.ts";
 
 const CHUNK_BYTES = 1024 * 1024;
@@ -90,7 +91,7 @@ export class DiskStorage implements Storage {
         const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(Math.min(left, CHUNK_BYTES)));
         if (bytesRead === 0) throw new Error("it shrank while it was being read");
         left -= bytesRead;
-        yield buffer.subarray(0, bytesRead);
+        yield handOver(buffer.subarray(0, bytesRead));
       }
     } catch (error) {
       signal.throwIfAborted();

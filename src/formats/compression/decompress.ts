@@ -5,7 +5,7 @@ import { text } from "node:stream/consumers";
 import { finished } from "node:stream/promises";
 import { createGunzip } from "node:zlib";
 import { codeOf, DrillError, messageOf } from "../../core/errors.ts";
-import { freeAfterUse } from "../../core/free-after-use.ts";
+import { freeAfterUse, handOver } from "../../core/free-after-use.ts";
 import { MalformedData } from "../malformed.ts";
 import { type Compression, sniff } from "./detect.ts";
 
@@ -51,7 +51,7 @@ async function* gunzip(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
   try {
     // Iterating the stream itself would copy waiting chunks into one.
     for await (const [chunk] of on(inflater, "data", { close: ["end"], highWaterMark: 2, lowWaterMark: 2 }))
-      yield chunk;
+      yield handOver(chunk);
   } catch (error) {
     throw codeOf(error)?.startsWith("Z_") ? new MalformedData(`gzip: ${messageOf(error)}`) : error;
   } finally {
@@ -70,7 +70,7 @@ async function* throughProgram(program: Decompressor, chunks: AsyncIterable<Buff
   const complaint = text(child.stderr);
   const feeding = feed(chunks, child.stdin);
   try {
-    yield* child.stdout;
+    for await (const chunk of child.stdout) yield handOver(chunk);
     const status = await ended;
     if (status === 0) return;
     const said = (await complaint).replace(/\s+/g, " ").trim().slice(0, 200);
@@ -100,6 +100,7 @@ function feed(chunks: AsyncIterable<Buffer>, decoder: Writable): Promise<void> {
       await closed;
     }
   })();
+  // Its failure is thrown when the decoder has ended.
   feeding.catch(() => {});
   return feeding;
 }

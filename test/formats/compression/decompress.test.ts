@@ -1,7 +1,9 @@
-import { randomBytes } from "node:crypto";
+import { createCipheriv, randomBytes } from "node:crypto";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
+import fc from "fast-check";
 import { expect, test } from "vitest";
+import { freeAfterUse, handOver } from "../../../src/core/free-after-use.ts";
 import { decompress } from "../../../src/formats/compression/decompress.ts";
 import { MalformedData } from "../../../src/formats/malformed.ts";
 import { runAsOwner } from "../../support/programs.ts";
@@ -19,9 +21,9 @@ def crc32c(data):
 snappy.snappy._crc32c = crc32c
 snappy.stream_compress(sys.stdin.buffer, sys.stdout.buffer)`;
 
-async function compressed(format) {
+async function compressed(format, input = CONTENT) {
   const argv = format === "snappy" ? ["python3", "-c", SNAPPY] : [format];
-  return Buffer.from(await runAsOwner(argv, { input: CONTENT, encoding: "buffer", stripFinalNewline: false }));
+  return Buffer.from(await runAsOwner(argv, { input, encoding: "buffer", stripFinalNewline: false }));
 }
 
 const decode = (chunks) => buffer(decompress(Readable.from(chunks)));
@@ -52,4 +54,46 @@ test.for(formats)("closes its source when the reader of %s stops early", async (
   const source = Readable.from(Array(1000).fill(await compressed(format)));
   for await (const _ of decompress(source)) break;
   expect(source.destroyed).toBe(true);
+});
+
+/** The same incompressible bytes for the same seed. */
+const noise = (seed, bytes) =>
+  createCipheriv("aes-128-ctr", Buffer.alloc(16, seed), Buffer.alloc(16)).update(Buffer.alloc(bytes));
+
+/** Reads as unpacking does: each chunk has a buffer of its own, and is freed as soon as the next is asked for. */
+async function decodeAndFree(stored, sizes) {
+  async function* chunks() {
+    for (let [at, turn] = [0, 0]; at < stored.length; turn++) {
+      const end = at + sizes[turn % sizes.length];
+      yield handOver(Buffer.from(stored.subarray(at, end)));
+      at = end;
+    }
+  }
+  const copies = [];
+  for await (const chunk of freeAfterUse(decompress(chunks()))) copies.push(Buffer.from(chunk));
+  return Buffer.concat(copies);
+}
+
+test.for([...formats, "xz", "bzip2", "cat"])("gives back any content from %s, however it is split", async (format) => {
+  const stretch = fc.tuple(fc.constantFrom("noise", "noise", "text"), fc.integer({ min: 1, max: 400_000 }));
+  const size = fc.oneof(fc.integer({ min: 1, max: 70_000 }), fc.integer({ min: 131_072, max: 1_200_000 }));
+  const splits = fc.array(fc.tuple(size, size, fc.integer({ min: 4096, max: 300_000 })), {
+    minLength: 3,
+    maxLength: 3,
+  });
+  const property = fc.asyncProperty(
+    fc.array(stretch, { minLength: 1, maxLength: 5 }),
+    splits,
+    async (stretches, ways) => {
+      const content = Buffer.concat(
+        stretches.map(([kind, bytes], index) =>
+          kind === "noise" ? noise(index, bytes) : Buffer.alloc(bytes, "text "),
+        ),
+      );
+      const stored = await compressed(format, content);
+      for (const sizes of [[stored.length], ...ways])
+        expect((await decodeAndFree(stored, sizes)).equals(content)).toBe(true);
+    },
+  );
+  await fc.assert(property, { seed: 12, numRuns: 8, examples: [[[["noise", 300_000]], []]] });
 });
