@@ -1,4 +1,6 @@
 import { DAMAGE_HINT, DrillError } from "../core/errors.ts";
+import { MalformedData } from "../formats/malformed.ts";
+import { AbsentFile } from "../storage/storage.ts";
 
 /** Damage to one file. `problem` begins with its name, and can stand in a catalogue. */
 export class DamagedFile extends DrillError {
@@ -16,4 +18,24 @@ export function removedMidRun(label: string): DrillError {
     `The backup ${label} was removed from the repository while it was being read.`,
     "Run the drill again, and schedule it away from the retention job.",
   );
+}
+
+/** Turns `MalformedData` into `backup-damaged`, naming the file. */
+export async function blameFile<T>(label: string, path: string, read: () => Promise<T>): Promise<T> {
+  try {
+    return await read();
+  } catch (error) {
+    if (!(error instanceof MalformedData)) throw error;
+    throw new DamagedFile(label, `${path.split("/").at(-1)} cannot be used (${error.message}).`);
+  }
+}
+
+/** Null if the file is absent or damaged, for one that the caller can do without. A failed read is still thrown. */
+export async function unlessLost<T>(read: () => Promise<T>): Promise<T | null> {
+  try {
+    return await read();
+  } catch (error) {
+    if (error instanceof AbsentFile || error instanceof MalformedData || error instanceof DamagedFile) return null;
+    throw error;
+  }
 }

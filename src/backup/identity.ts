@@ -1,13 +1,11 @@
 import { backupDamaged } from "../core/errors.ts";
 import { formatLsn } from "../core/lsn.ts";
-import { MalformedData } from "../formats/malformed.ts";
-import { AbsentFile, type Storage, within } from "../storage/storage.ts";
+import { type Storage, within } from "../storage/storage.ts";
 import type { Backup } from "./catalogue.ts";
+import { blameFile, unlessLost } from "./damage.ts";
 import { parseLabel } from "./label.ts";
-import { startChecksum } from "./manifest/checksum.ts";
-import { peekManifest } from "./manifest/parse.ts";
+import { matchesManifest, peekManifest } from "./manifest/parse.ts";
 import { readSmallFile } from "./small-file.ts";
-import { blameFile } from "./unpack/unpack-tar.ts";
 
 /** Replay follows the label while the plan follows the catalogue, so the two must mean the same backup. */
 export async function requireListedStart(dataDir: Storage, backup: Backup, signal: AbortSignal): Promise<void> {
@@ -26,14 +24,8 @@ export async function requireListedStart(dataDir: Storage, backup: Backup, signa
  * that older backup's manifest, and every tool but pg_basebackup copies it along.
  */
 export async function isOwnManifest(storage: Storage, folder: string, signal: AbortSignal): Promise<boolean> {
-  try {
-    const listed = await peekManifest(storage.read(within(folder, "backup_manifest"), signal));
-    if (!listed?.algorithm) return false;
-    const checksum = startChecksum(listed.algorithm);
-    checksum.update(await readSmallFile(storage, within(folder, "backup_label"), signal));
-    return checksum.digest("hex") === listed.checksum;
-  } catch (error) {
-    if (error instanceof AbsentFile || error instanceof MalformedData) return false;
-    throw error;
-  }
+  const listed = await unlessLost(() => peekManifest(storage.read(within(folder, "backup_manifest"), signal)));
+  if (!listed?.algorithm) return false;
+  const label = await unlessLost(() => readSmallFile(storage, within(folder, "backup_label"), signal));
+  return label !== null && matchesManifest(listed, label);
 }

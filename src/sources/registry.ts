@@ -1,29 +1,41 @@
-import { type SourceSpec, sourceSchema } from "../spec/source.ts";
+import * as z from "zod";
+import { barman } from "./barman/descriptor.ts";
+import { basebackup } from "./basebackup/descriptor.ts";
+import { command } from "./command/descriptor.ts";
+import type { RepositoryRecogniser, SourceDescriptor } from "./descriptor.ts";
+import { pgbackrest } from "./pgbackrest/descriptor.ts";
 import type { Source, SourceContext } from "./source.ts";
 
-export { type SourceSpec, sourceSchema };
+/** Every backup tool. `init` asks them in this order. */
+const SOURCES = [basebackup, pgbackrest, barman, command];
 
-/** Loads only the tool that the drill names. It reads nothing yet. */
-export async function openSource(spec: SourceSpec, context: SourceContext): Promise<Source> {
-  switch (spec.type) {
-    case "basebackup":
-      return (await import("./basebackup/source.ts")).openBasebackup(spec);
-    case "pgbackrest":
-      return (await import("./pgbackrest/source.ts")).openPgbackrest(spec, context);
-    case "barman":
-      return (await import("./barman/source.ts")).openBarman(spec);
-    case "command":
-      return (await import("./command/source.ts")).openCommand(spec, context);
-  }
+type SourceSchema = (typeof SOURCES)[number]["schema"];
+
+export const sourceSchema = z.discriminatedUnion(
+  "type",
+  SOURCES.map(({ schema }) => schema) as [SourceSchema, ...SourceSchema[]],
+);
+export type SourceSpec = z.output<typeof sourceSchema>;
+
+/** Loads only the tool that the drill names. It reads no backup or WAL yet. */
+export function openSource(spec: SourceSpec, context: SourceContext): Promise<Source> {
+  return descriptorOf(spec).open(spec, context);
 }
 
 /** The absolute paths and bucket URLs that hold the repository. Nothing may be written in or below them. */
-export async function ownedLocations(spec: SourceSpec): Promise<string[]> {
-  const values: unknown[] = Object.values(spec).flat();
-  if (spec.type === "pgbackrest") {
-    const { readRepositories } = await import("./pgbackrest/config.ts");
-    // A configuration that cannot be read is reported by the run itself.
-    values.push(...(await readRepositories(spec, process.env).catch(() => [])).map(({ localPath }) => localPath));
-  }
-  return values.filter((value) => typeof value === "string" && value.startsWith("/")) as string[];
+export function ownedLocations(spec: SourceSpec): Promise<string[]> {
+  return descriptorOf(spec).ownedLocations(spec);
+}
+
+/** Without one, recovery ends where the backup does. */
+export function hasWalArchive(spec: SourceSpec): boolean {
+  return descriptorOf(spec).hasWalArchive(spec);
+}
+
+export function loadRecognisers(): Promise<RepositoryRecogniser[]> {
+  return Promise.all(SOURCES.flatMap((source) => source.recogniser?.() ?? []));
+}
+
+function descriptorOf({ type }: SourceSpec): SourceDescriptor {
+  return SOURCES.find(({ schema }) => schema.shape.type.value === type) as SourceDescriptor;
 }

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { DrillError } from "../core/errors.ts";
 import { DiskStorage } from "./disk.ts";
 import type { Storage } from "./storage.ts";
 
@@ -14,8 +15,18 @@ export async function sizeBelow(storage: Storage, folder: string, signal: AbortS
   return bytes;
 }
 
-export function sizeOfTree(folder: string, signal: AbortSignal): Promise<number> {
-  return sizeBelow(new DiskStorage(folder), "", signal);
+export async function sizeOfTrees(folders: readonly string[], signal: AbortSignal): Promise<number> {
+  let bytes = 0;
+  for (const folder of folders) bytes += await sizeBelow(new DiskStorage(folder), "", signal);
+  return bytes;
+}
+
+/** For progress, while a program writes the folders. Null if one of them is unreadable just now, or on an interruption. */
+export function sizeSoFar(folders: readonly string[], signal: AbortSignal): Promise<number | null> {
+  return sizeOfTrees(folders, signal).catch((error) => {
+    if (signal.aborted || error instanceof DrillError) return null;
+    throw error;
+  });
 }
 
 /** Whether something, such as a retention job, is deleting a folder's files right now. */

@@ -4,9 +4,8 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { parseLsn } from "../../src/core/lsn.ts";
 import { parseTime } from "../../src/core/time.ts";
-import { openSource } from "../../src/sources/registry.ts";
+import { openSource, sourceSchema } from "../../src/sources/registry.ts";
 import { origin } from "../../src/spec/fields.ts";
-import { sourceSchema } from "../../src/spec/source.ts";
 import { WAL_FILE } from "../../src/wal/archive.ts";
 
 const never = new AbortController().signal;

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { type Lsn, parseLsn } from "../../core/lsn.ts";
 import { MalformedData } from "../../formats/malformed.ts";
-import { CHECKSUM_ALGORITHMS, type ChecksumAlgorithm } from "./checksum.ts";
+import { CHECKSUM_ALGORITHMS, type ChecksumAlgorithm, startChecksum } from "./checksum.ts";
 
 const NEWLINE = 0x0a;
 const MAX_LINE_BYTES = 1024 * 1024;
@@ -97,4 +97,10 @@ export async function peekManifest(manifest: AsyncIterable<Buffer>): Promise<Man
     if (line) return parseManifestFile(line);
   }
   return null;
+}
+
+export function matchesManifest(listed: ManifestFile, content: Buffer): boolean {
+  const checksum = listed.algorithm && startChecksum(listed.algorithm);
+  checksum?.update(content);
+  return listed.size === content.length && listed.checksum === (checksum?.digest("hex") ?? "");
 }

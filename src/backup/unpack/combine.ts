@@ -2,7 +2,7 @@ import { mkdirSync } from "node:fs";
 import { cp, readdir, readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { backupDamaged, codeOf, DrillError, diskFull, isDiskFull } from "../../core/errors.ts";
-import { sizeOfTree } from "../../storage/measure.ts";
+import { sizeOfTrees } from "../../storage/measure.ts";
 import type { BaseDestination } from "../base-writer.ts";
 import type { TreeDestination, WrittenTree } from "./tree-writer.ts";
 
@@ -37,7 +37,7 @@ export async function combine(
   if (exitCode !== 0) throw explainFailure(label, exitCode, output.trim());
 
   const combined = join(workshop, OUTPUT);
-  const restoredBytes = await sizeOfTree(combined, destination.signal);
+  const restoredBytes = await sizeOfTrees([combined], destination.signal);
   const tablespaces = parts.at(-1)?.tablespaces ?? [];
   for (const { oid } of tablespaces) {
     await moveContents(join(combined, "pg_tblspc", oid), destination.tablespaceDir(oid));

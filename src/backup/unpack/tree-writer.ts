@@ -130,7 +130,7 @@ export async function writeTree(
   label: string,
   destination: TreeDestination,
   expected: ExpectedFiles | null,
-  fill: (writer: TreeWriter) => Promise<unknown>,
+  fill: (writer: TreeWriter) => Promise<void>,
 ): Promise<WrittenTree> {
   const writer = new TreeWriter(label, destination, expected);
   try {

@@ -1,9 +1,8 @@
 import { freeAfterUse } from "../../core/free-after-use.ts";
 import { decompress } from "../../formats/compression/decompress.ts";
-import { MalformedData } from "../../formats/malformed.ts";
 import { type ByteSink, type TarEntry, TarReader } from "../../formats/tar.ts";
 import { type Storage, within } from "../../storage/storage.ts";
-import { DamagedFile } from "../damage.ts";
+import { blameFile } from "../damage.ts";
 import { ExpectedFiles } from "../manifest/expected-files.ts";
 import type { TreeWriter } from "./tree-writer.ts";
 
@@ -39,16 +38,6 @@ export async function unpackTar(
 /** Reads the manifest at `path`; a damaged one is `backup-damaged`. */
 export function readExpectedFiles(reader: RepositoryReader, label: string, path: string): Promise<ExpectedFiles> {
   return blameFile(label, path, () => ExpectedFiles.read(counted(reader, path)));
-}
-
-/** Turns `MalformedData` into `backup-damaged`, naming the file. */
-export async function blameFile<T>(label: string, path: string, read: () => Promise<T>): Promise<T> {
-  try {
-    return await read();
-  } catch (error) {
-    if (!(error instanceof MalformedData)) throw error;
-    throw new DamagedFile(label, `${path.split("/").at(-1)} cannot be used (${error.message}).`);
-  }
 }
 
 async function* counted({ storage, signal, onRead }: RepositoryReader, path: string): AsyncGenerator<Buffer> {

@@ -1,4 +1,5 @@
 import type { Backup } from "../../backup/catalogue.ts";
+import { UsageError } from "../../core/errors.ts";
 import { parseLsn } from "../../core/lsn.ts";
 import { type Micros, parseTime } from "../../core/time.ts";
 import { MalformedData } from "../../formats/malformed.ts";
@@ -82,7 +83,8 @@ function segmentOf(value: string): string | null {
 function timeOf(value: string): Micros | null {
   try {
     return parseTime(value);
-  } catch {
+  } catch (error) {
+    if (!(error instanceof UsageError)) throw error;
     return null;
   }
 }

@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { type BackupPart, partAt } from "../../backup/unpack/unpack.ts";
 import { backupDamaged } from "../../core/errors.ts";
 import { ANY_SUFFIX } from "../../formats/compression/detect.ts";
 import type { Storage } from "../../storage/storage.ts";
@@ -7,19 +8,13 @@ import type { BackupInfo } from "./info.ts";
 /** barman-cloud goes on in data_0001.tar when data.tar reaches --max-archive-size. */
 const TAR = new RegExp(`^(base|data|pg_wal|\\d+)(?:_(\\d{4,}))?\\.tar${ANY_SUFFIX}?$`);
 
-export interface Piece {
-  path: string;
-  /** Where its files belong in a data directory. */
-  into: string;
-}
-
 export interface BarmanLayout {
   /**
    * `plain` is a server's data/ beside a folder for each tablespace, `compressed` is pg_basebackup's tars in data/,
    * and `cloud` is barman-cloud's tars in the backup's own folder.
    */
   format: "plain" | "compressed" | "cloud";
-  pieces: Piece[];
+  parts: BackupPart[];
   /** The backup_manifest in data/, if there is one. */
   manifest: string | null;
 }
@@ -34,12 +29,12 @@ export async function findLayout(storage: Storage, info: BackupInfo, signal: Abo
   const manifest = inner.find((path) => path === `${data}/backup_manifest`) ?? null;
 
   let layout: BarmanLayout;
-  if (inner.length === 0) layout = { format: "cloud", pieces: tarsAmong(outer, label), manifest };
+  if (inner.length === 0) layout = { format: "cloud", parts: tarsAmong(outer, label), manifest };
   else if (inner.includes(`${data}/global`) || inner.includes(`${data}/PG_VERSION`))
-    layout = { format: "plain", pieces: foldersAmong(outer), manifest };
-  else layout = { format: "compressed", pieces: tarsAmong(inner, label), manifest };
+    layout = { format: "plain", parts: foldersAmong(outer), manifest };
+  else layout = { format: "compressed", parts: tarsAmong(inner, label), manifest };
 
-  const lacks = (into: string): boolean => !layout.pieces.some((piece) => piece.into === into);
+  const lacks = (into: string): boolean => !layout.parts.some((part) => part.into === into);
   if (lacks("")) {
     const name = layout.format === "cloud" ? "data.tar or data/" : "data/base.tar or data/PG_VERSION";
     throw backupDamaged(`In the backup ${label}, ${name} is missing.`);
@@ -49,12 +44,12 @@ export async function findLayout(storage: Storage, info: BackupInfo, signal: Abo
   return layout;
 }
 
-function foldersAmong(paths: string[]): Piece[] {
-  return paths.filter((path) => /\/(?:data|\d+)$/.test(path)).map((path) => pieceOf(path, posix.basename(path)));
+function foldersAmong(paths: string[]): BackupPart[] {
+  return paths.filter((path) => /\/(?:data|\d+)$/.test(path)).map((path) => partAt(path, posix.basename(path)));
 }
 
 /** `paths` are sorted, so each tar follows the one it continues. */
-function tarsAmong(paths: string[], label: string): Piece[] {
+function tarsAmong(paths: string[], label: string): BackupPart[] {
   const counts = new Map<string, number>();
   return paths.flatMap((path) => {
     const [, stem, number = 0] = TAR.exec(posix.basename(path)) ?? [];
@@ -66,10 +61,6 @@ function tarsAmong(paths: string[], label: string): Piece[] {
       throw backupDamaged(`In the backup ${label}, ${name}.tar is missing.`);
     }
     counts.set(stem, due + 1);
-    return [pieceOf(path, stem)];
+    return [partAt(path, stem)];
   });
-}
-
-function pieceOf(path: string, stem: string): Piece {
-  return { path, into: /^\d/.test(stem) ? `pg_tblspc/${stem}` : stem === "pg_wal" ? stem : "" };
 }

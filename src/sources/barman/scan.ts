@@ -1,5 +1,4 @@
 import { posix } from "node:path";
-import type { DamagedBackup } from "../../backup/catalogue.ts";
 import { readSmallFile } from "../../backup/small-file.ts";
 import { DrillError } from "../../core/errors.ts";
 import { inParallel } from "../../core/parallel.ts";
@@ -7,49 +6,55 @@ import type { Micros } from "../../core/time.ts";
 import { MalformedData } from "../../formats/malformed.ts";
 import { sizeBelow } from "../../storage/measure.ts";
 import { AbsentFile, type Storage } from "../../storage/storage.ts";
+import type { BackupScan } from "../shared/direct-source.ts";
+import { describeLeftOut } from "../shared/left-out.ts";
 import { type BackupInfo, parseInfo } from "./info.ts";
+import { storedBackup } from "./stored-backup.ts";
+import { BarmanWalArchive } from "./wal-archive.ts";
 
 const BACKUP_ID = /^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)$/;
 
-export interface StoredBackup extends BackupInfo {
-  infoPath: string;
-}
-
-export interface Survey {
-  /** Oldest first. */
-  stored: StoredBackup[];
-  damaged: DamagedBackup[];
-  /** Each with the reason, such as "20270102T110900 (FAILED)". */
-  leftOut: string[];
-}
-
 /** Reads every backup.info: in meta/ since Barman 3.13.2, and beside the data before that and in barman-cloud. */
-export async function survey(storage: Storage, signal: AbortSignal): Promise<Survey> {
+export async function scanBarman(storage: Storage, signal: AbortSignal): Promise<BackupScan> {
   const [top, folders, meta] = await Promise.all(["", "base", "meta"].map((path) => namesIn(storage, path, signal)));
   if (!top?.includes("wals") && !top?.includes("base")) await refuseWrongFolder(storage, top, signal);
   const inMeta = (meta ?? []).map((name) => name.replace(/-backup\.info$/, ""));
+  const infoPathOf = (id: string): string =>
+    inMeta.includes(id) ? `meta/${id}-backup.info` : `base/${id}/backup.info`;
   const ids = [...new Set([...(folders ?? []), ...inMeta])].filter((id) => BACKUP_ID.test(id));
-  const found: Survey = { stored: [], damaged: [], leftOut: [] };
-  await inParallel(ids, 16, signal, async (id, laneSignal) => {
-    const infoPath = inMeta.includes(id) ? `meta/${id}-backup.info` : `base/${id}/backup.info`;
-    const damaged = (problem: string): unknown => found.damaged.push({ label: id, problem, takenAt: null });
+  const copied: BackupInfo[] = [];
+  const problems = new Map<string, string>();
+  const unfinished: string[] = [];
+  await inParallel(ids, 16, signal, async (id, lane) => {
     try {
-      const info = parseInfo(id, String(await readSmallFile(storage, infoPath, laneSignal)));
-      if (typeof info === "string") return void found.leftOut.push(`${id} (${info})`);
+      const info = parseInfo(id, String(await readSmallFile(storage, infoPathOf(id), lane)));
+      if (typeof info === "string") return void unfinished.push(`${id} (${info})`);
       // Older versions of barman-cloud record no size.
-      info.backup.storedBytes ??= await sizeBelow(storage, `base/${id}`, laneSignal);
-      found.stored.push({ ...info, infoPath });
+      info.backup.storedBytes ??= await sizeBelow(storage, `base/${id}`, lane);
+      copied.push(info);
     } catch (error) {
-      if (error instanceof MalformedData) damaged(`${infoPath} cannot be read: ${error.message}.`);
+      if (error instanceof MalformedData) problems.set(id, `${infoPathOf(id)} cannot be read: ${error.message}.`);
       else if (!(error instanceof AbsentFile)) throw error;
       // A server writes it before the data, but barman-cloud-backup may write it only at the end.
-      else if (await storage.list(`base/${id}/data`, laneSignal)) damaged("its backup.info is missing.");
-      else found.leftOut.push(`${id} (no backup.info)`);
+      else if (await storage.list(`base/${id}/data`, lane)) problems.set(id, "its backup.info is missing.");
+      else unfinished.push(`${id} (no backup.info)`);
     }
   });
-  found.stored.sort((a, b) => a.backup.startedBy - b.backup.startedBy);
-  for (const each of found.damaged) each.takenAt = guessTakenAt(each.label, found.stored);
-  return found;
+  copied.sort((a, b) => a.backup.startedBy - b.backup.startedBy);
+
+  const wal = new BarmanWalArchive(storage);
+  await wal.list(signal);
+  // The status lags until `barman cron` runs, and for ever in a copy that a hook uploaded.
+  const waiting = copied.filter(({ awaitedSegment }) => awaitedSegment && !wal.names.has(awaitedSegment));
+  unfinished.push(...waiting.map(({ backup }) => `${backup.label} (WAITING_FOR_WALS)`));
+  const finished = copied.filter((info) => !waiting.includes(info));
+  return {
+    stored: finished.map((info) => storedBackup(storage, info, infoPathOf(info.backup.label))),
+    damaged: [...problems].map(([label, problem]) => ({ label, problem, takenAt: guessTakenAt(label, copied) })),
+    leftOut: describeLeftOut("backup-unfinished", unfinished, "Barman has not finished them"),
+    wal,
+    segmentBytes: finished.at(-1)?.segmentBytes ?? null,
+  };
 }
 
 async function namesIn(storage: Storage, folder: string, signal: AbortSignal): Promise<string[] | undefined> {
@@ -74,7 +79,7 @@ async function refuseWrongFolder(storage: Storage, names: string[] | undefined, 
 }
 
 /** An id is the start by Barman's own wall clock, whose zone only another backup can tell. */
-function guessTakenAt(id: string, stored: StoredBackup[]): Micros | null {
+function guessTakenAt(id: string, stored: BackupInfo[]): Micros | null {
   const clock = (label: string): Micros => Date.parse(label.replace(BACKUP_ID, "$1-$2-$3T$4:$5:$6Z")) * 1000;
   const near = (stored.findLast(({ backup }) => backup.label < id) ?? stored[0])?.backup;
   return (near && near.startedBy + clock(id) - clock(near.label)) || null;

@@ -4,26 +4,19 @@ import { createInterface } from "node:readline";
 import { DrillError } from "../../core/errors.ts";
 import { inParallel } from "../../core/parallel.ts";
 import { ANY_SUFFIX } from "../../formats/compression/detect.ts";
-import type { Storage } from "../../storage/storage.ts";
 import type { StoredWal } from "../shared/fetch-wal.ts";
-import { fetchMovingWal } from "../shared/wal-listing.ts";
+import { WalListing } from "../shared/wal-listing.ts";
 import { unsupported } from "./unsupported.ts";
 
 /** A server stores compressed WAL under its plain name; barman-cloud adds a suffix. */
-const STORED_WAL = new RegExp(`(?:^|/)([0-9A-F]{24}(?:\\.partial)?|[0-9A-F]{8}\\.history)(${ANY_SUFFIX}?)$`);
+const STORED_WAL = new RegExp(`(?:^|/)([0-9A-F]{24}(?:\\.partial)?|[0-9A-F]{8}\\.history)${ANY_SUFFIX}?$`);
 const HASH_FOLDER = /^wals\/[0-9A-F]{16}$/;
 /** Where files wait until `barman cron` moves them into wals/. */
 const QUEUES = ["streaming", "incoming"];
 
 /** A Barman server's WAL: wals/TIMELINE_AND_LOG/NAME, and what has not got there yet. */
-export class BarmanWalArchive {
-  readonly names = new Set<string>();
-  /** Most files have one suffix and are in their usual place, so only the exceptions are kept. */
-  private usualSuffix: string | undefined;
-  private readonly unusualPaths = new Map<string, string>();
+export class BarmanWalArchive extends WalListing {
   private indexes: string[] = [];
-
-  constructor(private readonly storage: Storage) {}
 
   async list(signal: AbortSignal): Promise<void> {
     const { storage } = this;
@@ -45,25 +38,26 @@ export class BarmanWalArchive {
     });
   }
 
-  async fetch(names: readonly string[], folder: string, signal: AbortSignal): Promise<void> {
-    const listed = names.map((name) => ({ name, path: this.unusualPaths.get(name) ?? this.usualPath(name) }));
-    await fetchMovingWal(this.storage, listed, movesOf, folder, signal);
+  override async fetch(names: readonly string[], folder: string, signal: AbortSignal): Promise<void> {
+    await super.fetch(names, folder, signal);
     for (const name of this.indexes.length > 0 ? names : []) {
       if (!(await looksLikeWal(join(folder, name)))) await this.refuseIfEncoded(name, signal);
     }
   }
 
-  private add(path: string): void {
-    const [, name, suffix] = STORED_WAL.exec(path) ?? [];
-    if (name === undefined) return;
-    this.names.add(name);
-    if (name.length === 24 && path.startsWith("wals/")) this.usualSuffix ??= suffix;
-    if (suffix === this.usualSuffix && path === this.usualPath(name)) this.unusualPaths.delete(name);
-    else this.unusualPaths.set(name, path);
+  protected usualPlace(name: string): string {
+    return name.endsWith(".history") ? `wals/${name}` : `wals/${name.slice(0, 16)}/${name}`;
   }
 
-  private usualPath(name: string): string {
-    return archivedPath(name) + (this.usualSuffix ?? "");
+  /** pg_receivewal may have completed the file, and Barman may have archived it. */
+  protected laterPaths({ name, path }: StoredWal): string[] {
+    const whole = name.replace(/\.partial$/, "");
+    return [`${posix.dirname(path)}/${whole}`, this.usualPlace(name), this.usualPlace(whole)];
+  }
+
+  private add(path: string): void {
+    const name = STORED_WAL.exec(path)?.[1];
+    if (name !== undefined) this.note(name, path);
   }
 
   /** Only Barman's index tells an encrypted or oddly compressed file from a damaged one. */
@@ -82,19 +76,6 @@ export class BarmanWalArchive {
       }
     }
   }
-}
-
-/** Since the listing, pg_receivewal may have completed the file, and Barman may have archived it. */
-function movesOf({ name, path }: StoredWal): StoredWal[] {
-  const whole = name.replace(/\.partial$/, "");
-  return [`${posix.dirname(path)}/${whole}`, archivedPath(name), archivedPath(whole)].map((place) => ({
-    name,
-    path: place,
-  }));
-}
-
-function archivedPath(name: string): string {
-  return name.endsWith(".history") ? `wals/${name}` : `wals/${name.slice(0, 16)}/${name}`;
 }
 
 /** A segment's magic number is 0xD1nn, and a history file starts with a timeline's number. */

@@ -1,13 +1,11 @@
 import type { Backup } from "../../backup/catalogue.ts";
-import { DamagedFile } from "../../backup/damage.ts";
+import { blameFile, DamagedFile, unlessLost } from "../../backup/damage.ts";
 import { type BackupLabel, parseLabel, parseWallTime } from "../../backup/label.ts";
-import { startChecksum } from "../../backup/manifest/checksum.ts";
-import { type ManifestFile, peekManifest, scanManifest } from "../../backup/manifest/parse.ts";
+import { type ManifestFile, matchesManifest, peekManifest, scanManifest } from "../../backup/manifest/parse.ts";
 import { readSmallFile } from "../../backup/small-file.ts";
-import { blameFile } from "../../backup/unpack/unpack-tar.ts";
 import type { Micros } from "../../core/time.ts";
 import { MalformedData } from "../../formats/malformed.ts";
-import { AbsentFile, type Storage, within } from "../../storage/storage.ts";
+import { type Storage, within } from "../../storage/storage.ts";
 import type { BackupCandidate } from "./discover.ts";
 import { certainlyAfter, endOf, offsetByAnchor, offsetByName } from "./label-time.ts";
 import { peek } from "./peek.ts";
@@ -40,7 +38,7 @@ export async function describe(
   if (peeked.missing) throw new DamagedFile(candidate.label, `${peeked.missing} is missing.`);
   const listed = await listedLabel(storage, candidate, signal);
   // An altered label could make the newest backup look old, and so let an older one pass in its place.
-  if (listed && !matches(listed, peeked.label)) {
+  if (listed && !matchesManifest(listed, peeked.label)) {
     throw new DamagedFile(candidate.label, `backup_label does not match backup_manifest.`);
   }
   const label = await blameFile(candidate.label, "backup_label", async () => parseLabel(peeked.label.toString()));
@@ -86,9 +84,9 @@ export async function guessTakenAt(
   candidate: BackupCandidate,
   signal: AbortSignal,
 ): Promise<Micros | null> {
-  const listed = await listedLabel(storage, candidate, signal).catch(() => null);
+  const listed = await unlessLost(() => listedLabel(storage, candidate, signal));
   const sent = parseWallTime(listed?.modified ?? "");
-  const peeked = await peek(storage, candidate, signal).catch(() => null);
+  const peeked = await unlessLost(() => peek(storage, candidate, signal));
   const written = parseWallTime(/^START TIME: (.*)$/m.exec(peeked?.label.toString() ?? "")?.[1] ?? "");
   const offset = written && (offsetByAnchor(written, sent?.seconds ?? peeked?.sentAt ?? null) ?? offsetByName(written));
   // Either may be the altered one, so the later is believed.
@@ -112,22 +110,12 @@ async function listedLabel(
   });
 }
 
-function matches(listed: ManifestFile, content: Buffer): boolean {
-  const checksum = listed.algorithm && startChecksum(listed.algorithm);
-  checksum?.update(content);
-  return listed.size === content.length && listed.checksum === (checksum?.digest("hex") ?? "");
-}
-
 /** Recovery does not need a `.backup` file, so a damaged one only leaves the backup's end unknown. */
 async function readHistory(wal: FlatWalArchive, label: BackupLabel, signal: AbortSignal): Promise<BackupLabel | null> {
   for (const path of wal.histories.get(label.startSegment) ?? []) {
-    try {
-      const history = parseLabel((await readSmallFile(wal.storage, path, signal)).toString());
-      const isSame = history.startLsn === label.startLsn && history.startTime.seconds === label.startTime.seconds;
-      if (isSame && (history.stopLsn ?? 0n) > label.startLsn) return history;
-    } catch (error) {
-      if (!(error instanceof MalformedData || error instanceof AbsentFile)) throw error;
-    }
+    const history = await unlessLost(async () => parseLabel(String(await readSmallFile(wal.storage, path, signal))));
+    const isSame = history?.startLsn === label.startLsn && history.startTime.seconds === label.startTime.seconds;
+    if (isSame && (history.stopLsn ?? 0n) > label.startLsn) return history;
   }
   return null;
 }

@@ -1,4 +1,5 @@
 import { basename } from "node:path";
+import { type BackupPart, partAt } from "../../backup/unpack/unpack.ts";
 import { DrillError } from "../../core/errors.ts";
 import { inParallel } from "../../core/parallel.ts";
 import { ANY_SUFFIX } from "../../formats/compression/detect.ts";
@@ -13,12 +14,6 @@ const DATA_DIRECTORY = /^(?:backup_label|backup_manifest(?:\.tmp)?|PG_VERSION|pg
 /** What a filesystem or a NAS keeps for itself, often unreadable. */
 const NOT_OURS = /^(?:lost\+found$|[.@#])/;
 
-export interface StoredTar {
-  path: string;
-  /** Where its entries belong in a data directory. */
-  into: string;
-}
-
 /** Something that looks like the output of one pg_basebackup. */
 export interface BackupCandidate {
   label: string;
@@ -28,7 +23,7 @@ export interface BackupCandidate {
   path: string;
   /** What its folder held when it was found. */
   names: string[];
-  tars: StoredTar[];
+  tars: BackupPart[];
   isLink: boolean;
 }
 
@@ -84,13 +79,13 @@ function singleTar({ path, kind }: StorageEntry): BackupCandidate {
 
 function recognise(label: string, folder: StorageEntry, entries: StorageEntry[]): BackupCandidate | null {
   const names = entries.map((entry) => basename(entry.path)).sort();
-  const tars = new Map<string, StoredTar>();
+  const tars = new Map<string, BackupPart>();
   for (const name of names) {
     const part = BACKUP_TAR.exec(name)?.[1];
     if (part === undefined) continue;
-    const into = part === "base" ? "" : part === "pg_wal" ? part : `pg_tblspc/${part}`;
+    const tar = partAt(within(folder.path, name), part);
     // Sorted, so `base.tar` wins over a `base.tar.gz` that is still being made from it.
-    if (!tars.has(into)) tars.set(into, { path: within(folder.path, name), into });
+    if (!tars.has(tar.into)) tars.set(tar.into, tar);
   }
   const isMarked = names.some((name) => DATA_DIRECTORY.test(name));
   // Numbered tars alone may be whole backups named by their dates.

@@ -1,10 +1,9 @@
-import type { Backup } from "../../backup/catalogue.ts";
-import { lastByteOf } from "../../backup/catalogue.ts";
+import { type Backup, lastByteOf } from "../../backup/catalogue.ts";
+import { unlessLost } from "../../backup/damage.ts";
 import { freeAfterUse } from "../../core/free-after-use.ts";
 import { decompress } from "../../formats/compression/decompress.ts";
-import { MalformedData } from "../../formats/malformed.ts";
 import { TarReader } from "../../formats/tar.ts";
-import { AbsentFile, within } from "../../storage/storage.ts";
+import { within } from "../../storage/storage.ts";
 import { Geometry, sizesThatFit } from "../../wal/names.ts";
 import type { BasebackupRepository, DescribedBackup } from "./describe.ts";
 
@@ -27,12 +26,10 @@ export async function bundlesWal(
     isFound ||= path.replace(/^\.\//, "") === first;
     return null;
   });
-  try {
+  // This may not be the backup that the run needs. If it is, restoring it will name the fault.
+  await unlessLost(async () => {
     for await (const chunk of freeAfterUse(decompress(storage.read(base.path, signal)))) reader.push(chunk);
-  } catch (error) {
-    // This may not be the backup that the run needs. If it is, restoring it will name the fault.
-    if (!(error instanceof MalformedData || error instanceof AbsentFile)) throw error;
-  }
+  });
   return isFound;
 }
 

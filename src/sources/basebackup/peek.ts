@@ -1,6 +1,5 @@
-import { DamagedFile } from "../../backup/damage.ts";
+import { blameFile, DamagedFile } from "../../backup/damage.ts";
 import { readSmallFile } from "../../backup/small-file.ts";
-import { blameFile } from "../../backup/unpack/unpack-tar.ts";
 import { decompress } from "../../formats/compression/decompress.ts";
 import { MalformedData } from "../../formats/malformed.ts";
 import { collect, TarReader } from "../../formats/tar.ts";

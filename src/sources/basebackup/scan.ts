@@ -2,7 +2,9 @@ import type { DamagedBackup } from "../../backup/catalogue.ts";
 import { DamagedFile } from "../../backup/damage.ts";
 import { inParallel } from "../../core/parallel.ts";
 import { isShrinking } from "../../storage/measure.ts";
-import { AbsentFile, type Storage } from "../../storage/storage.ts";
+import { AbsentFile } from "../../storage/storage.ts";
+import type { BackupScan } from "../shared/direct-source.ts";
+import { describeLeftOut } from "../shared/left-out.ts";
 import {
   addManifestFacts,
   type BasebackupRepository,
@@ -13,29 +15,23 @@ import {
 } from "./describe.ts";
 import type { BackupCandidate } from "./discover.ts";
 import { bundlesWal } from "./own-wal.ts";
+import { stillExists, storedBackup } from "./stored-backup.ts";
 import { isJustBegun, isUnfinished } from "./unfinished.ts";
 
 /** Manifests are read in full, newest first, up to this much; older backups then go without their sizes. */
 const MANIFEST_BUDGET_BYTES = 32 * 1024 * 1024;
 
-export interface Survey {
-  /** Oldest first. */
-  stored: DescribedBackup[];
-  damaged: DamagedBackup[];
-  /** The labels of backups that pg_basebackup is still writing. */
-  unfinished: string[];
-  /** Tars that do not begin as a base backup does. */
-  unrelated: string[];
-}
-
 /** Sorts what looks like a backup into the usable, the damaged and the unfinished. */
-export async function survey(
+export async function scanCandidates(
   repository: BasebackupRepository,
   candidates: BackupCandidate[],
   signal: AbortSignal,
-): Promise<Survey> {
-  const { storage } = repository;
-  const result: Survey = { stored: [], damaged: [], unfinished: [], unrelated: [] };
+): Promise<BackupScan> {
+  const { storage, wal } = repository;
+  const usable: DescribedBackup[] = [];
+  const damaged: DamagedBackup[] = [];
+  const unfinished: string[] = [];
+  const unrelated: string[] = [];
   const manifestsAreUsual = candidates.some((candidate) => manifestOf(candidate) !== null);
   const noteDamage = async (candidate: BackupCandidate, error: unknown): Promise<void> => {
     // Retention is removing it, so it is no longer part of the repository.
@@ -45,7 +41,7 @@ export async function survey(
     // Undated damage would count against the newest backup, so make sure that it is not an old one on its way out.
     if (takenAt === null && candidate.format === "plain" && (await isShrinking(storage, candidate.path, signal)))
       return;
-    result.damaged.push({ label: candidate.label, problem: error.problem, takenAt });
+    damaged.push({ label: candidate.label, problem: error.problem, takenAt });
   };
 
   const described: DescribedBackup[] = [];
@@ -53,8 +49,8 @@ export async function survey(
   await inParallel(candidates, 8, signal, async (candidate) => {
     try {
       const stored = await describe(repository, candidate, signal);
-      if (!stored) result.unrelated.push(candidate.label);
-      else if (await isUnfinished(storage, stored, manifestsAreUsual, signal)) result.unfinished.push(candidate.label);
+      if (!stored) unrelated.push(candidate.label);
+      else if (await isUnfinished(storage, stored, manifestsAreUsual, signal)) unfinished.push(candidate.label);
       else described.push(stored);
     } catch (error) {
       signal.throwIfAborted();
@@ -62,13 +58,13 @@ export async function survey(
     }
   });
   // The server archives a .backup file only for a backup that finished.
-  const aNewerOneFinished = [...(repository.wal?.histories.keys() ?? [])].some((segment) =>
+  const aNewerOneFinished = [...(wal?.histories.keys() ?? [])].some((segment) =>
     described.every(({ backup }) => backup.startSegment < segment),
   );
   for (const [candidate, error] of failures) {
     const isExcused =
       error instanceof DamagedFile && !aNewerOneFinished && (await isJustBegun(storage, candidate, signal));
-    if (isExcused) result.unfinished.push(candidate.label);
+    if (isExcused) unfinished.push(candidate.label);
     else await noteDamage(candidate, error);
   }
 
@@ -80,20 +76,19 @@ export async function survey(
         budget -= (await storage.stat(manifest, signal))?.size ?? 0;
         await addManifestFacts(storage, stored, signal);
       }
-      result.stored.unshift(stored);
+      usable.unshift(stored);
     } catch (error) {
       await noteDamage(stored.candidate, error);
     }
   }
-  await inParallel(result.stored, 8, signal, async (stored, laneSignal) => {
+  await inParallel(usable, 8, signal, async (stored, laneSignal) => {
     stored.backup.bundlesWal = await bundlesWal(repository, stored, laneSignal);
   });
-  return result;
-}
-
-export async function stillExists(storage: Storage, candidate: BackupCandidate, signal: AbortSignal): Promise<boolean> {
-  if (candidate.format === "single") return (await storage.stat(candidate.path, signal)) !== null;
-  return ((await storage.list(candidate.path, signal))?.length ?? 0) >= candidate.names.length;
+  const leftOut = [
+    ...describeLeftOut("backup-unfinished", unfinished, "pg_basebackup seems to be still writing"),
+    ...describeLeftOut("not-a-backup", unrelated, "a tar from pg_basebackup begins with backup_label"),
+  ];
+  return { stored: usable.map((each) => storedBackup(storage, each)), damaged, leftOut, wal, segmentBytes: null };
 }
 
 function newestFirst({ backup: a }: DescribedBackup, { backup: b }: DescribedBackup): number {

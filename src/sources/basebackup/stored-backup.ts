@@ -1,61 +1,47 @@
-import { existsSync } from "node:fs";
-import { join } from "node:path";
-import { removedMidRun } from "../../backup/damage.ts";
-import { copyTree } from "../../backup/unpack/copy-tree.ts";
-import { type TreeDestination, type WrittenTree, writeTree } from "../../backup/unpack/tree-writer.ts";
-import { type RepositoryReader, readExpectedFiles, unpackTar } from "../../backup/unpack/unpack-tar.ts";
-import { verifyWritten } from "../../backup/unpack/verify-written.ts";
-import { DrillError } from "../../core/errors.ts";
-import { inParallel } from "../../core/parallel.ts";
+import type { Backup } from "../../backup/catalogue.ts";
+import type { StoredBackup } from "../../backup/chain.ts";
+import { type BackupContents, unpack } from "../../backup/unpack/unpack.ts";
+import { formatLsn } from "../../core/lsn.ts";
 import { isShrinking } from "../../storage/measure.ts";
-import { manifestOf } from "./describe.ts";
+import type { Storage } from "../../storage/storage.ts";
+import { type DescribedBackup, manifestOf } from "./describe.ts";
 import type { BackupCandidate } from "./discover.ts";
-import { stillExists } from "./scan.ts";
 
-const PARALLEL_TARS = 4;
-
-/** Writes and verifies the output of one pg_basebackup. */
-export async function writeOne(
-  reading: RepositoryReader,
-  candidate: BackupCandidate,
-  destination: TreeDestination,
-): Promise<WrittenTree> {
-  try {
-    return await unpack(reading, candidate, destination);
-  } catch (error) {
-    reading.signal.throwIfAborted();
-    if (error instanceof DrillError && (await isBeingRemoved(reading, candidate))) throw removedMidRun(candidate.label);
-    throw error;
-  }
+export function storedBackup(storage: Storage, described: DescribedBackup): StoredBackup {
+  const { candidate, backup } = described;
+  const { label, path, tars } = candidate;
+  const isPlain = candidate.format === "plain";
+  const contents: BackupContents = {
+    label,
+    format: isPlain ? "plain" : "tar",
+    parts: isPlain ? [{ path, into: "" }] : tars,
+    manifest: manifestOf(candidate),
+    // `pg_basebackup -D -` puts it inside the tar.
+    innerManifest: {},
+  };
+  return {
+    backup,
+    parent: parentOf(described),
+    write: (reader, destination) => unpack(reader, contents, destination),
+    isBeingRemoved: async (signal) =>
+      !(await stillExists(storage, candidate, signal)) || (isPlain && (await isShrinking(storage, path, signal))),
+  };
 }
 
-async function unpack(
-  reading: RepositoryReader,
-  candidate: BackupCandidate,
-  destination: TreeDestination,
-): Promise<WrittenTree> {
-  const { label, format, path, tars } = candidate;
-  const manifest = manifestOf(candidate);
-  const uncounted = { ...reading, onRead: () => reading.onRead(0) };
-  const expected = manifest === null ? null : await readExpectedFiles(uncounted, label, manifest);
-  const written = await writeTree(label, destination, expected, (writer) =>
-    format === "plain"
-      ? copyTree(reading, path, "", writer)
-      : inParallel(tars, PARALLEL_TARS, reading.signal, (tar, signal) =>
-          unpackTar({ ...reading, signal }, tar.path, tar.into, writer),
-        ),
-  );
-  if (expected || !existsSync(join(destination.dataDir, "backup_manifest"))) return written;
-  // `pg_basebackup -D -` puts the manifest at the end of the tar, so such a backup takes a second pass.
-  return { ...written, verifiedBy: await verifyWritten(reading, label, destination, written) };
+export async function stillExists(storage: Storage, candidate: BackupCandidate, signal: AbortSignal): Promise<boolean> {
+  if (candidate.format === "single") return (await storage.stat(candidate.path, signal)) !== null;
+  return ((await storage.list(candidate.path, signal))?.length ?? 0) >= candidate.names.length;
 }
 
-async function isBeingRemoved({ storage, signal }: RepositoryReader, candidate: BackupCandidate): Promise<boolean> {
-  try {
-    if (!(await stillExists(storage, candidate, signal))) return true;
-    return candidate.format === "plain" && (await isShrinking(storage, candidate.path, signal));
-  } catch {
-    // The failure that led here says more than this one.
-    return false;
-  }
+function parentOf({ parent, backup }: DescribedBackup): StoredBackup["parent"] {
+  if (!parent) return null;
+  const { startLsn, timeline } = parent;
+  const isSameCluster = ({ systemId }: Backup): boolean =>
+    (systemId ?? backup.systemId) === (backup.systemId ?? systemId);
+  return {
+    is: (other) => other.startLsn === startLsn && other.timeline === timeline && isSameCluster(other),
+    problemIfLost:
+      `the backup that ${backup.label} builds on, ` +
+      `begun at ${formatLsn(startLsn)} on timeline ${timeline}, is missing or damaged.`,
+  };
 }

@@ -5,7 +5,7 @@ import { ANY_SUFFIX, SUFFIXES } from "../../formats/compression/detect.ts";
 import { readLocally } from "../../storage/disk.ts";
 import { AbsentFile, type Storage } from "../../storage/storage.ts";
 import type { StoredWal } from "../shared/fetch-wal.ts";
-import { fetchMovingWal } from "../shared/wal-listing.ts";
+import { WalListing } from "../shared/wal-listing.ts";
 
 /** pg_receivewal writes `NAME.gz.partial`; an archive_command that compresses writes `NAME.partial.gz`. */
 const STORED_WAL = new RegExp(`^([0-9A-F]{24}|[0-9A-F]{8}\\.history)(\\.partial)?${ANY_SUFFIX}?(\\.partial)?$`);
@@ -14,15 +14,9 @@ const BACKUP_HISTORY = new RegExp(`^([0-9A-F]{24})\\.[0-9A-F]{8}\\.backup${ANY_S
 const PAGE_ENTRIES = 1000;
 
 /** A flat archive, as `archive_command` or pg_receivewal fills it. */
-export class FlatWalArchive {
-  readonly names = new Set<string>();
+export class FlatWalArchive extends WalListing {
   /** The `.backup` files, by the segment in which their backup began. */
   readonly histories = new Map<string, string[]>();
-  /** Most archives use one suffix throughout, so only the exceptions are kept. */
-  private usualSuffix: string | undefined;
-  private readonly unusualPaths = new Map<string, string>();
-
-  private constructor(readonly storage: Storage) {}
 
   static async list(storage: Storage, signal: AbortSignal): Promise<FlatWalArchive> {
     const folder = new FlatWalArchive(storage);
@@ -36,9 +30,18 @@ export class FlatWalArchive {
     return folder;
   }
 
-  async fetch(names: readonly string[], folder: string, signal: AbortSignal): Promise<void> {
-    const listed = names.map((name) => storedAs(name, this.pathOf(name)));
-    await fetchMovingWal(this.storage, listed, movesOf, folder, signal);
+  protected usualPlace(name: string): string {
+    return name;
+  }
+
+  /** A job may have compressed the file, or pg_receivewal may have completed it. */
+  protected laterPaths({ name }: StoredWal): string[] {
+    const stems = new Set([name, name.replace(/\.partial$/, "")]);
+    return [...stems].flatMap((stem) => ["", ...SUFFIXES].map((suffix) => stem + suffix));
+  }
+
+  protected override storedAs(name: string, path: string): StoredWal {
+    return { name, path, unfinished: path.endsWith(".partial") };
   }
 
   private add(path: string): void {
@@ -51,27 +54,9 @@ export class FlatWalArchive {
     const isPartial = before !== undefined || after !== undefined;
     if (isPartial && stem.endsWith(".history")) return;
     const name = isPartial ? `${stem}.partial` : stem;
-    const known = this.names.size;
     // Of two copies the plain one is taken, because the other may be gzip's unfinished output.
-    if (this.names.add(name).size === known && this.pathOf(name).length <= path.length) return;
-    this.usualSuffix ??= stem.length === 24 && !isPartial ? path.slice(24) : undefined;
-    if (isPartial || path.slice(name.length) !== this.usualSuffix) this.unusualPaths.set(name, path);
-    else if (this.names.size === known) this.unusualPaths.delete(name);
+    if (!this.names.has(name) || path.length < this.pathOf(name).length) this.note(name, path);
   }
-
-  private pathOf(name: string): string {
-    return this.unusualPaths.get(name) ?? `${name}${this.usualSuffix ?? ""}`;
-  }
-}
-
-/** Since the listing, a job may have compressed the file, or pg_receivewal may have completed it. */
-function movesOf({ name }: StoredWal): StoredWal[] {
-  const stems = new Set([name, name.replace(/\.partial$/, "")]);
-  return [...stems].flatMap((stem) => ["", ...SUFFIXES].map((suffix) => storedAs(name, stem + suffix)));
-}
-
-function storedAs(name: string, path: string): StoredWal {
-  return { name, path, unfinished: path.endsWith(".partial") };
 }
 
 /** A page at a time. On disk, `list` would hold the whole folder, and `walkNames` would trip over lost+found. */

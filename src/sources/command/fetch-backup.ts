@@ -1,7 +1,6 @@
-import { chmodSync, lstatSync, unlinkSync } from "node:fs";
+import { chmodSync, existsSync, lstatSync, unlinkSync } from "node:fs";
 import { mkdir, readdir, realpath, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { BaseDestination, WrittenBase } from "../../backup/base-writer.ts";
 import type { Backup } from "../../backup/catalogue.ts";
 import { isOwnManifest, requireListedStart } from "../../backup/identity.ts";
@@ -9,7 +8,7 @@ import { moveContents } from "../../backup/unpack/combine.ts";
 import { writeTree } from "../../backup/unpack/tree-writer.ts";
 import { verifyWritten } from "../../backup/unpack/verify-written.ts";
 import { DiskStorage } from "../../storage/disk.ts";
-import { sizeOfTree } from "../../storage/measure.ts";
+import { sizeSoFar } from "../../storage/measure.ts";
 import { type CommandShell, commandFault } from "./shell.ts";
 
 const SHORTEST_WATCH_MS = 500;
@@ -56,30 +55,29 @@ export async function fetchBackup(
 function watchSize(folders: string[], onChange: (bytes: number) => void): () => void {
   const stop = new AbortController();
   const { signal } = stop;
-  const measure = async (): Promise<number> => {
-    let bytes = 0;
-    for (const folder of folders) bytes += await sizeOfTree(folder, signal);
-    return bytes;
+  let known = 0;
+  const look = async (): Promise<void> => {
+    const startedAt = performance.now();
+    const bytes = (await sizeSoFar(folders, signal)) ?? known;
+    if (signal.aborted) return;
+    if (bytes !== known) onChange(bytes);
+    known = bytes;
+    timer = setTimeout(look, Math.max(SHORTEST_WATCH_MS, 20 * (performance.now() - startedAt)));
   };
-  const watch = async (): Promise<void> => {
-    for (let [known, pauseMs] = [0, SHORTEST_WATCH_MS]; ; ) {
-      await sleep(pauseMs, undefined, { signal });
-      const startedAt = performance.now();
-      const bytes = await measure().catch(() => known);
-      if (bytes !== known && !signal.aborted) onChange(bytes);
-      [known, pauseMs] = [bytes, Math.max(SHORTEST_WATCH_MS, 20 * (performance.now() - startedAt))];
-    }
+  let timer = setTimeout(look, SHORTEST_WATCH_MS);
+  return () => {
+    stop.abort();
+    clearTimeout(timer);
   };
-  watch().catch(() => {});
-  return () => stop.abort();
 }
 
 async function findTablespaces(dataDir: string, scratchDir: string): Promise<[oid: string, folder: string][]> {
   const [home, found] = [await realpath(dataDir), [] as [string, string][]];
-  const names = await readdir(join(dataDir, "pg_tblspc")).catch(() => []);
+  const names = existsSync(join(home, "pg_tblspc")) ? await readdir(join(home, "pg_tblspc")) : [];
   for (const oid of names.filter((name) => /^\d+$/.test(name))) {
-    const folder = await realpath(join(home, "pg_tblspc", oid)).catch(() => "a folder that does not exist");
-    if (folder !== join(home, "pg_tblspc", oid) && !folder.startsWith(`${scratchDir}/`)) {
+    const entry = join(home, "pg_tblspc", oid);
+    const folder = existsSync(entry) ? await realpath(entry) : "a folder that does not exist";
+    if (folder !== entry && !folder.startsWith(`${scratchDir}/`)) {
       const problem = `left pg_tblspc/${oid} as a link to ${folder}, which could be production's own tablespace.`;
       throw commandFault("fetchBackup", `${problem} Make it a folder, or a link into $PGREHEARSE_SCRATCH_DIR.`);
     }

@@ -1,26 +1,15 @@
-import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DrillError, diskFull, isDiskFull } from "../../core/errors.ts";
 import { hideValue, redact } from "../../core/secrets.ts";
+import { startTethered } from "../../core/tether.ts";
 
 const KEPT_CHARACTERS = 16 * 1024;
 const SHOWN_LINES = 5;
 /** A daemon that left the group, such as ssh's connection master, may hold standard error open for ever. */
 const LAST_WORDS_MS = 200;
 const SECRET_NAME = /PASS(?:WORD|PHRASE)?$|SECRET|TOKEN$|_KEY$/i;
-
-/**
- * Runs the user's text, which is "$1", beside a watcher that kills the whole process group when our end of standard
- * input closes, as it does however the runner dies. Without pipefail a failed `list | filter` would be a short list.
- */
-const SUPERVISOR = `exec 3<&0 </dev/null
-{ read -r _ <&3; kill -KILL 0; } >/dev/null 2>&1 &
-bash -e -o pipefail -c "$1" "$0" 3<&-
-status=$?
-{ kill $!; wait $!; } 2>/dev/null
-exit $status`;
 
 export type CommandKey = "listBackups" | "fetchBackup" | "listWal" | "fetchWal";
 
@@ -56,13 +45,9 @@ export class CommandShell {
 
   /** When it settles, nothing that the command started is still running in its group. */
   async run(key: CommandKey, { signal, variables, onLine, onRemark }: CommandCall): Promise<CommandOutcome> {
-    signal.throwIfAborted();
-    const env = { ...process.env, ...variables };
-    const child = spawn("/bin/sh", ["-c", SUPERVISOR, key, this.commands[key]], {
-      cwd: this.folder,
-      env,
-      detached: true,
-    });
+    // Without pipefail a failed `list | filter` would be a short list.
+    const argv = ["bash", "-e", "-o", "pipefail", "-c", this.commands[key], key];
+    const child = await startTethered(argv, { cwd: this.folder, env: { ...process.env, ...variables }, signal });
     let remarks = "";
     for (const stream of onLine ? [child.stderr] : [child.stderr, child.stdout]) {
       stream.setEncoding("utf8").on("data", (text: string) => {
@@ -71,19 +56,15 @@ export class CommandShell {
       });
     }
     const listed = onLine && once(createInterface({ input: child.stdout }).on("line", onLine), "close", { signal });
+    // It fails only when the run is interrupted, which is thrown below.
     listed?.catch(() => {});
-    const closed = new Promise((resolve) => child.once("close", resolve));
-    const kill = (): void => killGroup(child.pid);
-    signal.addEventListener("abort", kill);
     try {
-      const [exitCode] = await once(child, "exit");
-      kill();
-      await Promise.race([closed, sleep(LAST_WORDS_MS, undefined, { ref: false })]);
+      const exitCode = await child.exited;
+      await Promise.race([child.closed, sleep(LAST_WORDS_MS, undefined, { ref: false })]);
       await listed;
       return { exitCode, remarks: lastLines(remarks) };
     } finally {
-      signal.removeEventListener("abort", kill);
-      for (const stream of child.stdio) stream?.destroy();
+      for (const stream of [child.stdout, child.stderr]) stream.destroy();
       signal.throwIfAborted();
     }
   }
@@ -99,14 +80,6 @@ export function commandFailed(key: CommandKey, { exitCode, remarks }: CommandOut
 export function commandFault(key: CommandKey, problem: string): DrillError {
   const hint = "Run the command by hand from the drill file's folder; docs/command-source.md says what it must do.";
   return new DrillError("source-unavailable", `source.${key} ${problem}`, hint);
-}
-
-function killGroup(leader: number | undefined): void {
-  try {
-    if (leader !== undefined) process.kill(-leader, "SIGKILL");
-  } catch {
-    // Nothing was left in it.
-  }
 }
 
 /** Redacted before it is shortened, since half a secret would no longer be recognised. */

@@ -1,8 +1,7 @@
-import type { SourceSpec } from "../../spec/source.ts";
 import type { Source, SourceContext } from "../source.ts";
 import { fetchBackup } from "./fetch-backup.ts";
 import { listBackups } from "./list-backups.ts";
-import { CommandShell } from "./shell.ts";
+import { type CommandKey, CommandShell } from "./shell.ts";
 import { CommandWalArchive } from "./wal-archive.ts";
 
 const TRUSTED =
@@ -11,7 +10,7 @@ const TRUSTED =
 
 /** Any backup tool, through four commands of the user's. */
 export async function openCommand(
-  spec: Extract<SourceSpec, { type: "command" }>,
+  spec: Record<CommandKey, string> & { absentExitCode: number; parallel?: number },
   { drillDir, scratchDir }: SourceContext,
 ): Promise<Source> {
   const shell = new CommandShell(spec, drillDir);

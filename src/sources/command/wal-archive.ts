@@ -1,4 +1,4 @@
-import { lstat, mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { DrillError } from "../../core/errors.ts";
 import { inParallel } from "../../core/parallel.ts";
@@ -24,12 +24,9 @@ export class CommandWalArchive {
   /** A listing that stops early would pass for an archive that does, so fetchWal must confirm where it ends. */
   async list(firstNeeded: string | undefined, signal: AbortSignal): Promise<Set<string>> {
     const names = await this.listOnce(signal);
-    const beyond: string[] = [];
-    await inParallel(namesBeyond(names, firstNeeded), 3, signal, (name, laneSignal) =>
-      this.withFile(name, laneSignal, async (path) => {
-        if (path !== null) beyond.push(name);
-      }),
-    );
+    const ifFetched = (name: string, lane: AbortSignal): Promise<string[]> =>
+      this.withFile(name, lane, async (path) => (path === null ? [] : [name]));
+    const beyond = (await inParallel(namesBeyond(names, firstNeeded), 3, signal, ifFetched)).flat();
     if (beyond.length === 0) return names;
     // A live archive may simply have grown.
     const again = await this.listOnce(signal);
@@ -62,21 +59,16 @@ export class CommandWalArchive {
   }
 
   /** `use` gets the folder that holds the fetched file, or null if the file is absent. */
-  private async withFile(
-    name: string,
-    signal: AbortSignal,
-    use: (folder: string | null) => Promise<void>,
-  ): Promise<void> {
+  private async withFile<T>(name: string, signal: AbortSignal, use: (folder: string | null) => Promise<T>): Promise<T> {
     const folder = await mkdtemp(join(this.scratchDir, "wal-"));
     try {
       const variables = { PGREHEARSE_WAL_NAME: name, PGREHEARSE_WAL_PATH: join(folder, name) };
       const ending = await this.shell.run("fetchWal", { signal, variables });
       if (ending.exitCode === this.absentExitCode) return await use(null);
       if (ending.exitCode !== 0) throw commandFailed("fetchWal", ending, name);
-      await lstat(variables.PGREHEARSE_WAL_PATH).catch(() => {
+      if (!(await readdir(folder)).includes(name))
         throw commandFault("fetchWal", `exited with 0 for ${name} but wrote nothing to $PGREHEARSE_WAL_PATH.`);
-      });
-      await use(folder);
+      return await use(folder);
     } finally {
       await rm(folder, { recursive: true, force: true });
     }

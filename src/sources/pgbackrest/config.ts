@@ -3,9 +3,15 @@ import { dirname, join } from "node:path";
 import { codeOf, DrillError, messageOf } from "../../core/errors.ts";
 import { hideValue } from "../../core/secrets.ts";
 import { type Ini, parseIni } from "../../formats/ini.ts";
-import type { SourceSpec } from "../../spec/source.ts";
+import { parseBucketUrl } from "../../storage/location.ts";
 
-export type PgbackrestSpec = Extract<SourceSpec, { type: "pgbackrest" }>;
+export interface PgbackrestSpec {
+  config: string;
+  includePath?: string;
+  stanza: string;
+  repo?: number;
+}
+
 type PgbackrestOptions = Map<string, string>;
 
 /** All that is taken from the user's configuration. An option that is not listed here cannot reach the program. */
@@ -43,6 +49,15 @@ export async function readRepositories(spec: PgbackrestSpec, env: NodeJS.Process
 
   const numbers = new Set([...options.keys()].map(repositoryOf).filter((number) => number !== null));
   return [...(numbers.size > 0 ? numbers : [1])].sort((a, b) => a - b).map((number) => repositoryFor(number, options));
+}
+
+/** Those on this machine or in a bucket that we could write to. */
+export async function repositoryLocations(spec: PgbackrestSpec): Promise<string[]> {
+  // Without its configuration the source cannot be opened either, and that failure belongs in the run's report.
+  const repositories = await readRepositories(spec, process.env).catch((error) =>
+    error instanceof DrillError ? [] : Promise.reject(error),
+  );
+  return repositories.flatMap(({ localPath, location }) => localPath ?? parseBucketUrl(location)?.url ?? []);
 }
 
 function repositoryOf(option: string): number | null {

@@ -1,18 +1,11 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { join } from "node:path";
-import type { Readable } from "node:stream";
 import { buffer, text } from "node:stream/consumers";
 import which from "which";
 import { DrillError } from "../../core/errors.ts";
 import { redact } from "../../core/secrets.ts";
+import { startTethered } from "../../core/tether.ts";
 import type { PgbackrestRepository } from "./config.ts";
 
-/**
- * pgBackRest starts workers of its own. A watcher kills the whole process group once descriptor 3 closes, which the
- * kernel does even for a runner that was killed outright.
- */
-const TETHER = '(read -r _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@"';
 const NOT_FOUND = 127;
 
 /** pgBackRest failed. Left as it is, it blames this machine; callers know which statuses mean damage. */
@@ -67,36 +60,22 @@ export class Pgbackrest {
 
   /** Its standard output. Once this ends, however it ends, the program and its workers are gone. */
   async *stream(command: string, args: readonly string[], signal: AbortSignal): AsyncGenerator<Buffer> {
-    signal.throwIfAborted();
     const argv = ["--no-config", `--stanza=${this.stanza}`, `--repo=${this.repository.number}`, command, ...args];
     const launcher = command === "restore" && this.eatmydata !== null ? [this.eatmydata] : [];
-    const child = spawn("/bin/sh", ["-c", TETHER, "sh", ...launcher, "pgbackrest", ...argv], {
-      cwd: this.scratchDir,
-      env: this.env,
-      detached: true,
-      stdio: ["ignore", "pipe", "pipe", "pipe"],
-    });
-    await once(child, "spawn");
-    const [, stdout, stderr, tether] = child.stdio as unknown as [null, Readable, Readable, Readable & { end(): void }];
-    const closed = once(child, "close");
+    const options = { cwd: this.scratchDir, env: this.env, signal };
+    const { stdout, stderr, exited, closed, stop } = await startTethered([...launcher, "pgbackrest", ...argv], options);
     const complaint = text(stderr);
-    const release = (): void => tether.end();
-    tether.on("error", () => {}).resume();
-    child.once("exit", release);
-    signal.addEventListener("abort", release);
-    if (signal.aborted) release();
     try {
       let lastChunk: Buffer = Buffer.alloc(0);
       for await (lastChunk of stdout) yield lastChunk;
-      const [status, killedBy] = await closed;
+      const status = await exited;
       signal.throwIfAborted();
       if (status === 0) return;
       // Newer versions complain about their options on standard output.
       const said = `${await complaint}\n${/ERROR: \[\d+\].*/.exec(lastChunk.toString())?.[0] ?? ""}`;
-      throw new PgbackrestFailure(status, reasonIn(said) || `it ended with ${status ?? killedBy}`, command);
+      throw new PgbackrestFailure(status, reasonIn(said) || `it ended with ${status ?? "a signal"}`, command);
     } finally {
-      signal.removeEventListener("abort", release);
-      release();
+      stop();
       await closed;
     }
   }

@@ -7,7 +7,7 @@ import type { Backup } from "../../backup/catalogue.ts";
 import { DamagedFile, removedMidRun } from "../../backup/damage.ts";
 import { backupDamaged, diskFull, isDiskFull } from "../../core/errors.ts";
 import { DiskStorage } from "../../storage/disk.ts";
-import { sizeOfTree } from "../../storage/measure.ts";
+import { sizeOfTrees, sizeSoFar } from "../../storage/measure.ts";
 import { readStanza } from "./info.ts";
 import { readManifestHead } from "./manifest-head.ts";
 import { type Pgbackrest, PgbackrestFailure } from "./program.ts";
@@ -49,7 +49,7 @@ export async function restore(program: Pgbackrest, backup: Backup, destination: 
   await unlinkTablespaces(backup.label, dataDir, folders);
   return {
     storedBytes: backup.storedBytes,
-    restoredBytes: backup.restoredBytes ?? (await sizeOf([...folders.values()], signal)),
+    restoredBytes: backup.restoredBytes ?? (await sizeOfTrees([...folders.values()], signal)),
     verifiedBy: "pgBackRest's manifest (SHA-1)",
     tablespaces,
   };
@@ -75,8 +75,8 @@ async function followProgress(
     if (isRunning) onProgress(done, total);
   };
   const quiet = setTimeout(async () => {
-    const bytes = await sizeOf(folders, signal).catch(() => 0);
-    if (bytes > done) report(bytes);
+    const bytes = await sizeSoFar(folders, signal);
+    if (bytes !== null && bytes > done) report(bytes);
     if (isRunning) quiet.refresh();
   }, QUIET_MS);
   try {
@@ -89,12 +89,6 @@ async function followProgress(
     isRunning = false;
     clearTimeout(quiet);
   }
-}
-
-async function sizeOf(folders: string[], signal: AbortSignal): Promise<number> {
-  let bytes = 0;
-  for (const folder of folders) bytes += await sizeOfTree(folder, signal);
-  return bytes;
 }
 
 /** Recovery writes its own. `--type=preserve` would not do: it leaves postgresql.auto.conf out altogether. */

@@ -12,7 +12,7 @@ import { type InitHints, recognise } from "./recognise.ts";
 import { type Study, study } from "./study.ts";
 
 export interface InitRequest extends InitHints {
-  /** An absolute path or an s3:// URL. */
+  /** An absolute path or a bucket's URL. */
   location: string;
   /** The absolute path of the drill file to write. */
   file: string;
@@ -29,12 +29,12 @@ export async function initDrill(
   if (existsSync(file)) throw new UsageError(`${file} exists already; choose another name with --out.`);
   if (!existsSync(dirname(file))) throw new UsageError(`There is no folder ${dirname(file)}.`);
   let draft: DrillDraft | undefined;
-  let source = await recognise(location, request, run.signal);
-  if ("configText" in source) {
+  let { configText, ...source } = await recognise(location, request, run.signal);
+  if (configText !== undefined) {
     const config = join(dirname(file), `${basename(file).replace(/\.\w+$/, "")}.pgbackrest.conf`);
-    await create(config, source.configText);
+    await create(config, configText);
     scope.defer(() => draft ?? rm(config));
-    source = { type: "pgbackrest", config, stanza: source.stanza };
+    source = { ...source, config };
   }
 
   const sandbox = image && { sandbox: { type: "container", image } };

@@ -1,6 +1,7 @@
 import type { TableColumn } from "../../postgres/catalog/tables.ts";
 import { exampleBucketUrl } from "../../storage/location.ts";
 import { type ApplicationSchema, familyOf, type KnownTable, snakeCase } from "./schema.ts";
+
 /** An entry for `checks`, or one without a `type` for `outbound.queues`. */
 export interface Suggestion {
   entry: { name: string; type?: string; [key: string]: unknown };

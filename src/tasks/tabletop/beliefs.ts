@@ -3,7 +3,7 @@ import { DrillError } from "../../core/errors.ts";
 import { withScope } from "../../core/scope.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import type { SourceFacts } from "../../result/report.ts";
-import { openSource } from "../../sources/registry.ts";
+import { hasWalArchive, openSource } from "../../sources/registry.ts";
 
 /** The inputs of a tabletop's arithmetic. Null means that nobody has said. */
 export interface Beliefs {
@@ -19,7 +19,7 @@ export interface Beliefs {
 
 export function declaredBeliefs({ tabletop, source }: Drill): Beliefs {
   const { size = null, throughput = null, backupEvery = null, walEvery = null } = tabletop;
-  const hasWal = source.type !== "basebackup" || source.wal !== undefined;
+  const hasWal = hasWalArchive(source);
   return { size, sizeOf: null, throughput, hasWal, backupEvery, walEvery, source: null };
 }
 

@@ -1,0 +1,46 @@
+import type * as z from "zod";
+import type { Storage } from "../storage/storage.ts";
+import type { Source, SourceContext } from "./source.ts";
+
+/** All that the rest of the product knows of a backup tool. Every command loads it, so it imports the rest lazily. */
+export interface SourceDescriptor<Schema extends z.ZodType = z.ZodType> {
+  /** The drill file's `source`, with a literal `type`. */
+  schema: Schema;
+  hasWalArchive(spec: z.output<Schema>): boolean;
+  /** The absolute paths and bucket URLs that hold the repository, with all its mirrors. */
+  ownedLocations(spec: z.output<Schema>): Promise<string[]>;
+  /** It reads no backup or WAL yet. */
+  open(spec: z.output<Schema>, context: SourceContext): Promise<Source>;
+  recogniser?(): Promise<RepositoryRecogniser>;
+}
+
+/** Lets the compiler work out the spec's type from the schema. */
+export function defineSource<Schema extends z.ZodType>(descriptor: SourceDescriptor<Schema>): SourceDescriptor<Schema> {
+  return descriptor;
+}
+
+/** A drill file's `source`, with absolute locations. Any `configText` is to be written to a file named as `config`. */
+export type RecognisedSource = Record<string, string>;
+
+/** How `init` knows a tool's repository. */
+export interface RepositoryRecogniser {
+  /** Asked first, in case the location is a file that this tool takes. */
+  fromFile?(search: RepositorySearch): Promise<RecognisedSource | null>;
+  /** Whether a folder, which holds `names`, is this tool's. Nothing below it is then looked at. */
+  claims(storage: Storage, folder: string, names: string[], signal: AbortSignal): Promise<boolean>;
+  /** The repositories that the claimed folders belong to. */
+  repositoriesOf(folders: string[]): string[];
+  /** Asked if exactly one repository was found. */
+  fromRepository(repository: string, folders: string[], search: RepositorySearch): Promise<RecognisedSource>;
+  /** Asked last, if no folder was claimed. */
+  fromLooseFiles?(search: RepositorySearch): Promise<RecognisedSource | null>;
+}
+
+export interface RepositorySearch {
+  /** What the user named: an absolute path or a bucket's URL. */
+  location: string;
+  stanza?: string;
+  /** The flat WAL archive that goes with backups kept there, if there is one. */
+  findWal(backups: string): Promise<string | undefined>;
+  signal: AbortSignal;
+}

@@ -1,0 +1,72 @@
+import type { Catalogue, DamagedBackup } from "../../backup/catalogue.ts";
+import { type BackupChain, linkChains, type StoredBackup, writeChain } from "../../backup/chain.ts";
+import type { Assumption } from "../../result/report.ts";
+import type { Storage } from "../../storage/storage.ts";
+import type { Source } from "../source.ts";
+import { walPaceFor } from "./fetch-wal.ts";
+import type { WalListing } from "./wal-listing.ts";
+
+/** What one look through a repository found. */
+export interface BackupScan {
+  /** Oldest first. */
+  stored: StoredBackup[];
+  damaged: DamagedBackup[];
+  /** Names whatever else looked like a backup. */
+  leftOut: Assumption[];
+  wal: Pick<WalListing, "names" | "fetch"> | null;
+  segmentBytes: number | null;
+}
+
+export interface DirectRepository {
+  type: string;
+  location: string;
+  backups: Storage;
+  /** Only if the WAL lies somewhere else. */
+  archive: Storage | null;
+  assumptions: Assumption[];
+  /** It must find the backups first, so that the WAL listed afterwards covers every one of them. */
+  scan(signal: AbortSignal): Promise<BackupScan>;
+}
+
+/** A source for a repository whose files we read ourselves, with no tool's help. */
+export function directSource(repository: DirectRepository): Source {
+  const { type, location, backups, archive } = repository;
+  const storages = archive ? [backups, archive] : [backups];
+  const count = (kind: "retries" | "hedges"): number => storages.reduce((sum, each) => sum + each.counters()[kind], 0);
+  let scan: BackupScan | undefined;
+  let chains: BackupChain[] = [];
+  return {
+    walPace: walPaceFor(archive ?? backups),
+    async catalogue(signal): Promise<Catalogue> {
+      scan = await repository.scan(signal);
+      const linked = linkChains(scan.stored);
+      chains = linked.chains;
+      return {
+        backups: chains.map((chain) => chain.backup),
+        damaged: [...scan.damaged, ...linked.broken],
+        wal: scan.wal?.names ?? new Set(),
+        segmentBytes: scan.segmentBytes,
+      };
+    },
+    async writeBase({ label }, destination) {
+      const chain = chains.find(({ backup }) => backup.label === label);
+      if (!chain) throw new Error(`The backup ${label} is not in the catalogue.`);
+      return writeChain(backups, chain, destination);
+    },
+    async fetchWal(names, folder, signal) {
+      if (!scan?.wal) throw new Error("There is no WAL archive to fetch from.");
+      await scan.wal.fetch(names, folder, signal);
+    },
+    facts: () => ({
+      type,
+      location,
+      remote: storages.some(({ remote }) => remote),
+      retries: count("retries"),
+      hedges: count("hedges"),
+    }),
+    assumptions: () => [...repository.assumptions, ...(scan?.leftOut ?? [])],
+    async close() {
+      for (const storage of storages) storage.close();
+    },
+  };
+}
