@@ -7,6 +7,7 @@ import { count } from "../core/units.ts";
 import { newRunId, startRun } from "../result/start-run.ts";
 import { createWorkspace } from "../sandbox/workspace.ts";
 import { location as locationField } from "../spec/fields.ts";
+import { BUCKET_URL } from "../storage/location.ts";
 import { initDrill } from "../tasks/init/init.ts";
 import { interruption } from "./interruption.ts";
 import { showProgress } from "./terminal/progress.ts";
@@ -42,6 +43,6 @@ export async function writeFirstDrill(location: string, { out, wal, stanza, imag
 
 function absolute(written: string): string {
   const { data } = locationField.safeParse(written);
-  if (!data) throw new UsageError(`"${written}" is not a path or an s3://bucket/prefix URL.`);
+  if (!data) throw new UsageError(`"${written}" is not a path or an ${BUCKET_URL} URL.`);
   return data.replace(/(?<=.)\/+$/, "");
 }

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { BUCKET_URL } from "../storage/location.ts";
 import { duration, location, path, rate, text } from "./fields.ts";
 
 const names = z.union([text.transform((name) => [name]), z.array(text).min(1)]);
@@ -79,7 +80,7 @@ const media = z
       .regex(/\{[^{}]+\}/, "must name a column in braces, such as video/{id}.mp4")
       .optional()
       .describe("Template of the object's key, with columns in braces"),
-    store: location.describe("A folder or s3://bucket/prefix"),
+    store: location.describe(`A folder or ${BUCKET_URL}`),
     size: text.optional().describe("The column that holds the size in bytes"),
     checksum: text.optional().describe("The column that holds an MD5, SHA-1, SHA-256 or SHA-512 digest"),
   })

@@ -1,11 +1,12 @@
 import type { Command } from "commander";
+import { BUCKET_URL } from "../../storage/location.ts";
 import type { InitFlags } from "../first-drill.ts";
 
 export function defineInit(program: Command): void {
   program
     .command("init")
     .description("restore a repository once, and write a first drill file from its catalog")
-    .argument("<location>", "a folder or s3:// URL of backups, or a pgbackrest.conf")
+    .argument("<location>", `a folder or ${BUCKET_URL} of backups, or a pgbackrest.conf`)
     .option("--out <file>", "the drill file to write", "drill.yaml")
     .option("--wal <location>", "pg_basebackup's WAL archive, if it is not in or beside the location")
     .option("--stanza <name>", "the pgBackRest stanza, if there are several")

@@ -17,7 +17,7 @@ export interface PastRun {
   restoredBytes: number | null;
   /** Only those that were measured to their end. */
   phases: Partial<Record<PhaseName, number>>;
-  /** A path or an s3:// URL. */
+  /** A path or a bucket's URL. */
   folder: string;
 }
 
