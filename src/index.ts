@@ -1,7 +1,7 @@
 import { aimAt, loadDrill } from "./drill/file/load.ts";
 import type { Drill } from "./drill/file/schema.ts";
-import { runDrill as rehearse } from "./drill/run.ts";
-import { type PublishedReport, recordRun } from "./drill/stages/publish.ts";
+import type { PublishedReport, RunObserver } from "./drill/options.ts";
+import { runDrill as runPipeline } from "./drill/pipeline.ts";
 import type { TimedEvent } from "./result/run.ts";
 
 export { UsageError } from "./core/errors.ts";
@@ -10,7 +10,7 @@ export { readReport } from "./evidence/read-report.ts";
 export type { CheckResult } from "./result/check.ts";
 export { type Report, reportSchema, type Verdict } from "./result/report.ts";
 export type { RunEvent } from "./result/run.ts";
-export type { Drill, PublishedReport, TimedEvent };
+export type { Drill, PublishedReport as Recorded, TimedEvent };
 export { loadDrill };
 
 export interface RunOptions {
@@ -32,8 +32,11 @@ export interface RunOptions {
 export async function runDrill(drill: string | Drill, options: RunOptions = {}): Promise<PublishedReport[]> {
   const { target, backup, out, signal = new AbortController().signal, onEvent = () => {} } = options;
   const aimed = aimAt(typeof drill === "string" ? await loadDrill(drill) : drill, target);
-  const warn = (text: string): void => process.emitWarning(text, "PgrehearseWarning");
-  return recordRun(aimed, { out, signal, warn, watch: (run) => run.listen(onEvent) }, (run) =>
-    rehearse(run, aimed, { backup }),
-  );
+  const observer: RunObserver = {
+    started: (run) => run.listen(onEvent),
+    published() {},
+    tell() {},
+    warn: (text) => process.emitWarning(text, "PgrehearseWarning"),
+  };
+  return runPipeline(aimed, { out, backup, signal, observer });
 }

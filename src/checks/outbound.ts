@@ -1,7 +1,7 @@
 import { availableParallelism } from "node:os";
-import pLimit from "p-limit";
 import type pg from "pg";
 import { messageOf } from "../core/errors.ts";
+import { inParallel } from "../core/parallel.ts";
 import { count } from "../core/units.ts";
 import { type Server, withClient } from "../postgres/server.ts";
 import type { Assumption, Outbound } from "../result/report.ts";
@@ -33,15 +33,15 @@ const JOBS: Record<string, string> = {
     "select 'TimescaleDB job ' || id || ' ' || application_name as name from _timescaledb_config.bgw_job where scheduled order by id",
 };
 
-export interface Inventory {
+export interface OutboundInventory {
   outbound: Outbound[];
   assumptions: Assumption[];
 }
 
 /** What the databases themselves hold that could act, in every one that takes connections. */
-export function outboundInCatalog(server: Server, database: string): Promise<Inventory> {
+export function outboundInCatalog(server: Server, database: string, signal: AbortSignal): Promise<OutboundInventory> {
   // A damaged catalog is for the checks to name.
-  return inCluster(server, database).catch((error: unknown) => ({
+  return inCluster(server, database, signal).catch((error: unknown) => ({
     outbound: [],
     assumptions: [unlisted("The cluster", error)],
   }));
@@ -54,7 +54,7 @@ function unlisted(what: string, error: unknown): Assumption {
   };
 }
 
-async function inCluster(server: Server, database: string): Promise<Inventory> {
+async function inCluster(server: Server, database: string, signal: AbortSignal): Promise<OutboundInventory> {
   const overview =
     "select array(select datname::text from pg_catalog.pg_database where datallowconn and datname <> 'template0' and datconnlimit <> -2 order by 1) as names, (select count(*)::int from pg_catalog.pg_prepared_xacts) as prepared";
   const { names, prepared } = await withClient(
@@ -67,7 +67,7 @@ async function inCluster(server: Server, database: string): Promise<Inventory> {
     const text = `The copy holds ${count(prepared, "prepared transaction")}, with locks, that someone must commit or roll back.`;
     assumptions.push({ id: "prepared-transactions", text });
   }
-  const found = await pLimit(availableParallelism()).map(names as string[], (name) =>
+  const found = await inParallel(names as string[], availableParallelism(), signal, (name) =>
     withClient(server, name, (client) => inDatabase(client, name)).catch((error: unknown) => {
       assumptions.push(unlisted(`The database ${name}`, error));
       return [];
@@ -84,9 +84,13 @@ async function inDatabase(client: pg.Client, database: string): Promise<Outbound
   for (const { kind, name } of (await client.query<{ kind: string; name: string }>(IN_DATABASE)).rows) {
     const jobs = kind === "scheduler" ? JOBS[name] : undefined;
     if (!jobs) add(kind, name);
-    else
-      for (const job of (await client.query(jobs).catch(() => ({ rows: [{ name: `${name} jobs` }] }))).rows)
-        add("scheduled-job", job.name);
+    else {
+      // The layout of a scheduler's tables differs between its versions.
+      const unread = (error: unknown): { rows: { name: string }[] } => ({
+        rows: [{ name: `${name} jobs (not listed: ${messageOf(error)})` }],
+      });
+      for (const job of (await client.query(jobs).catch(unread)).rows) add("scheduled-job", job.name);
+    }
   }
   return outbound;
 }

@@ -1,11 +1,12 @@
 #!/usr/bin/env node
-import { Command, CommanderError } from "commander";
+import { CommanderError } from "commander";
 import { Cancelled, DrillError, UsageError } from "../core/errors.ts";
-import { VERSION } from "../core/package.ts";
 import { redact } from "../core/secrets.ts";
 import { cancelledStatus, exitStatus, verdictOf } from "../result/verdict.ts";
-import { COMMANDS } from "./commands.ts";
-import { interruption } from "./interruption.ts";
+import { listenForInterruption } from "./interruption.ts";
+import { buildProgram } from "./program.ts";
+
+const interruption = listenForInterruption();
 
 /** Expected faults print a sentence; a bug prints its stack. */
 function explain(error: unknown): number {
@@ -31,15 +32,8 @@ for (const stream of [process.stdout, process.stderr]) stream.on("error", () => 
 // Restored data and reports are for their owner only.
 process.umask(0o077);
 
-const program = new Command("pgrehearse")
-  .description("Prove that a PostgreSQL backup can be restored, and measure how long it takes.")
-  .version(VERSION)
-  .exitOverride()
-  .showHelpAfterError("Add --help for the options and an example.")
-  .addHelpText("after", "\nExample:\n  pgrehearse init /var/backups/postgres && pgrehearse run drill.yaml");
-for (const define of COMMANDS) define(program);
-
 try {
+  const program = await buildProgram(process.argv.slice(2), interruption);
   await program.parseAsync();
 } catch (error) {
   process.exitCode = explain(error);

@@ -22,6 +22,8 @@ type MachineFault =
   | "version-unsupported"
   | "disk-full"
   | "stalled"
+  | "objective-unjudged"
+  | "cause-unknown"
   | "internal";
 
 export type FailureCode = (typeof BACKUP_FAULTS)[number] | MachineFault;
@@ -47,7 +49,7 @@ export function unreadableInput(path: string, cause: unknown): UsageError {
 
 /** The reason with which a run's signal is aborted when someone interrupts it. */
 export class Cancelled extends Error {
-  constructor(readonly signal: "SIGINT" | "SIGTERM") {
+  constructor(readonly signal: "SIGINT" | "SIGTERM" | "SIGHUP") {
     super(`Interrupted by ${signal}.`);
   }
 }
@@ -84,6 +86,19 @@ export function diskFull(detail: string): DrillError {
     `The scratch disk is too small: ${detail}`,
     "Free some space, or point sandbox.workDir or TMPDIR at a larger disk.",
   );
+}
+
+/** Something failed, and nothing shows whether the backup or this machine is to blame. */
+export function unknownCause(message: string, hint: string): DrillError {
+  return new DrillError("cause-unknown", message, `This does not prove that the backup is bad. ${hint}`);
+}
+
+/** For a `catch`: a file that is not there gives `fallback`, and every other error goes on. */
+export function ifAbsent<T>(fallback: T): (error: unknown) => T {
+  return (error) => {
+    if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return fallback;
+    throw error;
+  };
 }
 
 /** Gives any thrown value a code; what nobody expected is `internal`. */

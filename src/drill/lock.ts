@@ -5,28 +5,33 @@ import { connect, createServer, type Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { codeOf } from "../core/errors.ts";
+import { codeOf, ifAbsent } from "../core/errors.ts";
+import type { DrillSpec } from "../spec/drill.ts";
 
-type Release = () => void;
+type Unlock = () => void;
 
 /**
  * Waits until no other run of this drill file is going on this machine, or until interrupted.
  * The lock is a listening socket, so the kernel frees it the moment its holder dies, however it dies.
  */
-export async function acquireDrillLock(drillFile: string, signal: AbortSignal, onWait: () => void): Promise<Release> {
-  const file = await realpath(drillFile).catch(() => drillFile);
+export async function acquireDrillLock(
+  drill: DrillSpec,
+  signal: AbortSignal,
+  tell: (text: string) => void,
+): Promise<Unlock> {
+  const file = await realpath(drill.file.path).catch(ifAbsent(drill.file.path));
   const name = `pgrehearse-${createHash("sha256").update(file).digest("hex").slice(0, 24)}`;
   const address = process.platform === "linux" ? `\0${name}` : join(tmpdir(), name);
   for (let attempt = 0; !signal.aborted; attempt++) {
     const release = await hold(address);
     if (release) return release;
-    if (attempt === 0) onWait();
+    if (attempt === 0) tell(`${drill.name}: waiting for another run of ${drill.file.path} to end`);
     await outlastHolder(address, signal);
   }
   return () => {};
 }
 
-async function hold(address: string): Promise<Release | null> {
+async function hold(address: string): Promise<Unlock | null> {
   const waiting = new Set<Socket>();
   const server = createServer((socket) => waiting.add(socket.on("error", () => {})));
   try {

@@ -3,6 +3,7 @@ import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { codeOf, messageOf, UsageError } from "../core/errors.ts";
 import { FILES } from "../result/files.ts";
+import { type RepositoryOwner, refuseInsideRepository } from "./repository-guard.ts";
 import { stateDir } from "./state-folder.ts";
 
 /** A folder that was new or empty, and that no other run can take. */
@@ -14,7 +15,9 @@ export interface OutFolder {
   discard(): Promise<void>;
 }
 
-export async function claimOutFolder(given: string): Promise<OutFolder> {
+/** `owners` are the drills or reports that the command was given, whose repositories it must stay out of. */
+export async function claimOutFolder(given: string, owners: readonly RepositoryOwner[]): Promise<OutFolder> {
+  await refuseInsideRepository(owners, given, "give --out a folder elsewhere");
   const path = resolve(given);
   const mark = join(path, FILES.unfinished);
   let firstMade: string | undefined;
@@ -35,17 +38,21 @@ export async function claimOutFolder(given: string): Promise<OutFolder> {
       for (const name of await readdir(path)) await rm(join(path, name), { recursive: true });
       // rmdir spares a parent in which another run has since made its own folder.
       for (let made = path; firstMade && made.startsWith(firstMade); made = dirname(made)) {
-        await rmdir(made).catch(() => {});
+        await rmdir(made).catch((error) =>
+          /^(ENOTEMPTY|ENOENT)$/.test(codeOf(error) ?? "") ? null : Promise.reject(error),
+        );
       }
     },
   };
 }
 
 /** Without --out, a run is written here and then moves to its history. */
-export async function claimDraftFolder(id: string): Promise<OutFolder> {
-  return claimOutFolder(join(stateDir(), "drafts", id)).catch(async () => {
+export async function claimDraftFolder(id: string, drill: RepositoryOwner): Promise<OutFolder> {
+  // A state folder that cannot be written is reported when the run is not kept in the history.
+  return claimOutFolder(join(stateDir(), "drafts", id), [drill]).catch(async () => {
+    await refuseInsideRepository([drill], tmpdir(), "point TMPDIR elsewhere");
     const path = await mkdtemp(join(tmpdir(), "pgrehearse-report-"));
-    return { ...(await claimOutFolder(path)), discard: () => rm(path, { recursive: true }) };
+    return { ...(await claimOutFolder(path, [])), discard: () => rm(path, { recursive: true }) };
   });
 }
 

@@ -8,8 +8,8 @@ import type { Report } from "../result/report.ts";
 import type { DrillSpec } from "../spec/drill.ts";
 import { redactDrillText } from "./drill-copy.ts";
 
-/** Gives each folder the files that the job left in `outDir`, which keeps them only if it is one of the folders. */
-export async function spreadJobFiles(outDir: string, folders: string[]): Promise<void> {
+/** Gives each folder the files that the run left in `outDir`, which keeps them only if it is one of the folders. */
+export async function spreadRunFiles(outDir: string, folders: string[]): Promise<void> {
   const names = (await readdir(outDir)).filter((name) => name !== FILES.unfinished);
   for (const folder of folders.filter((folder) => folder !== outDir)) {
     await mkdir(folder, { recursive: true, mode: 0o700 });

@@ -1,5 +1,6 @@
 import { readdir, readFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
+import { ifAbsent } from "../core/errors.ts";
 import { contains } from "../core/paths.ts";
 
 const MAIN_FILE = "postgresql.conf";
@@ -26,7 +27,7 @@ export async function readConfiguration(
   async function include(path: string, shownAs: string | null, depth: number): Promise<void> {
     if (depth > MAX_INCLUDE_DEPTH || visited.has(path)) return;
     visited.add(path);
-    const text = contains(dataDir, path) ? await readFile(path, "utf8").catch(() => null) : null;
+    const text = contains(dataDir, path) ? await readFile(path, "utf8").catch(ifAbsent(null)) : null;
     if (text === null && shownAs) configuration.absent.push(shownAs);
     for (const line of text?.split("\n") ?? []) {
       const [, key, written = ""] = LINE.exec(line) ?? [];
@@ -41,7 +42,7 @@ export async function readConfiguration(
   }
 
   async function includeFolder(path: string, shownAs: string, depth: number): Promise<void> {
-    const names = contains(dataDir, path) ? await readdir(path).catch(() => null) : null;
+    const names = contains(dataDir, path) ? await readdir(path).catch(ifAbsent(null)) : null;
     if (!names) configuration.absent.push(shownAs);
     for (const name of names?.filter((each) => /^[^.].*\.conf$/.test(each)).sort() ?? [])
       await include(join(path, name), name, depth);

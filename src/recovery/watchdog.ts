@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { statfs } from "node:fs/promises";
+import { stat, statfs } from "node:fs/promises";
 import { DrillError, diskFull } from "../core/errors.ts";
 import { formatBytes, formatDuration } from "../core/units.ts";
 
@@ -36,21 +36,32 @@ export class Watchdog {
   }
 
   watchDisk(folder: string): void {
-    const check = async (): Promise<void> => {
-      if ((await spareBytes(folder).catch(() => 0)) < 0)
-        this.abort(diskFull(`the disk that holds ${folder} is almost full.`));
-    };
+    const check = (): Promise<void> =>
+      spareBytes(folder)
+        .then((spare) =>
+          spare < 0 ? Promise.reject(diskFull(`the disk that holds ${folder} is almost full.`)) : undefined,
+        )
+        .catch((error: unknown) => this.abort(error));
     this.timers.push(setInterval(check, DISK_POLL_MS).unref());
   }
 
-  async requireSpace(folder: string, bytes: number): Promise<number> {
-    const spare = await spareBytes(folder);
+  /**
+   * Returns the room that `folder` will have left. Some of the bytes may go to `others`; nobody knows how many, so
+   * their disks count in full, and the watch on each disk catches the rest.
+   */
+  async requireSpace(folder: string, bytes: number, others: readonly string[]): Promise<number> {
+    const disks = new Map<number, number>();
+    for (const path of [folder, ...others]) disks.set((await stat(path)).dev, Math.max(0, await spareBytes(path)));
+    const [own = 0, ...rest] = disks.values();
+    const spare = rest.reduce((sum, each) => sum + each, own);
     if (spare < bytes) {
+      const where = [folder, ...others].join(" with ");
       throw diskFull(
-        `the restore needs at least ${formatBytes(bytes)}, and ${folder} has ${formatBytes(Math.max(0, spare))} to spare.`,
+        `the restore needs at least ${formatBytes(bytes)}, and ${where} has ${formatBytes(spare)} to spare.`,
       );
     }
-    return spare - bytes;
+    for (const path of others) this.watchDisk(path);
+    return Math.min(own, spare - bytes);
   }
 
   /** Something has moved. */
@@ -71,6 +82,7 @@ export class Watchdog {
             if (counted !== undefined && Math.abs(bytes - counted) > REAL_WORK_BYTES) this.touch();
             counted = bytes;
           },
+          // A probe that fails shows no movement, and the stall is then reported as such.
           () => {},
         );
       }

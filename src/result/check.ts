@@ -16,3 +16,13 @@ export const checkResultSchema = z.object({
 });
 
 export type CheckResult = z.infer<typeof checkResultSchema>;
+
+/** A declared check that the run never got to. */
+export function skippedResult(
+  check: Pick<CheckResult, "name" | "type" | "severity"> & { database?: string },
+): CheckResult {
+  const { name, type, database = null, severity } = check;
+  const unknown = { examined: null, violations: null, value: null, durationMs: null };
+  const message = "The run ended before it.";
+  return { name, type, database, status: "skipped", severity, ...unknown, message, samples: [], counts: {} };
+}

@@ -4,8 +4,10 @@ import type { CheckResult } from "./check.ts";
 
 /** The one stream that feeds progress, the log and the timeline. */
 export type RunEvent =
-  | { type: "phase-started"; phase: PhaseName }
-  | { type: "phase-ended"; phase: PhaseName; bytes?: number }
+  { type: "phase-started"; phase: PhaseName } | { type: "phase-ended"; phase: PhaseName; bytes?: number } | StageEvent;
+
+/** What a stage may say; starting and ending phases is for the pipeline. */
+export type StageEvent =
   | { type: "step"; phase: PhaseName; name: string; durationMs: number }
   | { type: "progress"; phase: PhaseName; unit: "bytes" | "items"; done: number; total: number | null }
   | { type: "check-ended"; result: CheckResult }
@@ -22,6 +24,6 @@ export interface Run {
   readonly signal: AbortSignal;
   /** The owner-only folder for files that go beside the report, such as PostgreSQL's log. */
   readonly outDir: string;
-  emit(event: RunEvent): void;
+  emit(event: StageEvent): void;
   listen(listener: (event: TimedEvent) => void): void;
 }

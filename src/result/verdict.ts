@@ -1,3 +1,4 @@
+import { constants } from "node:os";
 import { blamesBackup, Cancelled } from "../core/errors.ts";
 import type { Verdict } from "./report.ts";
 
@@ -14,10 +15,10 @@ export function exitStatus(verdicts: readonly Verdict[], signal: AbortSignal): n
 }
 
 export function cancelledStatus(reason: unknown): number {
-  return reason instanceof Cancelled && reason.signal === "SIGTERM" ? 143 : 130;
+  return 128 + constants.signals[reason instanceof Cancelled ? reason.signal : "SIGINT"];
 }
 
-export function verdictOf(failureCode: string): Verdict {
+export function verdictOf(failureCode: string): "cancelled" | "failed" | "error" {
   if (failureCode === "cancelled") return "cancelled";
   return blamesBackup(failureCode) ? "failed" : "error";
 }

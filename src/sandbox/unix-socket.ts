@@ -1,7 +1,8 @@
 import { once } from "node:events";
-import { open } from "node:fs/promises";
+import { constants, lstat, open } from "node:fs/promises";
 import { createConnection, type Socket } from "node:net";
 import { join } from "node:path";
+import { sandboxUnavailable } from "./capture.ts";
 
 /** A socket's path may have only about 100 bytes, so on Linux it is reached through a descriptor of its folder. */
 export async function shortPath(folder: string, name: string): Promise<{ path: string; release(): Promise<void> }> {
@@ -10,13 +11,19 @@ export async function shortPath(folder: string, name: string): Promise<{ path: s
   return { path, release: () => handle.close() };
 }
 
+/** Linux's flag for a descriptor that only names a file; Node has no constant for it. */
+const O_PATH = 0o10000000;
+
+/** The sandbox can write to the folder, and a link left there must not lead us to production's socket. */
 export async function connectSocket(folder: string, name: string): Promise<Socket> {
-  const { path, release } = await shortPath(folder, name);
+  const path = join(folder, name);
+  const handle = process.platform === "linux" ? await open(path, O_PATH | constants.O_NOFOLLOW) : undefined;
   try {
-    const socket = createConnection(path);
+    if (!(await (handle?.stat() ?? lstat(path))).isSocket()) throw sandboxUnavailable(`${path} is not a socket.`);
+    const socket = createConnection(handle ? `/proc/self/fd/${handle.fd}` : path);
     await once(socket, "connect");
     return socket;
   } finally {
-    await release();
+    await handle?.close();
   }
 }

@@ -5,7 +5,7 @@ import { createServer } from "node:net";
 import { hostname, tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { execa } from "execa";
-import { codeOf, DrillError, isDiskFull, messageOf } from "../core/errors.ts";
+import { codeOf, DrillError, ifAbsent, isDiskFull, messageOf } from "../core/errors.ts";
 import type { Scope } from "../core/scope.ts";
 import { connectSocket, shortPath } from "./unix-socket.ts";
 import { runnerIsRoot, SANDBOX_USER } from "./user.ts";
@@ -47,13 +47,24 @@ export async function createWorkspace(scope: Scope, parent: string = tmpdir()): 
     );
   });
   scope.defer(() => removeWorkspace(root));
-  if (runnerIsRoot) await chown(root, SANDBOX_USER.uid, SANDBOX_USER.gid);
+  await letSandboxIn(root);
   const { path, release } = await shortPath(root, HEARTBEAT);
   scope.defer(release);
   const heartbeat = createServer((socket) => socket.destroy()).unref();
   await once(heartbeat.listen(path), "listening");
   scope.defer(() => heartbeat.close());
   await writeFile(join(root, MARKER), hostname());
+  return workspaceAt(root);
+}
+
+async function letSandboxIn(folder: string): Promise<void> {
+  if (runnerIsRoot) await chown(folder, SANDBOX_USER.uid, SANDBOX_USER.gid);
+}
+
+/** A part of a workspace that can be removed before the rest. */
+export async function innerWorkspace(outer: Workspace, purpose: string): Promise<Workspace> {
+  const root = outer.folder(purpose);
+  await letSandboxIn(root);
   return workspaceAt(root);
 }
 
@@ -66,14 +77,14 @@ export async function removeTree(...paths: string[]): Promise<void> {
 
 /** The marker goes last, so that a removal which is itself killed can be finished later. */
 async function removeWorkspace(root: string): Promise<void> {
-  const contents = await readdir(root).catch(() => []);
+  const contents = await readdir(root).catch(ifAbsent([]));
   await removeTree(...contents.filter((name) => name !== MARKER).map((name) => join(root, name)));
   await rm(root, { recursive: true, force: true });
 }
 
 /** Removes the workspaces of this user's dead runs, and returns their paths. */
 export async function sweepWorkspaces(parent: string = tmpdir()): Promise<string[]> {
-  const names = await readdir(parent).catch(() => []);
+  const names = await readdir(parent).catch(ifAbsent([]));
   const removed: string[] = [];
   for (const root of names.filter((name) => name.startsWith(PREFIX)).map((name) => resolve(parent, name))) {
     if (!(await isAbandoned(root))) continue;
@@ -90,6 +101,7 @@ async function isAbandoned(root: string): Promise<boolean> {
     // On a shared disk, another host's socket refuses us even while its runner lives.
     if ((await readFile(join(root, MARKER), "utf8")) !== hostname()) return false;
   } catch {
+    // What cannot be shown to be ours is left alone.
     return false;
   }
   try {

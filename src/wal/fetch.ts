@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DrillError } from "../core/errors.ts";
 import type { WalArchive } from "./archive.ts";
-import type { SegmentFile } from "./route.ts";
+import type { Route, SegmentFile } from "./route.ts";
 
 /** How long a live archiver gets to finish what it was writing when we looked. */
 export const ARCHIVER_MS = 1000;
@@ -13,8 +13,14 @@ export interface WalSupply {
   archive: WalArchive;
   scratchDir: string;
   signal: AbortSignal;
-  /** Do not wait for a segment that is still being archived. */
-  impatient?: boolean;
+}
+
+export interface FetchOptions {
+  /** The last segment to fetch; the route's last unless given. */
+  last?: number;
+  readAhead?: boolean;
+  /** Give the route's newest segment a second try if it is short or undecodable: an archiver may be copying it. */
+  awaitArchiver?: boolean;
 }
 
 export interface FetchedSegment extends SegmentFile {
@@ -30,10 +36,12 @@ interface SegmentBatch {
 
 /** Yields segments in order while later ones are being fetched. Batches start small, so a short read stays cheap. */
 export async function* fetchInOrder(
-  { archive, scratchDir, signal: outer, impatient }: WalSupply,
-  wanted: Iterator<SegmentFile>,
-  readAhead = true,
+  { archive, scratchDir, signal: outer }: WalSupply,
+  route: Route,
+  first: number,
+  { last = route.last, readAhead = true, awaitArchiver = false }: FetchOptions = {},
 ): AsyncGenerator<FetchedSegment, void> {
+  const wanted = route.files(first, last);
   const folder = await mkdtemp(join(scratchDir, "wal-"));
   const abandon = new AbortController();
   const forward = (): void => abandon.abort(outer.reason);
@@ -74,7 +82,8 @@ export async function* fetchInOrder(
       for (const file of files) {
         outer.throwIfAborted();
         const path = join(folder, file.listedAs);
-        const unsure = !impatient && file.growsTo !== undefined && (fault || (await stat(path)).size < file.growsTo);
+        const mayGrow = awaitArchiver && file.number === route.last && !file.unfinished;
+        const unsure = mayGrow && (fault || (await stat(path)).size < route.geometry.segmentBytes);
         if (unsure) await sleep(ARCHIVER_MS);
         // The damage may lie past the target, so the batch's good files must still get through.
         if (fault || unsure) await rm(path, { force: true }).then(() => fetch([file]));

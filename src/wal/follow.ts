@@ -1,26 +1,20 @@
 import { DrillError } from "../core/errors.ts";
 import type { Micros } from "../core/time.ts";
 import { walGap, withReach } from "./faults.ts";
-import { type FetchedSegment, fetchInOrder, type WalSupply } from "./fetch.ts";
+import { type FetchedSegment, type FetchOptions, fetchInOrder, type WalSupply } from "./fetch.ts";
 import { type SegmentOutcome, WalReader, type WalScan } from "./reader.ts";
 import type { Route } from "./route.ts";
-
-export interface FollowOptions {
-  /** The last segment to read; the route's last unless given. */
-  last?: number;
-  readAhead?: boolean;
-}
 
 /** Fetches and reads segment after segment, yielding each. It ends only where the WAL provably does: a hole throws. */
 export async function* follow(
   supply: WalSupply,
   reader: WalReader,
-  { last = reader.route.last, readAhead = true }: FollowOptions = {},
+  options: FetchOptions = {},
 ): AsyncGenerator<{ segment: FetchedSegment; outcome: SegmentOutcome }, void> {
   const { route } = reader;
-  const end = Math.min(last, route.last);
+  const end = Math.min(options.last ?? route.last, route.last);
   let next = route.geometry.segmentAt(reader.reading.from);
-  const fetched = fetchInOrder(supply, route.files(next, end), readAhead);
+  const fetched = fetchInOrder(supply, route, next, options);
   const pull = (): Promise<IteratorResult<FetchedSegment, void>> =>
     fetched.next().catch((error: unknown) => Promise.reject(withReach(error, reader.lastTime)));
   try {
@@ -46,7 +40,7 @@ export async function scan(
   supply: WalSupply,
   route: Route,
   reading: WalScan,
-  options?: FollowOptions,
+  options?: FetchOptions,
 ): Promise<boolean> {
   for await (const { outcome } of follow(supply, new WalReader(route, reading), options)) {
     if (outcome === "stopped") return true;
@@ -72,7 +66,7 @@ export async function newestTime(
       const from = Math.max(floor, to - length + 1);
       const reader = new WalReader(route, { from: route.geometry.startOf(from), visit: () => false, systemId });
       try {
-        for await (const _ of follow({ ...supply, impatient: true }, reader, { last: to }));
+        for await (const _ of follow(supply, reader, { last: to }));
       } catch (error) {
         if (!isWalFault(error)) throw error;
       }

@@ -55,8 +55,6 @@ export interface SegmentFile {
   listedAs: string;
   /** It was still being written, so it may stop anywhere. */
   unfinished: boolean;
-  /** For the archive's newest segment, which an archiver may still be copying: the size that it must come to. */
-  growsTo?: number;
 }
 
 /** The segments that lead along one lineage. A segment in which a timeline begins is that timeline's. */
@@ -104,8 +102,7 @@ export class Route {
       const name = this.nameAt(number);
       const listedAs = this.index.names.has(name) ? name : `${name}.partial`;
       const unfinished = listedAs !== name || this.bundled.has(name);
-      const growsTo = number === this.last && !unfinished ? this.geometry.segmentBytes : undefined;
-      yield { number, name, listedAs, unfinished, growsTo };
+      yield { number, name, listedAs, unfinished };
     }
   }
 }

@@ -1,11 +1,11 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { cp, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { Command } from "commander";
 import { describe, expect } from "vitest";
 import { parse, stringify } from "yaml";
-import { COMMANDS } from "../../src/cli/commands.ts";
+import { buildProgram } from "../../src/cli/program.ts";
 import { loadDrill } from "../../src/drill/file/load.ts";
+import { never } from "../support/desk.ts";
 import { test } from "../support/lab.ts";
 
 const filesIn = (folder, suffix) =>
@@ -19,12 +19,13 @@ const proseOf = (page) => read(page).replace(FENCED, "");
 const blocksOf = (page, ...languages) =>
   [...read(page).matchAll(FENCED)].flatMap(([, language, text]) => (languages.includes(language) ? [text] : []));
 
-/** The real commands and options, with nothing behind them. */
-function inertProgram(write = () => {}) {
-  const program = new Command("pgrehearse").exitOverride().configureOutput({ writeOut: write, writeErr: write });
-  for (const define of COMMANDS) define(program);
-  for (const command of program.commands) command.action(() => {});
-  return program;
+const NAMES = (await buildProgram([], never)).commands.map((command) => command.name());
+
+/** The real command and its options, with nothing behind them. */
+async function inertCommand(name, write = () => {}) {
+  const { commands } = await buildProgram([name], never);
+  const command = commands.find((candidate) => candidate.name() === name);
+  return command?.configureOutput({ writeOut: write, writeErr: write }).action(() => {});
 }
 
 /** The arguments of each call of pgrehearse in some shell text. */
@@ -34,8 +35,11 @@ function callsIn(text) {
   );
 }
 
-function expectToParse(args) {
-  expect(() => inertProgram().parse(args, { from: "user" }), args.join(" ")).not.toThrow();
+async function expectToParse(calls) {
+  for (const [name, ...args] of calls) {
+    const command = await inertCommand(name);
+    expect(() => command.parse(args, { from: "user" }), `${name} ${args.join(" ")}`).not.toThrow();
+  }
 }
 
 function anchorsOf(page) {
@@ -48,18 +52,17 @@ function anchorsOf(page) {
 }
 
 describe("commands", () => {
-  test("every command line in the manual and the example drills parses", () => {
+  test("every command line in the manual and the example drills parses", async () => {
     const comments = DRILLS.flatMap((path) => read(path).match(/(?<=^# {3}).*/gm) ?? []);
     const calls = [...PAGES.flatMap((page) => blocksOf(page, "sh", "console")), ...comments].flatMap(callsIn);
     expect(calls.length).toBeGreaterThan(40);
-    calls.forEach(expectToParse);
+    await expectToParse(calls);
   });
 
-  test("a command named in a sentence exists, and so do its options", () => {
-    const { commands } = inertProgram();
+  test("a command named in a sentence exists, and so do its options", async () => {
     for (const page of PAGES) {
       for (const [mention, name, rest] of proseOf(page).matchAll(/`pgrehearse (\w+)([^`]*)`/g)) {
-        const command = commands.find((candidate) => candidate.name() === name);
+        const command = await inertCommand(name);
         const options = expect.arrayContaining(rest.match(/--[\w-]+/g) ?? []);
         expect(
           command?.options.map(({ long }) => long),
@@ -69,15 +72,15 @@ describe("commands", () => {
     }
   });
 
-  test.for(inertProgram().commands.map((command) => command.name()))("%s --help has a working example", (name) => {
+  test.for(NAMES)("%s --help has a working example", async (name) => {
     let help = "";
-    const { commands } = inertProgram((text) => {
+    const command = await inertCommand(name, (text) => {
       help += text;
     });
-    commands.find((command) => command.name() === name).outputHelp();
+    command.outputHelp();
     const calls = callsIn(/^Examples?:\n((?: {2}.*\n)+)/m.exec(help)?.[1] ?? "");
     expect(calls.map(([first]) => first)).toContain(name);
-    calls.forEach(expectToParse);
+    await expectToParse(calls);
   });
 });
 

@@ -1,5 +1,5 @@
 import { errorBudgetOf } from "../../src/drill/report/error-budget.ts";
-import { judge, measuredRto } from "../../src/drill/report/objectives.ts";
+import { measuredRto, objectiveOf } from "../../src/drill/report/objectives.ts";
 import { reportSchema } from "../../src/result/report.ts";
 import { sloSchema } from "../../src/spec/slo.ts";
 
@@ -94,7 +94,7 @@ export function sampleReport({ phases: changed = [], measuredMs = 10 * MINUTE, r
       ms: MINUTE,
       basis: "measured",
       newestRecordAt: "2027-01-02T11:39:00.000000Z",
-      objective: judge(5 * MINUTE, MINUTE),
+      objective: objectiveOf(5 * MINUTE, MINUTE),
     },
     errorBudget: errorBudgetOf({ slo: sloSchema.parse({ target: "99.5%" }) }, rto.totalMs),
     checks: [check("one seat each")],

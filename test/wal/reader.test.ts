@@ -52,7 +52,7 @@ async function read(pick, { replace = {}, listed = names, thorough = true } = {}
   const picked = [];
   const visit = (record) => picked.push(pick(record)) < 0;
   const from = geometry.startOf(geometry.numberOf(listed[0]));
-  await scan({ archive, scratchDir: lab.scratch, signal: new AbortController().signal, impatient: true }, route, {
+  await scan({ archive, scratchDir: lab.scratch, signal: new AbortController().signal }, route, {
     from,
     visit,
     thorough,

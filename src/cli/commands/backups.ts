@@ -1,13 +1,67 @@
 import type { Command } from "commander";
+import { formatBytes } from "../../core/units.ts";
+import { loadDrill } from "../../drill/file/load.ts";
+import { type Block, paragraph, table } from "../../report/document.ts";
+import { formatInstant, formatNumber } from "../../report/words.ts";
+import { listRepository, type RepositoryListing } from "../../tasks/backups/listing.ts";
+import { printListing } from "../terminal/print-listing.ts";
 
-export function defineBackups(program: Command): void {
-  program
-    .command("backups")
-    .description("list backups, timelines, holes and the times that can be recovered, without restoring")
+export function define(command: Command, signal: AbortSignal): void {
+  command
     .argument("<drill>", "a drill file")
     .option("--json", "print the listing as JSON")
     .addHelpText("after", "\nExample:\n  pgrehearse backups drill.yaml")
-    .action(async (path: string, flags: { json?: boolean }) => {
-      await (await import("../backups.ts")).printBackups(path, flags);
-    });
+    .action((path: string, { json }: { json?: boolean }) => printBackups(path, json, signal));
+}
+
+async function printBackups(path: string, json: boolean | undefined, signal: AbortSignal): Promise<void> {
+  const listing = await listRepository(await loadDrill(path), signal);
+  printListing(listing, blocksOf(listing), json);
+  if (listing.backups.length === 0) process.exitCode = 1;
+}
+
+function blocksOf({ backups, damaged, timelines, holes, windows }: RepositoryListing): Block[] {
+  const time = (iso: string | null): string => (iso ? formatInstant(iso) : "");
+  return [
+    ...(backups.length === 0 ? [paragraph("The repository holds no finished backup.", "bad")] : []),
+    ...table(
+      ["Backup", "Kind", ">Timeline", ">Size", "Ended by", "Reaches"],
+      backups.map(({ label, kind, timeline, storedBytes, endedBy, recoverableTo, problem }) => [
+        label,
+        kind,
+        String(timeline),
+        storedBytes === null ? "" : formatBytes(storedBytes),
+        time(endedBy),
+        {
+          text: time(recoverableTo) || (problem ? "nothing" : "its own end"),
+          tone: problem ? "warn" : undefined,
+          notes: problem ? [problem] : [],
+        },
+      ]),
+    ),
+    ...table(
+      ["Damaged backup", "Problem"],
+      damaged.map(({ label, problem }) => [label, { text: problem, tone: "bad" }]),
+    ),
+    ...table(
+      [">Timeline", "Forked from", "First segment", "Last segment", ">Segments"],
+      timelines.map(({ timeline, parent, forkedAt, firstSegment, lastSegment, segments }) => [
+        String(timeline),
+        parent === null ? "" : `${parent} at ${forkedAt}`,
+        firstSegment ?? "",
+        lastSegment ?? "",
+        formatNumber(segments),
+      ]),
+    ),
+    ...table(
+      ["Hole from", "To", ">Files"],
+      holes.map(({ first, last, files }) => [{ text: first, tone: "bad" }, last, formatNumber(files)]),
+    ),
+    // Exact, so that either end can be given back as a target.
+    ...table(
+      ["Recoverable from", "To", ">Timeline"],
+      windows.map(({ from, to, timeline }) => [from, to, String(timeline)]),
+    ),
+    paragraph("This is judged from the listing. Only a drill finds damage inside a file.", "muted"),
+  ];
 }

@@ -1,17 +1,17 @@
 import type { Command } from "commander";
+import { loadDrill } from "../../drill/file/load.ts";
+import { bisect } from "../../tasks/bisect/bisect.ts";
+import { parseBounds } from "../../tasks/incident/range.ts";
+import { type ReportFlags, runAndPrint } from "../terminal/observer.ts";
 
-interface Flags {
+interface BisectFlags extends ReportFlags {
   check: string;
   from?: string;
   to?: string;
-  out?: string;
-  json?: boolean;
 }
 
-export function defineBisect(program: Command): void {
-  program
-    .command("bisect")
-    .description("find the transaction that broke a check")
+export function define(command: Command, signal: AbortSignal): void {
+  command
     .argument("<drill>", "the drill file")
     .requiredOption("--check <name>", "the check that fails")
     .option("--from <target>", "search only after this point (default: as far back as it takes)")
@@ -26,16 +26,9 @@ Example:
 
 Exit status: 0 found, 1 the check never fails or never passed, 2 bad input, 4 this machine could not run it.`,
     )
-    .action(action);
-}
-
-async function action(path: string, flags: Flags): Promise<void> {
-  const drill = await (await import("../../drill/file/load.ts")).loadDrill(path);
-  const [{ bisect }, { parseBounds }, { perform }] = await Promise.all([
-    import("../../tasks/bisect/bisect.ts"),
-    import("../../tasks/incident/range.ts"),
-    import("../perform.ts"),
-  ]);
-  const request = { ...parseBounds(flags), check: flags.check };
-  await perform(drill, flags, async (run) => [await bisect(run, drill, request)]);
+    .action(async (path: string, flags: BisectFlags) => {
+      const drill = await loadDrill(path);
+      const request = { ...parseBounds(flags), check: flags.check };
+      await runAndPrint(flags, signal, (options) => bisect(drill, request, options));
+    });
 }

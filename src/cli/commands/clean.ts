@@ -1,12 +1,29 @@
+import { tmpdir } from "node:os";
 import type { Command } from "commander";
+import { DrillError } from "../../core/errors.ts";
+import { loadDrill } from "../../drill/file/load.ts";
+import { escapeTerminal } from "../../report/escape.ts";
+import { sweepContainers } from "../../sandbox/engine.ts";
+import { sweepWorkspaces } from "../../sandbox/workspace.ts";
 
-export function defineClean(program: Command): void {
-  program
-    .command("clean")
-    .description("remove the scratch data and containers that killed runs left behind")
+export function define(command: Command): void {
+  command
     .argument("[drill...]", "drill files whose sandbox.workDir to search besides $TMPDIR")
     .addHelpText("after", "\nExample:\n  pgrehearse clean drill.yaml")
-    .action(async (paths: string[]) => {
-      await (await import("../clean.ts")).clean(paths);
-    });
+    .action(clean);
+}
+
+async function clean(paths: readonly string[]): Promise<void> {
+  const drills = await Promise.all(paths.map((path) => loadDrill(path)));
+  const parents = new Set([tmpdir(), ...drills.flatMap(({ sandbox }) => sandbox.workDir ?? [])]);
+  const containers = await sweepContainers().catch((error: unknown) => {
+    // Where no engine answers, no run has left a container.
+    if (error instanceof DrillError) return [];
+    throw error;
+  });
+  const folders = await Promise.all([...parents].map((parent) => sweepWorkspaces(parent)));
+  const removed = [...containers.map((id) => `container ${id}`), ...folders.flat()];
+  process.stdout.write(
+    removed.map((what) => `Removed ${escapeTerminal(what)}\n`).join("") || "Nothing was left behind.\n",
+  );
 }

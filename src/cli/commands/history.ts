@@ -1,11 +1,40 @@
+import { mkdir, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import type { Command } from "commander";
+import writeFileAtomic from "write-file-atomic";
+import { messageOf, UsageError } from "../../core/errors.ts";
+import { withScope } from "../../core/scope.ts";
+import { count } from "../../core/units.ts";
+import { loadHistory } from "../../evidence/history/load.ts";
+import { claimOutFolder, type OutFolder } from "../../evidence/out-folder.ts";
+import { stateDir } from "../../evidence/state-folder.ts";
+import { type Block, paragraph } from "../../report/document.ts";
+import { renderDashboard } from "../../report/history/dashboard.tsx";
+import { factBlocks, overviewBlocks, trendBlocks, troubleBlocks } from "../../report/history/describe.ts";
+import { analyse, type DrillHistory } from "../../report/history/trend.ts";
+import { blocksToTerminal } from "../../report/terminal.ts";
+import { formatInstant, listOf } from "../../report/words.ts";
+import { FILES, jsonText } from "../../result/files.ts";
 import { exampleBucketUrl } from "../../storage/location.ts";
-import type { HistoryFlags } from "../show-history.ts";
+import { openStorage } from "../../storage/open.ts";
+import { historyPlaces, type LoadedHistory } from "../../tasks/history/places.ts";
+import { screenOf } from "../terminal/screen.ts";
+import { tell } from "../terminal/tell.ts";
 
-export function defineHistory(program: Command): void {
-  program
-    .command("history")
-    .description("trends, regressions, a forecast and a dashboard over past runs; or a period's evidence")
+interface HistoryFlags {
+  drill?: string;
+  json?: boolean;
+  out?: string;
+  from?: string;
+  to?: string;
+  signingKey?: string;
+}
+
+/** Beyond this many drills, the terminal gets only the overview. */
+const MAX_IN_DETAIL = 5;
+
+export function define(command: Command, signal: AbortSignal): void {
+  command
     .argument("[place...]", "folders or bucket URLs that hold reports, or drill files (default: this user's history)")
     .option("--drill <name>", "only this drill")
     .option("--json", "print the result as JSON")
@@ -20,8 +49,82 @@ Examples:
   pgrehearse history
   pgrehearse history ${exampleBucketUrl("evidence/drills")} --from 2027-01-01 --to 2027-03-31 --out q1`,
     )
-    .action(async (places: string[], flags: HistoryFlags) => {
-      const { showHistory } = await import("../show-history.ts");
-      await showHistory(places, flags);
-    });
+    .action((places: string[], flags: HistoryFlags) => showHistory(places, flags, signal));
+}
+
+function showHistory(given: string[], flags: HistoryFlags, signal: AbortSignal): Promise<void> {
+  return withScope(async (scope) => {
+    const load = async (): Promise<LoadedHistory> => {
+      const { places, drills } = await historyPlaces(given);
+      const storages = await Promise.all(places.map((place) => openStorage(place)));
+      for (const storage of storages) scope.defer(() => storage.close());
+      const loaded = { ...(await loadHistory(storages, signal)), owners: drills };
+      for (const sentence of loaded.unreadable) tell(`warning: left out: ${sentence}`);
+      return flags.drill === undefined ? loaded : onlyDrill(loaded, flags.drill);
+    };
+    if (flags.from !== undefined || flags.to !== undefined) {
+      return (await import("./history-export.ts")).exportBundle(load, flags, signal);
+    }
+    if (flags.signingKey !== undefined)
+      throw new UsageError("--signing-key signs a bundle, so it needs --from or --to");
+    await showTrends(await load(), flags);
+  });
+}
+
+function onlyDrill(loaded: LoadedHistory, name: string): LoadedHistory {
+  const runs = loaded.runs.filter(({ run }) => run.drill === name);
+  if (runs.length > 0) return { ...loaded, runs };
+  const known = listOf([...new Set(loaded.runs.map(({ run }) => run.drill))].sort().slice(0, 20));
+  throw new UsageError(`No run of a drill named "${name}" was found${known && `; there are runs of ${known}`}.`);
+}
+
+async function showTrends({ runs, unreadable, owners }: LoadedHistory, { out, json }: HistoryFlags): Promise<void> {
+  const histories = analyse(runs.map(({ run }) => run));
+  const data = jsonText({ drills: histories.map(toData), unreadable });
+  const html = renderDashboard(histories, `As of ${formatInstant(new Date().toISOString())}`, unreadable.length);
+  const dashboard = await (out === undefined
+    ? saveInState(html)
+    : saveInFolder(await claimOutFolder(out, owners), html, data));
+  const screen = screenOf(process.stdout);
+  const parts = [...describe(histories), dashboard ? [paragraph(`Dashboard: ${dashboard}`)] : []];
+  const texts = parts.filter(({ length }) => length > 0).map((blocks) => blocksToTerminal(blocks, screen));
+  process.stdout.write(json ? data : texts.join("\n"));
+}
+
+function describe(histories: DrillHistory[]): Block[][] {
+  if (histories.length === 0)
+    return [[paragraph("No drill's report was found. Give a drill file or a folder of reports to look elsewhere.")]];
+  if (histories.length > MAX_IN_DETAIL) {
+    const advice = `${count(histories.length, "drill")}; add --drill NAME for the phases and forecast of one.`;
+    return [overviewBlocks(histories), [paragraph(advice, "muted")]];
+  }
+  const details = histories.flatMap((history) => [
+    [paragraph(`Drill ${history.drill}`), ...factBlocks(history)],
+    trendBlocks(history),
+    troubleBlocks(history),
+  ]);
+  return [histories.length > 1 ? overviewBlocks(histories) : [], ...details];
+}
+
+function toData({ drill, verdicts, lastPassedAt, trends, forecast, runs }: DrillHistory): object {
+  return { drill, verdicts, lastPassedAt, trends: trends.map(({ points: _, ...trend }) => trend), forecast, runs };
+}
+
+async function saveInFolder({ path, finish }: OutFolder, html: string, data: string): Promise<string> {
+  await writeFile(join(path, FILES.dashboard), html);
+  await writeFile(join(path, "history.json"), data);
+  await finish();
+  return join(path, FILES.dashboard);
+}
+
+async function saveInState(html: string): Promise<string | null> {
+  const path = join(stateDir(), FILES.dashboard);
+  try {
+    await mkdir(stateDir(), { recursive: true });
+    await writeFileAtomic(path, html, { fsync: false });
+    return path;
+  } catch (error) {
+    tell(`warning: the dashboard was not written; give --out: ${messageOf(error)}`);
+    return null;
+  }
 }

@@ -1,18 +1,60 @@
+import { statSync } from "node:fs";
+import { join, resolve } from "node:path";
 import type { Command } from "commander";
+import { DrillError, type FailureCode, UsageError } from "../../core/errors.ts";
+import { withScope } from "../../core/scope.ts";
+import { shellJoin } from "../../core/shell.ts";
+import { count } from "../../core/units.ts";
+import { location as locationField } from "../../spec/fields.ts";
 import { BUCKET_URL } from "../../storage/location.ts";
-import type { InitFlags } from "../first-drill.ts";
+import { initDrill } from "../../tasks/init/init.ts";
+import { terminalObserver } from "../terminal/observer.ts";
+import { tell } from "../terminal/tell.ts";
 
-export function defineInit(program: Command): void {
-  program
-    .command("init")
-    .description("restore a repository once, and write a first drill file from its catalog")
+interface InitFlags {
+  out: string;
+  wal?: string;
+  stanza?: string;
+  image?: string;
+}
+
+export function define(command: Command, signal: AbortSignal): void {
+  command
     .argument("<location>", `a folder or ${BUCKET_URL} of backups, or a pgbackrest.conf`)
     .option("--out <file>", "the drill file to write", "drill.yaml")
     .option("--wal <location>", "pg_basebackup's WAL archive, if it is not in or beside the location")
     .option("--stanza <name>", "the pgBackRest stanza, if there are several")
     .option("--image <image>", "restore in this container image")
     .addHelpText("after", "\nExample:\n  pgrehearse init /var/backups/postgres && pgrehearse run drill.yaml")
-    .action(async (location: string, flags: InitFlags) => {
-      await (await import("../first-drill.ts")).writeFirstDrill(location, flags);
-    });
+    .action((location: string, flags: InitFlags) => writeFirstDrill(location, flags, signal));
+}
+
+/** Its restore is not a drill, so it leaves no report and no history. */
+async function writeFirstDrill(
+  location: string,
+  { out, wal, stanza, image }: InitFlags,
+  signal: AbortSignal,
+): Promise<void> {
+  const file = statSync(out, { throwIfNoEntry: false })?.isDirectory() ? join(out, "drill.yaml") : out;
+  const request = { location: absolute(location), file: resolve(file), wal: wal && absolute(wal), stanza, image };
+  const observer = terminalObserver(() => {});
+  const { report, draft } = await withScope((scope) => initDrill(scope, request, { signal, observer })).finally(
+    observer.stop,
+  );
+  signal.throwIfAborted();
+  if (draft) {
+    const on = draft.suggestions.filter(({ doubt }) => !doubt).length;
+    const off = draft.suggestions.length - on;
+    tell(`Wrote ${count(on, "suggestion")} that passed, and ${off} more as comments.`);
+    process.stdout.write(`${file}\n`);
+  }
+  const { failure } = report;
+  if (failure) throw new DrillError(failure.code as FailureCode, failure.message, failure.hint);
+  tell(`Next: ${shellJoin(["pgrehearse", "run", file])}`);
+}
+
+function absolute(written: string): string {
+  const { data } = locationField.safeParse(written);
+  if (!data) throw new UsageError(`"${written}" is not a path or an ${BUCKET_URL} URL.`);
+  return data.replace(/(?<=.)\/+$/, "");
 }

@@ -1,10 +1,19 @@
 import type { Command } from "commander";
-import { withDocumentOptions } from "../document-options.ts";
-import type { PostmortemFlags } from "../print-postmortem.ts";
+import { readReport } from "../../evidence/read-report.ts";
+import { describePostmortem } from "../../tasks/postmortem/describe.ts";
+import { readEvents } from "../../tasks/postmortem/events-file.ts";
+import { buildPostmortem } from "../../tasks/postmortem/postmortem.ts";
+import { type DocumentOptions, withDocumentOptions } from "../terminal/document-options.ts";
+import { printDocument } from "../terminal/print-document.ts";
 
-export function definePostmortem(program: Command): void {
-  withDocumentOptions(program.command("postmortem"))
-    .description("merge people's events and the runs' timelines into an incident's document")
+interface PostmortemFlags extends DocumentOptions {
+  events?: string;
+  zone?: string;
+  date?: string;
+}
+
+export function define(command: Command): void {
+  withDocumentOptions(command)
     .argument("<report...>", "folders or report.json files of the incident's runs")
     .option("--events <file>", "what people saw and did, as YAML or CSV; without it those parts stay blank")
     .option("--zone <zone>", "for times written without one, such as Europe/Moscow or +03")
@@ -13,7 +22,14 @@ export function definePostmortem(program: Command): void {
       "after",
       "\nExample:\n  pgrehearse postmortem ./bisect ./salvage --events events.yaml --out postmortem",
     )
-    .action(async (paths: string[], flags: PostmortemFlags) => {
-      await (await import("../print-postmortem.ts")).printPostmortem(paths, flags);
-    });
+    .action(printPostmortem);
+}
+
+export async function printPostmortem(paths: readonly string[], flags: PostmortemFlags): Promise<void> {
+  const account = await readEvents(flags.events, flags);
+  const reports = [];
+  for (const path of paths) reports.push(await readReport(path));
+  const result = buildPostmortem(account, reports);
+  const format = flags.format ?? (flags.out === undefined ? "markdown" : "text");
+  await printDocument("postmortem", describePostmortem(result), result, { format, out: flags.out, about: reports });
 }

@@ -1,10 +1,20 @@
 import type { Command } from "commander";
-import type { RestoreFlags } from "../restore.ts";
+import { UsageError } from "../../core/errors.ts";
+import { aimAt, loadDrill } from "../../drill/file/load.ts";
+import { escapeTerminal } from "../../report/escape.ts";
+import { runRestore } from "../../tasks/restore/restore.ts";
+import { type ReportFlags, runAndPrint } from "../terminal/observer.ts";
 
-export function defineRestore(program: Command): void {
-  program
-    .command("restore")
-    .description("the real recovery: leave a checked, durable, stopped data directory")
+interface RestoreFlags extends ReportFlags {
+  to: string;
+  target?: string;
+  backup?: string;
+  tablespace?: string[];
+  owner?: string;
+}
+
+export function define(command: Command, signal: AbortSignal): void {
+  command
     .argument("<drill>", "a drill file")
     .requiredOption("--to <dir>", "a new or empty folder for the data directory")
     .option("--target <target>", "the point to recover to, instead of the file's")
@@ -21,7 +31,30 @@ export function defineRestore(program: Command): void {
       "after",
       '\nExample:\n  pgrehearse restore drill.yaml --target "2027-01-02 14:09+03" --to /srv/postgres/recovered',
     )
-    .action(async (path: string, flags: RestoreFlags) => {
-      await (await import("../restore.ts")).restoreAndPrint(path, flags);
-    });
+    .action((path: string, flags: RestoreFlags) => restoreAndPrint(path, flags, signal));
+}
+
+async function restoreAndPrint(path: string, flags: RestoreFlags, signal: AbortSignal): Promise<void> {
+  const drill = aimAt(await loadDrill(path), flags.target);
+  const tablespaces = new Map((flags.tablespace ?? []).map(parseMapping));
+  const [published] = await runAndPrint(flags, signal, async (options) =>
+    runRestore(drill, { ...flags, tablespaces }, options),
+  );
+  const directory = published?.report.recovery?.directory;
+  if (!directory || flags.json) return;
+  const { failure, cutover = [] } = published.report;
+  const lines = [
+    failure
+      ? `What was recovered stays in ${directory}, marked as not to be used.`
+      : `The data directory is ${directory}.`,
+    ...(cutover.length > 0 ? [failure ? "If you use it all the same:" : "To cut over:"] : []),
+    ...cutover.map((step, at) => `${String(at + 1).padStart(3)}. ${step}`),
+  ];
+  process.stdout.write(`\n${lines.map(escapeTerminal).join("\n")}\n`);
+}
+
+function parseMapping(text: string): [string, string] {
+  const [, old, folder] = /^(.+?)\/?=(.+)$/.exec(text) ?? [];
+  if (!old || !folder) throw new UsageError(`--tablespace: "${text}" is not OLD=NEW, such as fast=/mnt/ssd/fast`);
+  return [old, folder];
 }

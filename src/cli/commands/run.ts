@@ -1,10 +1,26 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Command } from "commander";
-import type { RunFlags } from "../run-drills.ts";
+import { UsageError } from "../../core/errors.ts";
+import { shellJoin } from "../../core/shell.ts";
+import { loadDrills } from "../../drill/file/find.ts";
+import type { Drill } from "../../drill/file/schema.ts";
+import { readSigningKey } from "../../evidence/seal/keys.ts";
+import type { Server } from "../../postgres/server.ts";
+import { escapeTerminal } from "../../report/escape.ts";
+import { jsonText } from "../../result/files.ts";
+import type { ReportFlags } from "../terminal/observer.ts";
 
-export function defineRun(program: Command): void {
-  program
-    .command("run")
-    .description("restore a backup in a sandbox, check the data and time it")
+interface RunFlags extends ReportFlags {
+  target?: string;
+  backup?: string;
+  dryRun?: boolean;
+  keep?: boolean;
+  attended?: boolean;
+  jobs: string;
+}
+
+export function define(command: Command, signal: AbortSignal): void {
+  command
     .argument("<drill...>", "drill files, or folders of them")
     .option("--target <target>", "the point to recover to, instead of the file's")
     .option("--backup <label>", "start from this backup rather than the newest that fits")
@@ -24,8 +40,50 @@ Examples:
 Exit status: 0 passed, 1 failed, 2 bad input, 3 objective missed, 4 this machine could not run the drill.`,
     )
     .action(async (paths: string[], flags: RunFlags) => {
-      // The drills come first, so that a bad one is refused without loading what would run it.
-      const drills = await (await import("../../drill/file/find.ts")).loadDrills(paths, flags.target);
-      await (await import("../run-drills.ts")).runDrills(drills, flags);
+      const drills = await loadDrills(paths, flags.target);
+      await refuseBadInput(drills, flags);
+      if (flags.dryRun) return printPlans(drills, flags, signal);
+      if (drills.length > 1) return (await import("./run-several.ts")).runSeveral(drills, flags, signal);
+      return runOne(drills[0] as Drill, flags, signal);
     });
+}
+
+async function runOne(drill: Drill, flags: RunFlags, signal: AbortSignal): Promise<void> {
+  // Loaded only now, so that a bad drill file is refused at once.
+  const [{ runDrill }, { runAndPrint }] = await Promise.all([
+    import("../../drill/pipeline.ts"),
+    import("../terminal/observer.ts"),
+  ]);
+  const attendant = flags.attended ? (await import("../terminal/attendant.ts")).attend(drill) : undefined;
+  async function keep({ sandbox, port, user }: Server): Promise<void> {
+    const psql = shellJoin([...sandbox.psqlCommand, "-p", String(port), "-U", user, "-d", drill.database]);
+    const advice = `The copy is up until you interrupt this command. To connect:\n  ${escapeTerminal(psql)}`;
+    (flags.json ? process.stderr : process.stdout).write(`\n${advice}\n`);
+    // Only a timer keeps the process alive, and the interruption that rejects it is the way out.
+    while (!signal.aborted) await Promise.allSettled([sleep(60_000, undefined, { signal })]);
+  }
+  const own = { backup: flags.backup, exclusive: true, attendant, keep: flags.keep ? keep : undefined };
+  await runAndPrint(flags, signal, (options) => runDrill(drill, { ...options, ...own }));
+}
+
+async function refuseBadInput(drills: Drill[], { jobs, keep, attended, dryRun }: RunFlags): Promise<void> {
+  if (!/^[1-9]\d{0,3}$/.test(jobs)) throw new UsageError(`--jobs takes a whole number above zero, not "${jobs}"`);
+  if ((keep || attended) && drills.length > 1) {
+    throw new UsageError(`${keep ? "--keep" : "--attended"} takes one drill, and ${drills.length} were given`);
+  }
+  if (dryRun) return;
+  if ((keep || attended) && drills.some(({ targets }) => targets.length > 1))
+    throw new UsageError("--keep and --attended need a single target; choose one with --target.");
+  for (const { signingKey } of drills) if (signingKey) await readSigningKey(signingKey);
+}
+
+async function printPlans(drills: Drill[], { backup, json }: RunFlags, signal: AbortSignal): Promise<void> {
+  const { dryRun } = await import("../../tasks/dry-run/dry-run.ts");
+  const plans: object[] = [];
+  for (const drill of drills) {
+    const { plan, text } = await dryRun(drill, { backup, signal });
+    if (!json) process.stdout.write(`${plans.length > 0 ? "\n" : ""}${text.trimEnd()}\n`);
+    plans.push(plan);
+  }
+  if (json) process.stdout.write(jsonText(plans.length === 1 ? plans[0] : plans));
 }

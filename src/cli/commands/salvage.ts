@@ -1,15 +1,19 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import type { Command } from "commander";
+import { UsageError } from "../../core/errors.ts";
+import { loadDrill } from "../../drill/file/load.ts";
+import { escapeTerminal } from "../../report/escape.ts";
+import { parseXid } from "../../spec/target.ts";
+import { CONFLICTS_FILE, PATCH_FILE, salvage } from "../../tasks/salvage/salvage.ts";
+import { type ReportFlags, runAndPrint } from "../terminal/observer.ts";
 
-interface Flags {
+interface SalvageFlags extends ReportFlags {
   xid: string[];
-  out?: string;
-  json?: boolean;
 }
 
-export function defineSalvage(program: Command): void {
-  program
-    .command("salvage")
-    .description("write SQL that undoes some transactions' damage and keeps later work")
+export function define(command: Command, signal: AbortSignal): void {
+  command
     .argument("<drill>", "the drill file")
     .requiredOption("--xid <xid...>", "the transactions to undo, as bisect or transactions name them")
     .option("--out <dir>", "a new or empty folder for salvage.sql, conflicts.csv and the report")
@@ -22,11 +26,16 @@ Example:
 
 Nothing is applied to production: read salvage/salvage.sql, then run it yourself with psql.`,
     )
-    .action(action);
+    .action((path: string, flags: SalvageFlags) => printSalvage(path, flags, signal));
 }
 
-async function action(path: string, flags: Flags): Promise<void> {
-  const drill = await (await import("../../drill/file/load.ts")).loadDrill(path);
-  const { printSalvage } = await import("../print-salvage.ts");
-  await printSalvage(drill, flags);
+async function printSalvage(path: string, flags: SalvageFlags, signal: AbortSignal): Promise<void> {
+  const drill = await loadDrill(path);
+  const xids = flags.xid.flatMap((written) => written.match(/[^\s,;]+/g) ?? []).map(parseXid);
+  if (xids.length === 0) throw new UsageError("--xid: give at least one transaction id.");
+  const [published] = await runAndPrint(flags, signal, (options) => salvage(drill, xids, options));
+  for (const [label, name] of Object.entries({ Patch: PATCH_FILE, Conflicts: CONFLICTS_FILE })) {
+    const path = join(published?.folder ?? "", name);
+    if (existsSync(path)) (flags.json ? process.stderr : process.stdout).write(`${label}: ${escapeTerminal(path)}\n`);
+  }
 }

@@ -1,10 +1,30 @@
+import { closeSync, openSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
 import type { Command } from "commander";
-import type { TransactionsFlags } from "../print-transactions.ts";
+import { count } from "../../core/units.ts";
+import { loadDrill } from "../../drill/file/load.ts";
+import { Pipeline } from "../../drill/pipeline.ts";
+import { escapeTerminal } from "../../report/escape.ts";
+import { joined } from "../../report/words.ts";
+import { parseBounds } from "../../tasks/incident/range.ts";
+import { listTransactions, type Transaction } from "../../tasks/transactions/transactions.ts";
+import { terminalObserver } from "../terminal/observer.ts";
+import { tell } from "../terminal/tell.ts";
 
-export function defineTransactions(program: Command): void {
-  program
-    .command("transactions")
-    .description("list the commits in a time range that touched a table")
+interface TransactionsFlags {
+  table?: string[];
+  from?: string;
+  to?: string;
+  database?: string;
+  json?: boolean;
+  out?: string;
+}
+
+/** Columns have fixed widths, because rows are printed as they are found and may be millions. */
+const COLUMNS = { xid: 10, committed: -27, lsn: -14, inserted: 9, updated: 9, deleted: 9, tables: 0 };
+
+export function define(command: Command, signal: AbortSignal): void {
+  command
     .argument("<drill>", "the drill file")
     .option("--table <name...>", "as in the catalog, such as booking or Sales.Order (default: every table)")
     .option("--from <target>", "the start of the range (default: the newest backup before its end)")
@@ -18,8 +38,53 @@ export function defineTransactions(program: Command): void {
 Example:
   pgrehearse transactions drill.yaml --table booking --from "2027-01-02 14:05+03" --to "2027-01-02 14:15+03"`,
     )
-    .action(async (path: string, flags: TransactionsFlags) => {
-      const { printTransactions } = await import("../print-transactions.ts");
-      await printTransactions(path, flags);
-    });
+    .action((path: string, flags: TransactionsFlags) => printTransactions(path, flags, signal));
+}
+
+async function printTransactions(path: string, flags: TransactionsFlags, signal: AbortSignal): Promise<void> {
+  const drill = await loadDrill(path);
+  const filter = { ...parseBounds(flags), tables: flags.table ?? [], database: flags.database ?? drill.database };
+  const observer = terminalObserver(() => {});
+  await Pipeline.run(drill, { out: flags.out, signal, observer }, async (pipeline) => {
+    const file = flags.out !== undefined && openSync(join(pipeline.run.outDir, "transactions.json"), "wx");
+    if (file) pipeline.scope.defer(() => closeSync(file));
+    function write(json: string, text: string): void {
+      if (file) writeFileSync(file, json);
+      process.stdout.write(flags.json ? json : text);
+    }
+    let listed = 0;
+    await pipeline.watchdog.race(
+      listTransactions(pipeline, filter, (found) => {
+        if (listed++ === 0) {
+          observer.stop();
+          write("[", line(Object.keys(COLUMNS)));
+        }
+        write(`${listed > 1 ? "," : ""}\n${JSON.stringify(found)}`, line(cellsOf(found)));
+      }),
+    );
+    write(listed > 0 ? "\n]\n" : "[]\n", "");
+    if (file) await pipeline.keepFolder();
+    tell(`${count(listed, "commit")} in this range touched ${filter.tables.join(" or ") || "a table"}.`);
+  }).finally(observer.stop);
+}
+
+function cellsOf({ xid, committedAt, lsn, inserted, updated, deleted, tables, partial }: Transaction): string[] {
+  const names = tables.map(({ table, effects }) =>
+    joined([table, effects.length > 0 && `(${effects.join(", ")})`], " "),
+  );
+  const note = partial && "(began before the archive does: counts are lower bounds)";
+  return [
+    xid,
+    committedAt,
+    lsn,
+    ...[inserted, updated, deleted].map(String),
+    escapeTerminal(joined([names.join(", "), note], " ")),
+  ];
+}
+
+function line(cells: readonly string[]): string {
+  const padded = Object.values(COLUMNS).map((width, n) =>
+    width < 0 ? cells[n]?.padEnd(-width) : cells[n]?.padStart(width),
+  );
+  return `${padded.join("  ")}\n`;
 }

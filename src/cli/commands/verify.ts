@@ -1,9 +1,11 @@
 import type { Command } from "commander";
+import { readPublicKey } from "../../evidence/seal/keys.ts";
+import { verifyEvidence } from "../../evidence/seal/verify.ts";
+import { printListing } from "../terminal/print-listing.ts";
+import { describeVerification } from "../terminal/verification.ts";
 
-export function defineVerify(program: Command): void {
-  program
-    .command("verify")
-    .description("prove that a run's evidence, or a bundle of it, is unaltered")
+export function define(command: Command, signal: AbortSignal): void {
+  command
     .argument("<dir>", "a report's folder, the --out of several drills, or a bundle")
     .option(
       "--key <file>",
@@ -13,7 +15,9 @@ export function defineVerify(program: Command): void {
     .option("--json", "print the result as JSON")
     .addHelpText("after", "\nExample:\n  pgrehearse verify report --key signer.pub\n\nExit status: 0 unaltered, 1 not.")
     .action(async (dir: string, flags: { key?: string[]; json?: boolean }) => {
-      const { verifyAndPrint } = await import("../verification.ts");
-      await verifyAndPrint(dir, flags);
+      const keys = await Promise.all((flags.key ?? []).map(readPublicKey));
+      const result = await verifyEvidence(dir, keys, signal);
+      printListing(result, describeVerification(dir, result), flags.json);
+      process.exitCode = result.intact ? 0 : 1;
     });
 }

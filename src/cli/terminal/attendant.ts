@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Cancelled, UsageError } from "../../core/errors.ts";
 import { formatDuration } from "../../core/units.ts";
 import type { Drill } from "../../drill/file/schema.ts";
+import type { Attendant } from "../../drill/options.ts";
 import { escapeTerminal } from "../../report/escape.ts";
 import { paint } from "../../report/terminal-layout.ts";
 import { joined } from "../../report/words.ts";
@@ -21,23 +22,15 @@ const TASKS = {
 const TYPE_AHEAD_MS = 100;
 const INTERRUPT_KEYS = ["\u0003", "\u0004"];
 
-export interface Attendant {
-  before(run: Run): Promise<void>;
-  after(run: Run): Promise<void>;
-}
-
 /** Walks a person through the human phases with a stopwatch, so that they become measured. */
 export function attend(drill: Drill): Attendant {
   if (!process.stdin.isTTY || !process.stderr.isTTY) {
     throw new UsageError("--attended needs a person at a terminal; without one, declare the times in tabletop.phases");
   }
-  return {
-    async before(run) {
+  return (run, phase) => {
+    if (phase === "detect")
       printAbove("This is a rehearsal: talk through any step that would change production, and do not run it.");
-      await walk(run, drill, "detect");
-      await walk(run, drill, "decide");
-    },
-    after: (run) => walk(run, drill, "cutover"),
+    return walk(run, drill, phase);
   };
 }
 
@@ -48,12 +41,10 @@ async function walk(run: Run, drill: Drill, phase: keyof typeof TASKS): Promise<
   try {
     // Keys pressed while the machine was working are let go, or they would end a step that nobody had read.
     await sleep(TYPE_AHEAD_MS);
-    run.emit({ type: "phase-started", phase });
     for (const [index, step] of steps.entries()) {
       const durationMs = await timeStep(run, `${phase} ${index + 1}/${steps.length}`, step);
       if (own.length > 0) run.emit({ type: "step", phase, name: step.title, durationMs });
     }
-    run.emit({ type: "phase-ended", phase });
   } finally {
     process.stdin.setRawMode(false).pause();
   }

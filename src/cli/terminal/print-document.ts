@@ -7,7 +7,8 @@ import { toHtml } from "../../report/html.tsx";
 import { toMarkdown } from "../../report/markdown.ts";
 import { toTerminal } from "../../report/terminal.ts";
 import { jsonText } from "../../result/files.ts";
-import type { DocumentOptions } from "../document-options.ts";
+import type { Report } from "../../result/report.ts";
+import type { DocumentOptions } from "./document-options.ts";
 import { screenOf } from "./screen.ts";
 
 /** Prints one format and, with `out`, writes the others as `name.*`. `data` is the document's JSON form. */
@@ -15,7 +16,7 @@ export async function printDocument(
   name: string,
   document: Document,
   data: unknown,
-  { format = "text", out }: DocumentOptions,
+  { format = "text", out, about }: DocumentOptions & { about: readonly Report[] },
 ): Promise<void> {
   const render = {
     text: () => toTerminal(document, screenOf(process.stdout)),
@@ -25,7 +26,7 @@ export async function printDocument(
   };
   let where = "";
   if (out !== undefined) {
-    const { path, finish } = await claimOutFolder(out);
+    const { path, finish } = await claimOutFolder(out, about);
     await writeFile(join(path, `${name}.md`), render.markdown());
     await writeFile(join(path, `${name}.html`), render.html());
     await writeFile(join(path, `${name}.json`), render.json());

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import type { PublishedReport } from "../../drill/stages/publish.ts";
+import type { PublishedReport } from "../../drill/options.ts";
 import { escapeTerminal } from "../../report/escape.ts";
 import { renderTerminal } from "../../report/terminal.ts";
 import { FILES } from "../../result/files.ts";
@@ -7,11 +7,11 @@ import { printAbove } from "./live-lines.ts";
 import { screenOf } from "./screen.ts";
 
 /** Each report's summary and where its HTML is; with `json`, the report itself, or an array if there are several. */
-export function printReports(recorded: readonly PublishedReport[], { json }: { json?: boolean }): void {
-  const reports = recorded.map(({ report }) => report);
+export function printReports(published: readonly PublishedReport[], { json }: { json?: boolean }): void {
+  const reports = published.map(({ report }) => report);
   const text = json
     ? JSON.stringify(reports.length === 1 ? reports[0] : reports, null, 2)
-    : recorded.map(summarize).join("\n\n");
+    : published.map(summarize).join("\n\n");
   printAbove(text, process.stdout);
 }
 

@@ -1,28 +1,32 @@
 import { availableParallelism, hostname, totalmem, userInfo } from "node:os";
-import { asDrillError, Cancelled, messageOf } from "../../core/errors.ts";
 import { VERSION } from "../../core/package.ts";
 import { redact } from "../../core/secrets.ts";
-import { type Failure, type Report, SCHEMA_VERSION } from "../../result/report.ts";
+import { type Report, SCHEMA_VERSION } from "../../result/report.ts";
 import type { Run } from "../../result/run.ts";
-import { verdictOf } from "../../result/verdict.ts";
 import type { Drill } from "../file/schema.ts";
+import type { Judgement } from "../stages/judge.ts";
 import { errorBudgetOf } from "./error-budget.ts";
 
-type Derived = "schemaVersion" | "runId" | "drill" | "startedAt" | "verdict" | "runner" | "errorBudget";
-type Required = "kind" | "target" | "phases" | "rto" | "rpo";
-export type Findings = Pick<Report, Required> & Partial<Omit<Report, Derived>>;
+type Derived = "schemaVersion" | "runId" | "drill" | "startedAt" | "verdict" | "failure" | "runner" | "errorBudget";
+type AlwaysKnown = "target" | "phases" | "rto" | "rpo";
+export type ReportFindings<Kind = Report["kind"]> = { kind: Kind } & Pick<Report, AlwaysKnown> &
+  Partial<Omit<Report, Derived | "kind">>;
 
-/** The one place where findings become a report: it gives the verdict and takes out secrets. */
-export function assembleReport(run: Run, drill: Drill, findings: Findings): Report {
-  const { kind, failure = null, source = null, checks = [], outbound = [], assumptions = [], ...rest } = findings;
-  const missed = [findings.rto, findings.rpo].some(({ objective }) => objective?.status === "missed");
+/** The one place where findings become a report: it takes the verdict from the judge, and takes out secrets. */
+export function assembleReport<Kind extends Report["kind"]>(
+  run: Run,
+  drill: Drill,
+  findings: ReportFindings<Kind>,
+  { verdict, failure }: Judgement<NoInfer<Kind>>,
+): Report {
+  const { kind, source = null, checks = [], outbound = [], assumptions = [], ...rest } = findings;
   return {
     schemaVersion: SCHEMA_VERSION,
     runId: run.id,
     drill: drill.name,
     kind,
     startedAt: run.startedAt.toISOString(),
-    verdict: failure ? verdictOf(failure.code) : missed ? "objective-missed" : "passed",
+    verdict,
     failure: failure && { code: failure.code, message: redact(failure.message), hint: redact(failure.hint) },
     runner: describeRunner(),
     source: source && { ...source, location: redact(source.location) },
@@ -34,17 +38,6 @@ export function assembleReport(run: Run, drill: Drill, findings: Findings): Repo
     outbound: outbound.map((item) => ({ ...item, name: redact(item.name), stopped: redact(item.stopped) })),
     assumptions: assumptions.map(({ id, text }) => ({ id, text: redact(text) })),
   };
-}
-
-/** Once a run is interrupted, whatever else went wrong is only a consequence. */
-export function failureOf(run: Run, error: unknown): Failure {
-  if (run.signal.aborted || error instanceof Cancelled) {
-    const message = messageOf(run.signal.aborted ? run.signal.reason : error);
-    return { code: "cancelled", message, hint: "Nothing was proved; run it again." };
-  }
-  const { code, message, hint } = asDrillError(error);
-  if (code === "internal" && error instanceof Error) run.emit({ type: "note", level: "debug", text: `${error.stack}` });
-  return { code, message, hint };
 }
 
 function describeRunner(): Report["runner"] {

@@ -2,7 +2,7 @@ import { HUMAN_PHASES } from "../../core/phases.ts";
 import { formatTime, type Micros, microsOf } from "../../core/time.ts";
 import type { Objective, Phase, Report } from "../../result/report.ts";
 
-export function judge(limitMs: number | undefined, actualMs: number | null): Objective {
+export function objectiveOf(limitMs: number | undefined, actualMs: number | null): Objective {
   if (limitMs === undefined) return null;
   return { limitMs, status: actualMs === null ? "untested" : actualMs <= limitMs ? "met" : "missed" };
 }
@@ -18,13 +18,13 @@ export function measuredRto(phases: readonly Phase[], wall: WallClock, limitMs: 
   const totalMs =
     wall.measuredMs === null ? null : outside.reduce((sum, phase) => sum + (phase.durationMs ?? 0), wall.measuredMs);
   const excludes = phases.filter(({ basis }) => basis === "untested").map(({ name }) => name);
-  return { ...wall, totalMs, lowerBoundMs: null, excludes, objective: judge(limitMs, totalMs) };
+  return { ...wall, totalMs, lowerBoundMs: null, excludes, objective: objectiveOf(limitMs, totalMs) };
 }
 
 export function measuredRpo(startedAt: Date, newestRecord: Micros | null, limitMs: number | undefined): Report["rpo"] {
   if (newestRecord === null)
-    return { ms: null, basis: "untested", newestRecordAt: null, objective: judge(limitMs, null) };
+    return { ms: null, basis: "untested", newestRecordAt: null, objective: objectiveOf(limitMs, null) };
   // A live archive can gain a record between the run's start and its listing.
   const ms = Math.max(0, Math.round((microsOf(startedAt) - newestRecord) / 1000));
-  return { ms, basis: "measured", newestRecordAt: formatTime(newestRecord), objective: judge(limitMs, ms) };
+  return { ms, basis: "measured", newestRecordAt: formatTime(newestRecord), objective: objectiveOf(limitMs, ms) };
 }

@@ -3,7 +3,7 @@ import type { SealedFolder } from "../../evidence/seal/share.ts";
 import { worstOf } from "../../report/history/runs.ts";
 import { folderName } from "../../result/files.ts";
 import type { Report } from "../../result/report.ts";
-import type { Drill } from "../file/schema.ts";
+import type { DrillSpec } from "../../spec/drill.ts";
 
 export interface SealedReport {
   report: Report;
@@ -21,8 +21,8 @@ const GRACE_MS = 5000;
 
 /** Sends a run everywhere that its drill file names, all at once. A failure is a warning and stops nothing else. */
 export async function deliver(
-  drill: Drill,
-  parcels: SealedReport[],
+  drill: DrillSpec,
+  sealedReports: SealedReport[],
   interruption: AbortSignal,
   warn: Warn,
 ): Promise<void> {
@@ -32,7 +32,10 @@ export async function deliver(
     void setTimeout(() => cutoff.abort(new Error("given up after the interruption")), GRACE_MS).unref();
   if (interruption.aborted) startGrace();
   interruption.addEventListener("abort", startGrace);
-  const tasks = [...uploads(drill, parcels, cutoff.signal), ...announcements(drill, parcels, cutoff.signal)];
+  const tasks = [
+    ...uploads(drill, sealedReports, cutoff.signal),
+    ...announcements(drill, sealedReports, cutoff.signal),
+  ];
   await Promise.all(tasks.map(([what, task]) => task().catch((error) => warn(what, error))));
   interruption.removeEventListener("abort", startGrace);
 }
@@ -40,21 +43,21 @@ export async function deliver(
 /** What to say if it fails, and the work, which loads its own libraries. */
 type Task = [failure: string, work: () => Promise<void>];
 
-function uploads(drill: Drill, parcels: SealedReport[], signal: AbortSignal): Task[] {
+function uploads(drill: DrillSpec, sealedReports: SealedReport[], signal: AbortSignal): Task[] {
   if (!drill.upload) return [];
-  return parcels.map((parcel) => [
+  return sealedReports.map((each) => [
     "the upload failed",
-    async () => (await import("../../evidence/upload.ts")).upload(parcel.sealed, uploadUrl(drill, parcel), signal),
+    async () => (await import("../../evidence/upload.ts")).upload(each.sealed, uploadUrl(drill, each), signal),
   ]);
 }
 
 /** Only a real drill is announced: a tabletop that fed the dead man's switch would hide that none has run. */
-function announcements(drill: Drill, parcels: SealedReport[], signal: AbortSignal): Task[] {
-  const reports = parcels.map(({ report }) => report);
+function announcements(drill: DrillSpec, sealedReports: SealedReport[], signal: AbortSignal): Task[] {
+  const reports = sealedReports.map(({ report }) => report);
   if (reports.some(({ kind }) => kind !== "drill")) return [];
-  const located = parcels.map((parcel) => ({
-    report: parcel.report,
-    evidence: drill.upload ? uploadUrl(drill, parcel) : parcel.folder,
+  const located = sealedReports.map((each) => ({
+    report: each.report,
+    evidence: drill.upload ? uploadUrl(drill, each) : each.folder,
   }));
   const tasks = drill.notify.map(
     (to, n): Task => [
@@ -78,6 +81,6 @@ function announcements(drill: Drill, parcels: SealedReport[], signal: AbortSigna
   return tasks;
 }
 
-function uploadUrl(drill: Drill, { entry }: SealedReport): string {
+function uploadUrl(drill: DrillSpec, { entry }: SealedReport): string {
   return `${drill.upload?.replace(/\/+$/, "")}/${folderName(drill.name)}/${entry}`;
 }

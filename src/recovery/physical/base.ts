@@ -1,41 +1,37 @@
+import { existsSync, readdirSync } from "node:fs";
 import { readFile } from "node:fs/promises";
+import { join } from "node:path";
 import type { BaseWriter, ToolRunner, WrittenBase } from "../../backup/base-writer.ts";
 import type { Backup } from "../../backup/catalogue.ts";
 import type { RecoveryFacts } from "../../result/report.ts";
-import type { Run } from "../../result/run.ts";
-import { removeTree, type Workspace } from "../../sandbox/workspace.ts";
+import { capture } from "../../sandbox/capture.ts";
+import { removeTree } from "../../sandbox/workspace.ts";
+import type { RestoreSite } from "../recovery.ts";
 import type { Watchdog } from "../watchdog.ts";
-import type { TablespaceFolder } from "./server/data-directory.ts";
+import { readMajor, type TablespaceFolder } from "./server/data-directory.ts";
 
 export interface FetchedBase extends WrittenBase {
+  label: string;
   dataDir: string;
   folders: TablespaceFolder[];
   pageCache: RecoveryFacts["pageCache"];
 }
 
-export interface BaseRequest {
-  source: BaseWriter;
-  backup: Backup;
-  workspace: Workspace;
-  runTool: ToolRunner;
-  /** Folders for tablespaces that are to live outside the data directory, by oid. */
-  mapped: ReadonlyMap<string, string>;
-}
-
 /** Has the source write the base backup into the workspace. */
 export async function fetchBase(
-  run: Run,
-  guard: Watchdog,
-  { source, backup, workspace, runTool, mapped }: BaseRequest,
+  site: RestoreSite & { source: BaseWriter; watchdog: Watchdog },
+  backup: Backup,
+  signal: AbortSignal,
 ): Promise<FetchedBase> {
+  const { run, source, watchdog, workspace, tablespaces: mapped } = site;
   const [dataDir, scratchDir] = [workspace.folder("data"), workspace.folder("parts")];
   const folders = new Map<string, TablespaceFolder>();
   const readBefore = await bytesReadFromDisk();
   const written = await source.writeBase(backup, {
     dataDir,
     scratchDir,
-    runTool,
-    signal: guard.signal,
+    runTool: toolRunnerOf(site),
+    signal,
     tablespaceDir(oid) {
       const folder = folders.get(oid) ?? {
         oid,
@@ -46,17 +42,29 @@ export async function fetchBase(
       return folder.path;
     },
     onProgress(done, total) {
-      guard.touch();
+      watchdog.touch();
       run.emit({ type: "progress", phase: "fetch", unit: "bytes", done, total });
     },
   });
   const share = ((await bytesReadFromDisk()) - readBefore) / (written.storedBytes ?? Number.NaN);
   const pageCache = Number.isFinite(share) ? (share < 0.1 ? "warm" : share > 0.8 ? "cold" : "mixed") : null;
   if (backup.kind !== "full") await removeTree(scratchDir);
-  return { ...written, dataDir, folders: [...folders.values()], pageCache };
+  return { ...written, label: backup.label, dataDir, folders: [...folders.values()], pageCache };
+}
+
+function toolRunnerOf(site: RestoreSite): ToolRunner {
+  return async (folder, argv) => {
+    const part = readdirSync(folder).find((name) => existsSync(join(folder, name, "PG_VERSION"))) ?? ".";
+    const sandbox = await site.sandbox(await readMajor(join(folder, part)));
+    await sandbox.put(folder, "tool");
+    const { exitCode, stdout, stderr } = await capture(sandbox, argv, { cwd: `${sandbox.paths.work}/tool` });
+    await sandbox.take("tool", folder);
+    return { exitCode, output: `${stdout}${stderr}` };
+  };
 }
 
 /** By this process and the programs it has run; what came from the page cache is not counted. NaN outside Linux. */
 async function bytesReadFromDisk(): Promise<number> {
-  return Number(/^read_bytes: (\d+)/m.exec(await readFile("/proc/self/io", "utf8").catch(() => ""))?.[1]);
+  const counters = existsSync("/proc/self/io") ? await readFile("/proc/self/io", "utf8") : "";
+  return Number(/^read_bytes: (\d+)/m.exec(counters)?.[1]);
 }

@@ -2,13 +2,14 @@ import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
+import type { Lsn } from "../../core/lsn.ts";
 import { AdminConnection } from "../../postgres/admin-connection.ts";
 import { formatSettings } from "../../postgres/configuration.ts";
 import { type ControlFile, followParameters } from "../../postgres/control-file.ts";
-import type { Server } from "../../postgres/server.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import type { Workspace } from "../../sandbox/workspace.ts";
 import type { PrimaryParameters } from "../../wal/contents.ts";
+import { NEEDS_PROMOTION, type RecoveredServer, type ServerReader } from "../recovery.ts";
 import type { Watchdog } from "../watchdog.ts";
 import { explainExit, explainShortReplay } from "./diagnose.ts";
 import { type StopLookup, WalFeed } from "./feed/feed.ts";
@@ -30,26 +31,28 @@ export interface RestoreContext {
   sandbox: Sandbox;
   workspace: Workspace;
   repository: PhysicalRepository;
-  survey: WalPrefetcher;
-  guard: Watchdog;
+  prefetcher: WalPrefetcher;
+  watchdog: Watchdog;
   meter: ReplayMeter;
   control: ControlFile;
   profile: ServerProfile;
   /** The drill's database, for when the usual ones are gone. */
   database: string;
+  /** Tablespace folders that lie outside the data directory. */
+  outside: string[];
+  log(line: string): void;
   /** A name and a port for another copy. */
-  allot(): { name: string; port: number };
+  nextFork(): { name: string; port: number };
 }
 
 /** A server that has provably replayed exactly to `stop`. */
-export interface ReplayedServer {
-  server: Server;
-  /** A database that accepts connections. */
-  database: string;
+export interface ReplayedServer extends RecoveredServer {
   stop: StopPoint;
+  /** The position that the server itself gave. */
+  replayLsn: Lsn;
 }
 
-interface Running {
+interface RunningServer {
   process: ServerProcess;
   mode: ReplayMode;
   parameters: PrimaryParameters;
@@ -60,49 +63,55 @@ interface Running {
 /** One data directory in the sandbox. It only moves forward; to go back, keep a fork. */
 export class RestoredCluster {
   readonly dataDir: string;
-  private readonly contact: AdminConnection;
+  private readonly admin: AdminConnection;
   private readonly feed: WalFeed;
   private readonly folder: string;
-  private running: Running | undefined;
+  private running: RunningServer | undefined;
 
   constructor(
-    private readonly site: RestoreContext,
+    private readonly context: RestoreContext,
     readonly place: { name: string; port: number },
     frontier: number,
   ) {
-    this.dataDir = `${site.sandbox.paths.work}/${place.name}`;
-    const address = { sandbox: site.sandbox, port: place.port, major: site.profile.major, dataDir: this.dataDir };
-    this.contact = new AdminConnection({ ...address, paused: false }, site.database);
-    this.folder = site.workspace.folder("feed");
-    this.feed = new WalFeed(site.survey, site.repository, this.folder, frontier);
+    this.dataDir = `${context.sandbox.paths.work}/${place.name}`;
+    const address = { sandbox: context.sandbox, port: place.port, major: context.profile.major, dataDir: this.dataDir };
+    this.admin = new AdminConnection({ ...address, paused: false }, context.database);
+    this.folder = context.workspace.folder("feed");
+    this.feed = new WalFeed(context.prefetcher, context.repository, this.folder, frontier);
   }
 
-  /** Replays to the destination and waits there, read-only. Null if it cannot answer queries there; a fork can. */
-  advanceTo(destination: StopLookup): Promise<ReplayedServer | null> {
-    return this.watched(this.replay("pause", destination));
+  /** Replays to the stop and waits there, read-only. Null if it cannot answer queries there; a fork can. */
+  advanceTo(lookup: StopLookup): Promise<ReplayedServer | null> {
+    return this.watched(this.replay("pause", lookup));
   }
 
-  /** Replays to the destination and opens for writes. This cannot be undone. */
-  promoteAt(destination: StopLookup): Promise<ReplayedServer> {
-    return this.watched(this.promote(destination));
+  /** Replays to the stop and opens for writes. This cannot be undone. */
+  promoteAt(lookup: StopLookup): Promise<ReplayedServer> {
+    return this.watched(this.promote(lookup));
+  }
+
+  /** Reads the data at the stop: on this server, paused, if it can answer there, and otherwise on a promoted fork. */
+  async inspectAt<T>(lookup: StopLookup, read: ServerReader<T, ReplayedServer>): Promise<T> {
+    const paused = await this.advanceTo(lookup);
+    let answer = paused ? await read(paused) : NEEDS_PROMOTION;
+    if (answer !== NEEDS_PROMOTION) return answer;
+    const fork = await this.fork();
+    answer = await read(await fork.promoteAt(lookup));
+    await fork.discard();
+    if (answer === NEEDS_PROMOTION) throw new Error("A promoted server was taken for a paused one.");
+    return answer;
   }
 
   /** A second, stopped copy of a paused or stopped one. */
   async fork(): Promise<RestoredCluster> {
-    const { sandbox, guard } = this.site;
+    const { sandbox, watchdog } = this.context;
     // After a restartpoint a paused server writes nothing that replay from that point would not repair.
-    if (this.running?.process.accepting) await this.watched(this.contact.query("checkpoint"));
+    if (this.running?.process.accepting) await this.watched(this.admin.query("checkpoint"));
     else await this.stop("INT");
-    const fork = new RestoredCluster(this.site, this.site.allot(), this.feed.frontier);
-    fork.contact.login = this.contact.login;
-    await guard.race(cloneFolder(sandbox, this.dataDir, fork.dataDir));
+    const fork = new RestoredCluster(this.context, this.context.nextFork(), this.feed.frontier);
+    fork.admin.login = this.admin.login;
+    await watchdog.race(cloneFolder(sandbox, this.dataDir, fork.dataDir));
     return fork;
-  }
-
-  /** Makes all that the server has flushed durable. */
-  async sync(paths: readonly string[] = []): Promise<void> {
-    const { sandbox, guard } = this.site;
-    await guard.watch("syncing to disk", syncDisks(sandbox, [this.dataDir, ...paths]), unwrittenBytes);
   }
 
   /** INT shuts down cleanly; QUIT does not wait. */
@@ -124,30 +133,34 @@ export class RestoredCluster {
   async discard(): Promise<void> {
     await this.stop("QUIT");
     await this.feed.close();
-    await this.site.guard.race(removeWithSiblings(this.site.sandbox, this.dataDir));
+    await this.context.watchdog.race(removeWithSiblings(this.context.sandbox, this.dataDir));
   }
 
   private watched<T>(work: Promise<T>): Promise<T> {
-    return this.site.guard.watch("replaying WAL", work, async () => (await this.running?.process.bytesMoved()) ?? 0);
+    return this.context.watchdog.watch(
+      "replaying WAL",
+      work,
+      async () => (await this.running?.process.bytesMoved()) ?? 0,
+    );
   }
 
-  private async promote(destination: StopLookup): Promise<ReplayedServer> {
+  private async promote(lookup: StopLookup): Promise<ReplayedServer> {
     // In place is quicker than starting again, but libraries that a standby must go without are loaded only at a start.
-    const inPlace = this.running?.mode === "pause" && this.site.profile.libraries.loadedWithoutWorkers.length === 0;
-    if (inPlace && (await this.replay("pause", destination)) && this.running) {
-      await this.contact.query("select pg_catalog.pg_promote(false)");
+    const inPlace = this.running?.mode === "pause" && this.context.profile.libraries.loadedWithoutWorkers.length === 0;
+    if (inPlace && (await this.replay("pause", lookup)) && this.running) {
+      await this.admin.query("select pg_catalog.pg_promote(false)");
       this.running.mode = "promote";
     } else await this.stop("INT");
-    const arrival = (await this.replay("promote", destination)) as ReplayedServer;
-    if (inPlace) await this.contact.query("checkpoint");
-    return arrival;
+    const replayed = (await this.replay("promote", lookup)) as ReplayedServer;
+    if (inPlace) await this.admin.query("checkpoint");
+    return replayed;
   }
 
-  private async replay(mode: ReplayMode, destination: StopLookup): Promise<ReplayedServer | null> {
-    const { survey, control } = this.site;
+  private async replay(mode: ReplayMode, lookup: StopLookup): Promise<ReplayedServer | null> {
+    const { prefetcher, control } = this.context;
     const checked: StopLookup = () => {
-      survey.requireCluster(control.systemId);
-      return destination();
+      prefetcher.requireCluster(control.systemId);
+      return lookup();
     };
     for (let idle = 0; ; ) {
       const running = this.running ?? (await this.start(mode));
@@ -155,18 +168,18 @@ export class RestoredCluster {
       running.held = undefined;
       if (event.kind === "exited") throw await this.explain(running, event.status, checked());
       if (event.kind === "ready") {
-        if (mode === "promote" && (await this.contact.position()).promoted) return this.arrive(checked());
+        if (mode === "promote" && (await this.admin.position()).promoted) return this.arrive(checked());
         continue;
       }
-      const reply = await this.site.meter.timeRequest(this.feed.answer(event.file, checked));
+      const reply = await this.context.meter.timeRequest(this.feed.answer(event.file, checked));
       if (!isDeepStrictEqual(running.parameters, this.parameters())) {
         // The WAL ahead raises a limit, and limits are fixed at the start.
         await this.stop("QUIT");
       } else if (reply.kind === "file") {
         idle = 0;
-        await this.site.sandbox.put(reply.path, `${this.place.name}.next`);
+        await this.context.sandbox.put(reply.path, `${this.place.name}.next`);
         running.process.reply("take", reply.obsolete);
-        this.site.meter.gave(this.feed.frontier, checked());
+        this.reportProgress(checked());
       } else if (mode === "pause" && reply.exhausted && (await this.hasHalted(running, checked(), ++idle))) {
         running.held = event.file;
         return running.process.accepting ? this.arrive(checked()) : null;
@@ -174,33 +187,59 @@ export class RestoredCluster {
     }
   }
 
-  private async hasHalted({ process }: Running, stop: StopPoint | undefined, idle: number): Promise<boolean> {
-    if (process.accepting && (await this.contact.position()).lsn === stop?.end) return true;
+  private async hasHalted({ process }: RunningServer, stop: StopPoint | undefined, idle: number): Promise<boolean> {
+    if (process.accepting && (await this.admin.position()).lsn === stop?.end) return true;
     for (let waited = 0; idle >= PATIENCE && !process.accepting && waited < OPENING_MS; waited += 10) await sleep(10);
     return idle >= PATIENCE;
   }
 
   /** The proof: the server's own position must be the one that we read from the WAL. */
   private async arrive(stop: StopPoint | undefined): Promise<ReplayedServer> {
-    const { lsn, promoted } = await this.contact.position();
-    if (lsn !== stop?.end) throw await explainShortReplay(this.site.survey, lsn, stop);
-    const { server, database } = await this.contact.entrance();
-    return { server: { ...server, paused: !promoted }, database, stop };
+    const { lsn, promoted } = await this.admin.position();
+    if (lsn !== stop?.end) throw await explainShortReplay(this.context.prefetcher, lsn, stop);
+    const { server, database } = await this.admin.entrance();
+    const { sandbox, watchdog, outside, prefetcher } = this.context;
+    const { backup } = prefetcher;
+    return {
+      server: { ...server, paused: !promoted },
+      database,
+      stop,
+      replayLsn: lsn,
+      recoveredTo: stop.lastTime ?? backup.endedBy ?? backup.startedBy,
+      replayedBytes: Number(lsn - backup.startLsn),
+      sync: () => watchdog.watch("syncing to disk", syncDisks(sandbox, [this.dataDir, ...outside]), unwrittenBytes),
+    };
   }
 
-  private explain({ process }: Running, status: number, stop: StopPoint | undefined): Promise<Error> {
-    return explainExit(this.site.survey, { status, logTail: process.logTail, segment: this.feed.current, stop });
+  private reportProgress(stop: StopPoint | undefined): void {
+    const { watchdog, meter, prefetcher } = this.context;
+    const bytesTo = (lsn: Lsn): number => Math.max(0, Number(lsn - prefetcher.backup.startLsn));
+    watchdog.touch();
+    meter.reportProgress(
+      bytesTo(prefetcher.route.geometry.startOf(this.feed.frontier - 1)),
+      stop ? bytesTo(stop.end) : null,
+    );
+  }
+
+  private explain({ process }: RunningServer, status: number, stop: StopPoint | undefined): Promise<Error> {
+    return explainExit(this.context.prefetcher, {
+      status,
+      logTail: process.logTail,
+      dataDir: this.dataDir,
+      segment: this.feed.current,
+      stop,
+    });
   }
 
   private parameters(): PrimaryParameters {
-    return followParameters(this.site.control.parameters, this.site.survey.needs.parameters);
+    return followParameters(this.context.control.parameters, this.context.prefetcher.requirements.parameters);
   }
 
-  private async start(mode: ReplayMode): Promise<Running> {
-    const { sandbox, survey, profile, meter } = this.site;
+  private async start(mode: ReplayMode): Promise<RunningServer> {
+    const { sandbox, prefetcher, profile, meter, log } = this.context;
     const { name, port } = this.place;
     const parameters = this.parameters();
-    const timeline = survey.route.timeline === survey.backup.timeline ? "current" : survey.route.timeline;
+    const timeline = prefetcher.route.timeline === prefetcher.backup.timeline ? "current" : prefetcher.route.timeline;
     const recovery = {
       port,
       hba_file: `${sandbox.paths.work}/hba.conf`,
@@ -214,7 +253,10 @@ export class RestoredCluster {
     this.feed.rewind();
     const signalFile = mode === "pause" ? "standby.signal" : "recovery.signal";
     this.running = {
-      process: await ServerProcess.start(sandbox, name, signalFile, (line) => meter.log(line)),
+      process: await ServerProcess.start(sandbox, name, signalFile, (line) => {
+        log(line);
+        meter.noteLog(line);
+      }),
       mode,
       parameters,
     };

@@ -1,6 +1,6 @@
 import { mayStartWorkers } from "../../postgres/libraries.ts";
 import type { Outbound } from "../../result/report.ts";
-import type { Restoration } from "./restoration.ts";
+import type { LoadedBase } from "./load.ts";
 
 const NOT_APPLIED = "The copy runs on a configuration of our own, without it";
 
@@ -18,8 +18,8 @@ const ACTING_SETTINGS: Record<string, { kind: string; stopped: string }> = {
 };
 
 /** What the backup's configuration would have set going. */
-export function outboundInSettings({ configuration, wasStandby, site }: Restoration): Outbound[] {
-  const { loadedWithoutWorkers, skipped, absent } = site.profile.libraries;
+export function outboundInSettings({ configuration, wasStandby, context }: LoadedBase): Outbound[] {
+  const { loadedWithoutWorkers, skipped, absent } = context.profile.libraries;
   const workers = (names: string[], stopped: string): Outbound[] =>
     names.map((name) => ({ kind: "background-worker", name, stopped }));
   return [

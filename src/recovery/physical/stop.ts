@@ -18,7 +18,7 @@ export type StopCondition =
   /** Before the first record that starts at or after `lsn`. */
   | { kind: "before"; lsn: Lsn };
 
-/** A goal, found: replay must end exactly at `end`. */
+/** A stop condition, found: replay must end exactly at `end`. */
 export interface StopPoint {
   end: Lsn;
   /** The start of the last record to replay. */
@@ -33,36 +33,42 @@ const COMMIT_DELAY: Micros = 60e6;
 
 /** Whether replay stops at this record, and on which side. */
 export function sideToStopOn(
-  goal: StopCondition,
+  condition: StopCondition,
   record: WalRecord,
   { startLsn, endLsn }: Backup,
 ): "before" | "after" | undefined {
-  switch (goal.kind) {
+  switch (condition.kind) {
     case "end":
       return undefined;
     case "consistent":
       return backupEnded(record) === startLsn || (endLsn !== null && record.end >= endLsn) ? "after" : undefined;
     case "time": {
       const time = timeOf(record);
-      return time !== null && time > goal.time + (endsTransaction(record) ? 0 : COMMIT_DELAY) ? "before" : undefined;
+      return time !== null && time > condition.time + (endsTransaction(record) ? 0 : COMMIT_DELAY)
+        ? "before"
+        : undefined;
     }
     default: {
-      const position = Number(goal.lsn - record.origin);
-      if (goal.kind === "up-to") return record.to >= position ? "after" : undefined;
-      return record.from < position ? undefined : goal.kind === "before" ? "before" : "after";
+      const position = Number(condition.lsn - record.origin);
+      if (condition.kind === "up-to") return record.to >= position ? "after" : undefined;
+      return record.from < position ? undefined : condition.kind === "before" ? "before" : "after";
     }
   }
 }
 
-/** Whether WAL that stops here, at the archive's end or at a fault, has reached the goal all the same. */
-export function isReachedAt(goal: StopCondition, stop: StopPoint, atTrueEnd: boolean): boolean {
-  if (goal.kind === "end") return atTrueEnd;
+/** Whether WAL that stops here, at the archive's end or at a fault, has reached the condition all the same. */
+export function isReachedAt(condition: StopCondition, stop: StopPoint, atTrueEnd: boolean): boolean {
+  if (condition.kind === "end") return atTrueEnd;
   // An idle database has no later commit, but any record from that time on shows that none is missing.
-  if (goal.kind === "time") return stop.lastTime !== null && stop.lastTime >= goal.time;
-  return "lsn" in goal && stop.end >= goal.lsn;
+  if (condition.kind === "time") return stop.lastTime !== null && stop.lastTime >= condition.time;
+  return "lsn" in condition && stop.end >= condition.lsn;
 }
 
-export function describeCondition(goal: StopCondition): string {
-  if (goal.kind === "time") return formatTime(goal.time);
-  return "lsn" in goal ? formatLsn(goal.lsn) : goal.kind === "end" ? "the end of the archive" : "the end of the backup";
+export function describeCondition(condition: StopCondition): string {
+  if (condition.kind === "time") return formatTime(condition.time);
+  return "lsn" in condition
+    ? formatLsn(condition.lsn)
+    : condition.kind === "end"
+      ? "the end of the archive"
+      : "the end of the backup";
 }

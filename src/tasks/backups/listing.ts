@@ -5,7 +5,7 @@ import { withScope } from "../../core/scope.ts";
 import { redact } from "../../core/secrets.ts";
 import { formatTime, timeOrNull } from "../../core/time.ts";
 import type { Drill } from "../../drill/file/schema.ts";
-import { Session } from "../../drill/session.ts";
+import { readRepository } from "../../drill/stages/open.ts";
 import type { PhysicalRepository } from "../../recovery/physical/plan/repository.ts";
 import { type BackupReach, mergeWindows, reachOf } from "../../recovery/physical/plan/windows.ts";
 import { isWalFault } from "../../wal/follow.ts";
@@ -43,12 +43,12 @@ interface ListedTimeline {
 /** What a repository holds and which times it can recover, from its listing and a few segments. */
 export function listRepository(drill: Drill, signal: AbortSignal): Promise<RepositoryListing> {
   return withScope(async (scope) => {
-    const session = new Session(drill, scope, signal);
-    const { source, repository } = await session.open();
+    const { source, recovery, watchdog } = await readRepository(drill, scope, signal);
+    const { repository } = recovery;
     const reaches: BackupReach[] = [];
     const backups: ListedBackup[] = [];
     for (const backup of repository.backups.toReversed()) {
-      const reach = await session.guard.watch(
+      const reach = await watchdog.watch(
         "reading the WAL",
         reachOf(repository, backup, drill.timeline).catch(keepWalFault),
       );

@@ -1,19 +1,17 @@
-import { validateChecks } from "../../checks/verify.ts";
 import { DrillError, UsageError } from "../../core/errors.ts";
 import { formatLsn } from "../../core/lsn.ts";
 import { nearest } from "../../core/nearest.ts";
 import { formatTime } from "../../core/time.ts";
 import { count } from "../../core/units.ts";
 import type { Drill } from "../../drill/file/schema.ts";
+import type { PipelineOptions, PublishedReport } from "../../drill/options.ts";
 import type { StopPoint } from "../../recovery/physical/stop.ts";
 import type { TableChange } from "../../result/incident.ts";
-import type { Report } from "../../result/report.ts";
-import type { Run } from "../../result/run.ts";
 import type { CheckSpec } from "../../spec/checks.ts";
 import type { WalRecord } from "../../wal/record.ts";
 import { changesOf } from "../incident/changes.ts";
-import { findBeginning, readWal, type Wal } from "../incident/commits.ts";
-import { IncidentRun } from "../incident/inquiry.ts";
+import { findBeginning, readWal, type WalHistory } from "../incident/commits.ts";
+import { type IncidentRun, investigate } from "../incident/incident-run.ts";
 import { Names } from "../incident/names.ts";
 import { type Bounds, planRange, restoreRange } from "../incident/range.ts";
 import { Ledger } from "../incident/work.ts";
@@ -25,12 +23,13 @@ export interface BisectRequest extends Bounds {
 }
 
 /** Finds the commit at which a check went from passing to failing. It throws only a UsageError. */
-export async function bisect(run: Run, drill: Drill, request: BisectRequest): Promise<Report> {
+export function bisect(drill: Drill, request: BisectRequest, options: PipelineOptions): Promise<PublishedReport[]> {
   const check = findCheck(drill, request.check);
-  const narrowed = { ...drill, checks: [check] };
-  await validateChecks(narrowed);
-  const inquiry = new IncidentRun(run, narrowed, request.to);
-  return inquiry.report("bisect", () => search(inquiry, new Prober(inquiry, check), request));
+  return investigate(
+    { kind: "bisect", drill: { ...drill, checks: [check] }, target: request.to },
+    options,
+    (incident) => search(incident, new Prober(incident, check), request),
+  );
 }
 
 function findCheck({ checks, file }: Drill, written: string): CheckSpec {
@@ -45,40 +44,38 @@ function findCheck({ checks, file }: Drill, written: string): CheckSpec {
   );
 }
 
-async function search(inquiry: IncidentRun, prober: Prober, bounds: Bounds): Promise<void> {
-  let range = await planRange(inquiry, bounds);
+async function search(incident: IncidentRun, prober: Prober, bounds: Bounds): Promise<void> {
+  let range = await planRange(incident, bounds);
   const probes: Probe[] = [];
   let commits = 0;
   for (;;) {
-    const { copy, site, start } = await restoreRange(inquiry, range);
-    const search = new Search(site.survey, prober, copy);
-    const sweep = await search.sweep(start, range.plan.goal);
+    const { cluster: copy, context, start } = await restoreRange(incident, range);
+    const search = new Search(context.prefetcher, prober, copy);
+    const sweep = await search.sweep(start, range.plan.until);
     probes.unshift(...sweep.probes);
     commits += sweep.commits;
     if (sweep.bracket) {
       const bracket = await search.narrow(sweep.bracket);
-      inquiry.run.emit({ type: "phase-ended", phase: "replay" });
-      return blame(inquiry, prober, bracket, await tablesTouched(site.survey, bracket), { probes, commits });
+      incident.pipeline.endReplay();
+      return blame(incident, prober, bracket, await tablesTouched(context.prefetcher, bracket), { probes, commits });
     }
     const [backup, ...older] = bounds.from || probes.some(({ passed }) => passed) ? [] : range.older;
     if (!backup) break;
-    inquiry.note("info", `The check already fails in ${range.plan.backup.label}; going back to ${backup.label}.`);
-    const goal = { kind: "up-to", lsn: (probes[0] as Probe).stop.end } as const;
-    range = { plan: { ...range.plan, backup, goal }, from: null, older };
-    await inquiry.startOver();
+    incident.note("info", `The check already fails in ${range.plan.backup.label}; going back to ${backup.label}.`);
+    const until = { kind: "up-to", lsn: (probes[0] as Probe).stop.end } as const;
+    range = { plan: { ...range.plan, backup, until }, from: null, older };
   }
-  inquiry.run.emit({ type: "phase-ended", phase: "replay" });
-  record(inquiry, probes.at(-1) as Probe);
+  incident.pipeline.endReplay();
+  record(incident, probes.at(-1) as Probe);
   throw noCulprit(prober.check.name, probes, commits, bounds);
 }
 
 /** The check's own failure is what was asked about, so it does not fail this run. */
-function record({ attempt }: IncidentRun, { stop, verification }: Probe): void {
-  attempt.stop = stop;
-  attempt.verification = { ...verification, failure: null };
+function record(incident: IncidentRun, { recovered, verification }: Probe): void {
+  incident.record({ recovered, verified: { ...verification, outbound: [], failure: null } });
 }
 
-async function tablesTouched(wal: Wal, { commit, bad }: Bracket): Promise<TableChange[]> {
+async function tablesTouched(wal: WalHistory, { commit, bad }: Bracket): Promise<TableChange[]> {
   const { from } = await findBeginning(wal, commit.xid, commit.after.lastRecord);
   const ledger = new Ledger();
   let tables: TableChange[] = [];
@@ -93,15 +90,15 @@ async function tablesTouched(wal: Wal, { commit, bad }: Bracket): Promise<TableC
 }
 
 function blame(
-  inquiry: IncidentRun,
+  incident: IncidentRun,
   prober: Prober,
   { commit, bad }: Bracket,
   tables: TableChange[],
   { probes, commits }: { probes: Probe[]; commits: number },
 ): void {
   const flips = probes.filter(({ passed }, n) => passed !== (probes[n - 1]?.passed ?? passed)).length;
-  record(inquiry, bad);
-  inquiry.found.culprit = {
+  record(incident, bad);
+  const culprit = {
     xid: String(commit.xid),
     lsn: formatLsn(commit.after.lastRecord),
     committedAt: formatTime(commit.time),
@@ -113,13 +110,14 @@ function blame(
     probes: prober.count,
     flips,
   };
+  incident.record({ own: { culprit } });
   const seen = flips > 1 ? `The check was seen to flip ${flips} times` : "If the check flips more than once";
   const repaired = probes.at(-1)?.passed ? " It passes again at the end of the range." : "";
   const text =
     `${seen}, ${flips > 1 ? "so " : ""}this is one commit that broke it and not necessarily the first: ` +
     `it passed just before it and fails just after. To look for an earlier one, add --to before-xid:${commit.xid}.${repaired}`;
-  inquiry.limits.push({ id: "flips", text });
-  if (flips > 1) inquiry.note("warn", text);
+  incident.limits.push({ id: "flips", text });
+  if (flips > 1) incident.note("warn", text);
 }
 
 function noCulprit(name: string, probes: readonly Probe[], commits: number, { from }: Bounds): DrillError {

@@ -1,7 +1,7 @@
 import type { StopCondition, StopPoint } from "../../recovery/physical/stop.ts";
 import { isCommit } from "../../wal/contents.ts";
 import type { WalRecord } from "../../wal/record.ts";
-import { type Commit, commitAt, isBeyond, readWal, type Wal } from "../incident/commits.ts";
+import { type Commit, commitAt, isBeyond, readWal, type WalHistory } from "../incident/commits.ts";
 import { Ledger, type Work } from "../incident/work.ts";
 
 /** How many commits, and how many kinds of commit, are remembered of any range, however long. */
@@ -24,7 +24,7 @@ export interface Marks {
 }
 
 /** The commits worth probing after `start` and up to the goal. */
-export async function markCommits(wal: Wal, start: StopPoint, goal: StopCondition): Promise<Marks> {
+export async function markCommits(wal: WalHistory, start: StopPoint, goal: StopCondition): Promise<Marks> {
   const ledger = new Ledger();
   const kinds = new Map<number, { seen: number; weight: number; marks: Mark[] }>();
   let even: Mark[] = [];

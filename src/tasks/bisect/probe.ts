@@ -5,13 +5,15 @@ import type { Server } from "../../postgres/server.ts";
 import type { ReplayedServer, RestoredCluster } from "../../recovery/physical/cluster.ts";
 import type { StopLookup } from "../../recovery/physical/feed/feed.ts";
 import type { StopPoint } from "../../recovery/physical/stop.ts";
+import { NEEDS_PROMOTION } from "../../recovery/recovery.ts";
 import type { CheckSpec } from "../../spec/checks.ts";
-import type { IncidentRun } from "../incident/inquiry.ts";
+import type { IncidentRun } from "../incident/incident-run.ts";
 import type { Relation } from "../incident/names.ts";
 import { relationsIn, viewAt } from "../incident/view.ts";
 import type { Mark } from "./marks.ts";
 
 export interface Probe {
+  recovered: ReplayedServer;
   stop: StopPoint;
   /** False too if the check raised an error, as it does when its table is gone, or found nothing to examine. */
   passed: boolean;
@@ -29,26 +31,21 @@ export class Prober {
   private readonly drill: Drill;
 
   constructor(
-    private readonly inquiry: IncidentRun,
+    private readonly incident: IncidentRun,
     readonly check: CheckSpec,
   ) {
-    this.database = check.database ?? inquiry.drill.database;
+    this.database = check.database ?? incident.pipeline.drill.database;
     // Repeating erasures would repair the very thing that is looked for.
     const asItWas = { ...check, severity: "error", reapply: undefined } as CheckSpec;
-    this.drill = { ...inquiry.drill, checks: [asItWas], integrity: "off", outbound: { queues: [] } };
+    this.drill = { ...incident.pipeline.drill, checks: [asItWas], integrity: "off", outbound: { queues: [] } };
   }
 
-  async probe(copy: RestoredCluster, destination: StopLookup): Promise<Probe> {
+  async probe(copy: RestoredCluster, lookup: StopLookup): Promise<Probe> {
     const began = performance.now();
-    const probe = await viewAt(
-      copy,
-      destination,
-      (arrival) => this.ask(arrival),
-      (answer) => answer !== null,
-    );
+    const probe = await viewAt(copy, lookup, (replayed) => this.ask(replayed));
     this.count++;
     this.costMs = Math.min(this.costMs, performance.now() - began);
-    return probe as Probe;
+    return probe;
   }
 
   async probeCommit(copy: RestoredCluster, { before, after, dropsFiles }: Mark): Promise<Probe> {
@@ -64,19 +61,17 @@ export class Prober {
   }
 
   private relations(server: Server): Promise<Relation[]> {
-    return relationsIn(server, this.database, this.inquiry.session.guard.signal);
+    return relationsIn(server, this.database, this.incident.pipeline.watchdog.signal);
   }
 
-  /** Null if only a promoted copy can answer. */
-  private async ask({ server, stop }: ReplayedServer): Promise<Probe | null> {
-    if (server.paused && this.check.type === "command") return null;
-    const { session, run, attempt } = this.inquiry;
-    const { workspace } = await session.open();
-    const recoveredTo = stop.lastTime ?? attempt.plan?.backup.startedBy ?? 0;
-    const quiet = { ...run, signal: session.guard.signal, emit: () => {} };
-    const subject = { server, recoveredTo, scratchDir: workspace.folder("checks") };
-    const verification = await session.guard.race(verify(quiet, this.drill, subject));
-    if (verification.needsPromotion && server.paused) return null;
+  private async ask(recovered: ReplayedServer): Promise<Probe | typeof NEEDS_PROMOTION> {
+    const { server, stop, recoveredTo } = recovered;
+    if (server.paused && this.check.type === "command") return NEEDS_PROMOTION;
+    const { pipeline } = this.incident;
+    const quiet = { ...pipeline.run, signal: pipeline.watchdog.signal, emit: () => {} };
+    const subject = { server, recoveredTo, scratchDir: pipeline.workspace.folder("checks") };
+    const verification = await pipeline.watchdog.race(verify(quiet, this.drill, subject));
+    if (verification.needsPromotion && server.paused) return NEEDS_PROMOTION;
     const { failure, checks } = verification;
     if (failure && failure.code !== "check-failed") {
       throw new DrillError(failure.code as FailureCode, failure.message, failure.hint);
@@ -86,6 +81,6 @@ export class Prober {
     if (result?.status === "error" && (result.durationMs ?? 0) >= this.check.timeout - 1) {
       throw new DrillError("stalled", `The check "${this.check.name}" ran out of time.`, "Raise its timeout.");
     }
-    return { stop, passed: !failure, verification, relations: failure ? await this.relations(server) : [] };
+    return { recovered, stop, passed: !failure, verification, relations: failure ? await this.relations(server) : [] };
   }
 }

@@ -1,7 +1,7 @@
 import type { RestoredCluster } from "../../recovery/physical/cluster.ts";
 import type { StopLookup } from "../../recovery/physical/feed/feed.ts";
 import type { StopCondition, StopPoint } from "../../recovery/physical/stop.ts";
-import type { Wal } from "../incident/commits.ts";
+import type { WalHistory } from "../incident/commits.ts";
 import { choose, type Mark, markCommits } from "./marks.ts";
 import type { Probe, Prober } from "./probe.ts";
 
@@ -36,7 +36,7 @@ export class Search {
   private restartMs = 0;
 
   constructor(
-    private readonly wal: Wal,
+    private readonly wal: WalHistory,
     private readonly prober: Prober,
     private copy: RestoredCluster,
   ) {}

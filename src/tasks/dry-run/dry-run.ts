@@ -5,10 +5,9 @@ import { redact } from "../../core/secrets.ts";
 import { timeOrNull } from "../../core/time.ts";
 import { count, formatBytes } from "../../core/units.ts";
 import type { Drill } from "../../drill/file/schema.ts";
-import { Session } from "../../drill/session.ts";
+import { readRepository } from "../../drill/stages/open.ts";
 import type { ReplayPlan } from "../../recovery/physical/plan/plan.ts";
 import { describeCondition } from "../../recovery/physical/stop.ts";
-import type { Target } from "../../spec/target.ts";
 
 interface TargetPlan {
   requested: string;
@@ -36,11 +35,10 @@ export function dryRun(
   { backup, signal }: { backup?: string; signal: AbortSignal },
 ): Promise<{ plan: DrillPlan; text: string }> {
   return withScope(async (scope) => {
-    const session = new Session(drill, scope, signal);
-    const { source } = await session.open();
+    const { source, recovery } = await readRepository(drill, scope, signal);
     const now = new Date();
     const targets: TargetPlan[] = [];
-    for (const target of drill.targets) targets.push(planOf(target, await session.plan(target, now, backup)));
+    for (const target of drill.targets) targets.push(planOf(await recovery.plan(target, { now, backup })));
     const plan: DrillPlan = {
       drill: drill.name,
       source: { type: drill.source.type, location: redact(source.facts().location) },
@@ -54,14 +52,14 @@ export function dryRun(
   });
 }
 
-function planOf({ requested }: Target, { backup, route, goal, seed }: ReplayPlan): TargetPlan {
+function planOf({ target: { requested }, backup, route, until, seed }: ReplayPlan): TargetPlan {
   const { label, kind, startLsn, endedBy, storedBytes } = backup;
   const first = route.geometry.segmentAt(startLsn);
   const end = route.geometry.segmentAt(lastByteOf(backup));
-  const last = "lsn" in goal ? route.geometry.segmentAt(goal.lsn - 1n) : route.firstAbsent(end + 1) - 1;
+  const last = "lsn" in until ? route.geometry.segmentAt(until.lsn - 1n) : route.firstAbsent(end + 1) - 1;
   return {
     requested,
-    stopsAt: describeCondition(goal),
+    stopsAt: describeCondition(until),
     seed,
     backup: {
       label,
@@ -75,7 +73,7 @@ function planOf({ requested }: Target, { backup, route, goal, seed }: ReplayPlan
       first: route.nameAt(first),
       last: route.nameAt(last),
       segments: last - first + 1,
-      exact: "lsn" in goal || goal.kind === "end",
+      exact: "lsn" in until || until.kind === "end",
     },
   };
 }

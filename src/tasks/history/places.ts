@@ -2,17 +2,25 @@ import { existsSync } from "node:fs";
 import { stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { codeOf, UsageError, unreadableInput } from "../../core/errors.ts";
+import type { Drill } from "../../drill/file/schema.ts";
+import type { Loaded } from "../../evidence/history/load.ts";
+import type { RepositoryOwner } from "../../evidence/repository-guard.ts";
 import { defaultHistoryDir } from "../../evidence/state-folder.ts";
 import { FILES, folderName } from "../../result/files.ts";
 import { BUCKET_URL, parseBucketUrl } from "../../storage/location.ts";
 
+/** `owners` name the repositories that the command's output must stay out of. */
+export type LoadedHistory = Loaded & { owners: RepositoryOwner[] };
+
 /** The folders and bucket URLs that the arguments of `history` stand for. A history that has no run yet is left out. */
-export async function historyPlaces(given: readonly string[]): Promise<string[]> {
-  if (given.length === 0) return [defaultHistoryDir()].filter(existsSync);
-  return [...new Set((await Promise.all(given.map(placesOf))).flat())];
+export async function historyPlaces(given: readonly string[]): Promise<{ places: string[]; drills: Drill[] }> {
+  const drills: Drill[] = [];
+  if (given.length === 0) return { places: [defaultHistoryDir()].filter(existsSync), drills };
+  const places = await Promise.all(given.map((each) => placesOf(each, drills)));
+  return { places: [...new Set(places.flat())], drills };
 }
 
-async function placesOf(given: string): Promise<string[]> {
+async function placesOf(given: string, drills: Drill[]): Promise<string[]> {
   const bucket = parseBucketUrl(given);
   if (bucket) return [bucket.url];
   const facts = await stat(given).catch((error) => {
@@ -21,7 +29,9 @@ async function placesOf(given: string): Promise<string[]> {
   });
   if (facts.isDirectory()) return [resolve(given)];
   if (basename(given) === FILES.report) return [resolve(dirname(given))];
-  const { name, history, upload } = await (await import("../../drill/file/load.ts")).loadDrill(given);
+  const drill = await (await import("../../drill/file/load.ts")).loadDrill(given);
+  drills.push(drill);
+  const { name, history, upload } = drill;
   const local = join(history.dir ?? defaultHistoryDir(), folderName(name));
   return [...[local].filter(existsSync), ...(upload ? [`${upload.replace(/\/+$/, "")}/${folderName(name)}`] : [])];
 }

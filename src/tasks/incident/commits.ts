@@ -3,14 +3,14 @@ import type { Micros } from "../../core/time.ts";
 import type { StopCondition, StopPoint } from "../../recovery/physical/stop.ts";
 import { nextXidOf, RM_STANDBY, xidPrecedes } from "../../wal/activity.ts";
 import { endedXid, timeOf } from "../../wal/contents.ts";
-import type { WalSupply } from "../../wal/fetch.ts";
-import { type FollowOptions, follow, isWalFault } from "../../wal/follow.ts";
+import type { FetchOptions, WalSupply } from "../../wal/fetch.ts";
+import { follow, isWalFault } from "../../wal/follow.ts";
 import { WalReader, type WalScan } from "../../wal/reader.ts";
 import type { WalRecord } from "../../wal/record.ts";
 import type { Route } from "../../wal/route.ts";
 
 /** One line of history, and where to get it. */
-export interface Wal {
+export interface WalHistory {
   supply: WalSupply;
   route: Route;
 }
@@ -47,7 +47,7 @@ export function isBeyond(goal: StopCondition, commit: WalRecord): boolean {
 }
 
 /** Visits records. One that cannot be decoded is blamed on its checksum, if that fails. */
-export async function readWal({ supply, route }: Wal, reading: WalScan, options?: FollowOptions): Promise<void> {
+export async function readWal({ supply, route }: WalHistory, reading: WalScan, options?: FetchOptions): Promise<void> {
   const reader: WalReader = new WalReader(route, {
     ...reading,
     visit(record) {
@@ -59,11 +59,11 @@ export async function readWal({ supply, route }: Wal, reading: WalScan, options?
       }
     },
   });
-  for await (const _ of follow(supply, reader, options));
+  for await (const _ of follow(supply, reader, { awaitArchiver: true, ...options }));
 }
 
 /** Where to read from to see all of a transaction's work. If the archive starts too late, `missing` is true. */
-export async function findBeginning(wal: Wal, xid: number, upTo: Lsn): Promise<{ from: Lsn; missing: boolean }> {
+export async function findBeginning(wal: WalHistory, xid: number, upTo: Lsn): Promise<{ from: Lsn; missing: boolean }> {
   const { geometry, spans } = wal.route;
   let readable = geometry.segmentAt(upTo);
   const floor = spans.findLast(({ first }) => first <= readable)?.first ?? readable;

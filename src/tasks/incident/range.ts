@@ -3,10 +3,10 @@ import { DrillError, UsageError } from "../../core/errors.ts";
 import type { StopLookup } from "../../recovery/physical/feed/feed.ts";
 import type { ReplayPlan } from "../../recovery/physical/plan/plan.ts";
 import { descendsFrom } from "../../recovery/physical/plan/timelines.ts";
-import type { Restoration } from "../../recovery/physical/restoration.ts";
+import type { PhysicalRestore } from "../../recovery/physical/recovery.ts";
 import type { StopCondition } from "../../recovery/physical/stop.ts";
 import { parseTarget, type Target } from "../../spec/target.ts";
-import type { IncidentRun } from "./inquiry.ts";
+import type { IncidentRun } from "./incident-run.ts";
 
 /** Two points in the past, as the user gave them. */
 export interface Bounds {
@@ -16,7 +16,7 @@ export interface Bounds {
 
 /** A stretch of one line of history. */
 export interface Range {
-  /** Its goal is the stretch's end, and its backup the one to restore. */
+  /** Its stop is the stretch's end, and its backup the one to restore. */
   plan: ReplayPlan;
   /** Null for the moment at which that backup becomes consistent. */
   from: StopCondition | null;
@@ -41,10 +41,9 @@ function parseBound(flag: string, written: string): Target {
 }
 
 /** Without a `from`, the range starts at the newest backup before its end. */
-export async function planRange(inquiry: IncidentRun, bounds: Bounds): Promise<Range> {
-  const { session, run } = inquiry;
-  const end = await session.plan(bounds.to, run.startedAt);
-  const { backups } = (await session.open()).repository;
+export async function planRange(incident: IncidentRun, bounds: Bounds): Promise<Range> {
+  const end = await incident.plan(bounds.to);
+  const { backups } = incident.recovery.repository;
   const line = backups
     .slice(backups.indexOf(end.backup))
     .filter((each) => each === end.backup || descendsFrom(end.route.lineage, each));
@@ -55,37 +54,36 @@ export async function planRange(inquiry: IncidentRun, bounds: Bounds): Promise<R
   });
   if (!bounds.from) return startAt(end.backup, null);
   try {
-    const start = await session.plan(bounds.from, run.startedAt);
+    const start = await incident.plan(bounds.from);
     const usable = line.find((backup) => backup.startLsn <= start.backup.startLsn);
     if (start.backup.startLsn > end.backup.startLsn || (start.time ?? 0) > (end.time ?? Infinity)) throw backwards();
-    if (usable) return startAt(usable, start.goal);
+    if (usable) return startAt(usable, start.until);
   } catch (error) {
     if (!(error instanceof DrillError && error.code === "target-before-backup")) throw error;
   }
   const oldest = line.at(-1) ?? end.backup;
   const text = `--from lies before the oldest backup, ${oldest.label}; commits before that backup's end were not examined.`;
-  inquiry.note("warn", text);
-  inquiry.limits.push({ id: "range", text });
+  incident.note("warn", text);
+  incident.limits.push({ id: "range", text });
   return startAt(oldest, null);
 }
 
 /** Restores the range's backup. `start` leads to the beginning of the range. */
 export async function restoreRange(
-  inquiry: IncidentRun,
+  incident: IncidentRun,
   { plan, from }: Range,
-): Promise<Restoration & { start: StopLookup }> {
-  const { endLsn, label } = plan.backup;
+): Promise<PhysicalRestore & { start: StopLookup }> {
+  const { endLsn } = plan.backup;
   const first: StopCondition = from ?? (endLsn === null ? { kind: "consistent" } : { kind: "up-to", lsn: endLsn });
-  inquiry.attempt.plan = plan;
-  inquiry.note("info", `Restoring ${label}`);
-  const restoration = await inquiry.session.restore(inquiry.run, plan, [first, plan.goal]);
+  const loaded = await incident.restore(plan, { ...plan, until: first });
+  const { stops } = loaded.context.prefetcher;
   const start: StopLookup = () => {
-    const finding = restoration.site.survey.findings.find(({ goal }) => goal === first);
-    if (finding && "fault" in finding) throw finding.fault;
-    if (from && finding && finding.stop.end > (restoration.destination(0)()?.end ?? 0n)) throw backwards();
-    return finding?.stop;
+    if (stops.faults.has(first)) throw stops.faults.get(first);
+    const stop = stops.found.find(({ condition }) => condition === first)?.stop;
+    if (from && stop && stop.end > (stops.found[0]?.stop.end ?? 0n)) throw backwards();
+    return stop;
   };
-  return { ...restoration, start };
+  return { ...loaded, start };
 }
 
 function backwards(): UsageError {

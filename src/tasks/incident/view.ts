@@ -5,41 +5,26 @@ import { type Server, withClient } from "../../postgres/server.ts";
 import { inDatabase } from "../../postgres/sql-session.ts";
 import type { ReplayedServer, RestoredCluster } from "../../recovery/physical/cluster.ts";
 import type { StopLookup } from "../../recovery/physical/feed/feed.ts";
+import { NEEDS_PROMOTION, type ServerReader } from "../../recovery/recovery.ts";
 import { type Relation, readRelations } from "./names.ts";
 
-/**
- * Moves the copy to a point and reads it there. If it cannot answer while paused, `read` runs again on a promoted
- * fork; `isSettled` tells that of an answer that does not throw.
- */
-export async function viewAt<T>(
-  copy: RestoredCluster,
-  destination: StopLookup,
-  read: (arrival: ReplayedServer) => Promise<T>,
-  isSettled: (answer: T) => boolean = () => true,
-): Promise<T> {
-  const paused = await copy.advanceTo(destination);
-  if (paused) {
-    try {
-      const answer = await read(paused);
-      if (isSettled(answer)) return answer;
-    } catch (error) {
-      if (!isBarredByRecovery(error)) throw error;
-    }
-  }
-  const fork = await copy.fork();
-  const answer = await read(await openAt(fork, destination));
-  await fork.discard();
-  return answer;
+/** Moves the copy to a point and reads it there. What recovery forbids is asked again of a promoted fork. */
+export function viewAt<T>(copy: RestoredCluster, stop: StopLookup, read: ServerReader<T, ReplayedServer>): Promise<T> {
+  return copy.inspectAt(stop, async (replayed) => {
+    if (!replayed.server.paused) return read(await withoutPrepared(replayed));
+    return read(replayed).catch((error: unknown) =>
+      isBarredByRecovery(error) ? NEEDS_PROMOTION : Promise.reject(error),
+    );
+  });
 }
 
-/** Promotes a copy and rolls back its prepared transactions, whose locks nobody would ever release. */
-export async function openAt(copy: RestoredCluster, destination: StopLookup): Promise<ReplayedServer> {
-  const arrival = await copy.promoteAt(destination);
+/** Rolls back a promoted copy's prepared transactions, whose locks nobody would ever release. */
+export async function withoutPrepared(replayed: ReplayedServer): Promise<ReplayedServer> {
   const ask = (database: string, sql: string): Promise<pg.QueryResult> =>
-    withClient(arrival.server, database, (client) => client.query(sql));
-  const { rows } = await ask(arrival.database, "select gid, database from pg_catalog.pg_prepared_xacts");
+    withClient(replayed.server, database, (client) => client.query(sql));
+  const { rows } = await ask(replayed.database, "select gid, database from pg_catalog.pg_prepared_xacts");
   for (const { gid, database } of rows) await ask(database, `rollback prepared ${pg.escapeLiteral(gid)}`);
-  return arrival;
+  return replayed;
 }
 
 export function isMissingDatabase(error: unknown): boolean {

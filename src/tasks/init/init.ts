@@ -4,12 +4,13 @@ import { basename, dirname, join, relative } from "node:path";
 import { messageOf, UsageError } from "../../core/errors.ts";
 import type { Scope } from "../../core/scope.ts";
 import { drillSchema } from "../../drill/file/schema.ts";
-import { runDrill } from "../../drill/run.ts";
+import type { PipelineOptions } from "../../drill/options.ts";
+import { Pipeline } from "../../drill/pipeline.ts";
+import { refuseInsideRepository } from "../../evidence/repository-guard.ts";
 import type { Report } from "../../result/report.ts";
-import type { Run } from "../../result/run.ts";
 import { compose, type DrillDraft } from "./compose.ts";
 import { type InitHints, recognise } from "./recognise.ts";
-import { type Study, study } from "./study.ts";
+import { study } from "./study.ts";
 
 export interface InitRequest extends InitHints {
   /** An absolute path or a bucket's URL. */
@@ -22,14 +23,14 @@ export interface InitRequest extends InitHints {
 /** Restores the repository once and writes a drill file for it. There is no draft, and no file, if no copy came up. */
 export async function initDrill(
   scope: Scope,
-  run: Run,
   request: InitRequest,
+  options: PipelineOptions,
 ): Promise<{ report: Report; draft?: DrillDraft }> {
   const { location, file, image } = request;
   if (existsSync(file)) throw new UsageError(`${file} exists already; choose another name with --out.`);
   if (!existsSync(dirname(file))) throw new UsageError(`There is no folder ${dirname(file)}.`);
   let draft: DrillDraft | undefined;
-  let { configText, ...source } = await recognise(location, request, run.signal);
+  let { configText, ...source } = await recognise(location, request, options.signal);
   if (configText !== undefined) {
     const config = join(dirname(file), `${basename(file).replace(/\.\w+$/, "")}.pgbackrest.conf`);
     await create(config, configText);
@@ -40,15 +41,16 @@ export async function initDrill(
   const sandbox = image && { sandbox: { type: "container", image } };
   const keys = drillSchema.parse({ name: "init", source, ...sandbox });
   const drill = { ...keys, runbook: undefined, file: { path: file, text: "" } };
-  let found: Study | undefined;
-  const [report] = (await runDrill(run, drill, {
-    async finish({ arrival }, { verification }) {
-      // Damage may keep the catalog from being read, and then it is the damage that must be reported.
-      found = await study(run, drill, arrival).catch((error) =>
-        verification?.failure ? undefined : Promise.reject(error),
-      );
-    },
-  })) as [Report];
+  await refuseInsideRepository([drill], file, "give --out a file elsewhere");
+  const { report, found } = await Pipeline.run(drill, options, async (pipeline) => {
+    const results = await pipeline.recoverTargets({});
+    const [report] = (await pipeline.judge("drill", results)) as [Report];
+    const recovered = results[0]?.recovered;
+    // Damage may keep the catalog from being read, and then it is the damage that must be reported.
+    const unlessDamaged = (error: unknown): undefined | Promise<never> =>
+      report.failure ? undefined : Promise.reject(error);
+    return { report, found: recovered && (await study(pipeline.run, drill, recovered).catch(unlessDamaged)) };
+  });
   if (!found) return { report };
 
   const written = Object.entries(source).map(([key, value]) => [key, asWritten(value, dirname(file))]);

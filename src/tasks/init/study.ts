@@ -3,7 +3,7 @@ import { microsOf } from "../../core/time.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import { listDatabases } from "../../postgres/catalog/databases.ts";
 import { inDatabase } from "../../postgres/sql-session.ts";
-import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
+import type { RecoveredServer } from "../../recovery/recovery.ts";
 import type { Run } from "../../result/run.ts";
 import { checkSchema, queueSchema } from "../../spec/checks.ts";
 import { readSchema } from "./schema.ts";
@@ -19,16 +19,16 @@ export interface Study {
 const TRIAL = { timeout: "1m" };
 
 /** Draws suggestions from every database's catalog, and tries each on the copy. */
-export async function study(run: Run, drill: Drill, arrival: ReplayedServer): Promise<Study> {
-  const { server } = arrival;
+export async function study(run: Run, drill: Drill, recovered: RecoveredServer): Promise<Study> {
+  const { server } = recovered;
   const found = [];
-  const databases = await inDatabase(server, arrival.database, run.signal, listDatabases);
+  const databases = await inDatabase(server, recovered.database, run.signal, listDatabases);
   for (const { name, allowsConnections, valid } of databases) {
     if (!allowsConnections || !valid || name === "template1") continue;
     const schema = await inDatabase(server, name, run.signal, readSchema);
     found.push({ name, size: schema.tables.reduce((sum, { pages }) => sum + pages + 1, 0), ideas: suggest(schema) });
   }
-  const database = found.sort((a, b) => b.size - a.size)[0]?.name ?? arrival.database;
+  const database = found.sort((a, b) => b.size - a.size)[0]?.name ?? recovered.database;
   const suggestions = found.flatMap(({ name, ideas }) =>
     name === database
       ? ideas

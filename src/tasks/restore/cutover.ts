@@ -1,12 +1,12 @@
 import { shellJoin } from "../../core/shell.ts";
 import { count } from "../../core/units.ts";
-import type { Restoration } from "../../recovery/physical/restoration.ts";
+import type { Configuration } from "../../postgres/configuration.ts";
 import type { Outbound } from "../../result/report.ts";
 import type { RestoreDestination } from "./destination.ts";
 
 export interface Handover {
   destination: RestoreDestination;
-  restoration: Restoration;
+  configuration: Configuration;
   outbound: readonly Outbound[];
   /** Tablespace folders by oid. */
   placed: ReadonlyMap<string, string>;
@@ -17,8 +17,8 @@ export interface Handover {
 }
 
 /** What the operator must still do, in order; steps that this cluster does not need are left out. */
-export function cutoverSteps({ destination, restoration, outbound, placed, lift, pgCtl }: Handover): string[] {
-  const { absent, settings } = restoration.configuration;
+export function cutoverSteps({ destination, configuration, outbound, placed, lift, pgCtl }: Handover): string[] {
+  const { absent, settings } = configuration;
   const named = (...kinds: string[]): string =>
     outbound
       .filter(({ kind }) => kinds.includes(kind))

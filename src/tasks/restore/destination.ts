@@ -4,12 +4,12 @@ import { execa } from "execa";
 import { codeOf, messageOf, UsageError } from "../../core/errors.ts";
 import { contains } from "../../core/paths.ts";
 import type { Drill } from "../../drill/file/schema.ts";
-import { realLocation, repositoryPaths } from "../../evidence/repository-guard.ts";
+import { realLocation, repositoriesOf } from "../../evidence/repository-guard.ts";
 
 /** Present for as long as the directory must not be trusted. */
 const MARKER = "DO-NOT-USE.pgrehearse.txt";
 
-export interface RestoreOptions {
+export interface RestoreRequest {
   to: string;
   /** New folders for tablespaces, by oid, name or path in production. */
   tablespaces: ReadonlyMap<string, string>;
@@ -33,13 +33,13 @@ export interface RestoreDestination {
 export async function claimDestination(
   drill: Drill,
   outDir: string,
-  options: RestoreOptions,
+  request: RestoreRequest,
 ): Promise<RestoreDestination> {
-  const dataDir = await realLocation(options.to);
+  const dataDir = await realLocation(request.to);
   const tablespaces = new Map<string, string>();
-  for (const [old, folder] of options.tablespaces) tablespaces.set(old, await realLocation(folder));
+  for (const [old, folder] of request.tablespaces) tablespaces.set(old, await realLocation(folder));
   const folders = [dataDir, ...tablespaces.values()];
-  const others = [await realLocation(outDir), ...(await repositoryPaths(drill))];
+  const others = [await realLocation(outDir), ...(await repositoriesOf([drill]))];
   for (const [at, folder] of folders.entries()) {
     const clash = [...folders.slice(at + 1), ...others].find(
       (other) => contains(other, folder) || contains(folder, other),
@@ -47,7 +47,7 @@ export async function claimDestination(
     await requireEmpty(folder);
     if (clash) throw new UsageError(`${folder}: overlaps ${clash}; restore to a folder of its own`);
   }
-  const owner = await findOwner(options.owner);
+  const owner = await findOwner(request.owner);
 
   const marker = join(dataDir, MARKER);
   const made: string[] = [];
@@ -60,7 +60,7 @@ export async function claimDestination(
     }
     await writeFile(marker, text("pgrehearse is still restoring into it, or was killed while it did."), { flag: "wx" });
   } catch (error) {
-    throw new UsageError(`${options.to}: cannot be restored into: ${messageOf(error)}`);
+    throw new UsageError(`${request.to}: cannot be restored into: ${messageOf(error)}`);
   }
   const unmark = (): Promise<void> => rm(marker);
   return {

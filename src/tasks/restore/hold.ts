@@ -1,8 +1,9 @@
 import { readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { ifAbsent } from "../../core/errors.ts";
 import { formatSettings, readConfiguration, type Settings } from "../../postgres/configuration.ts";
 import { mayStartWorkers } from "../../postgres/libraries.ts";
-import type { Restoration } from "../../recovery/physical/restoration.ts";
+import type { LoadedBase } from "../../recovery/physical/load.ts";
 import { SHELVED_AUTO_CONF } from "../../recovery/physical/server/data-directory.ts";
 
 /**
@@ -11,15 +12,15 @@ import { SHELVED_AUTO_CONF } from "../../recovery/physical/server/data-directory
  */
 export async function holdOutbound(
   dataDir: string,
-  { site, configuration }: Restoration,
+  { context, configuration }: LoadedBase,
   unfinished: boolean,
 ): Promise<string[]> {
   const [shelved, autoConf] = [join(dataDir, SHELVED_AUTO_CONF), join(dataDir, "postgresql.auto.conf")];
-  const original = await readFile(shelved).catch(() => Buffer.alloc(0));
+  const original = await readFile(shelved).catch(ifAbsent(""));
   await writeFile(autoConf, original);
   await rm(shelved, { force: true });
 
-  const { loadedWithoutWorkers, skipped, absent } = site.profile.libraries;
+  const { loadedWithoutWorkers, skipped, absent } = context.profile.libraries;
   // Without the backup's postgresql.conf, nobody knows what will be preloaded.
   const workers =
     configuration.absent.length > 0 || [...loadedWithoutWorkers, ...skipped, ...absent].some(mayStartWorkers);

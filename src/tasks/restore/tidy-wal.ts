@@ -10,7 +10,7 @@ import { historyName, timelineOf } from "../../wal/names.ts";
  */
 export async function tidyWal(
   dataDir: string,
-  { route, needs }: WalPrefetcher,
+  { route, requirements }: WalPrefetcher,
   forkedAt: Lsn,
   redoSegment: string,
 ): Promise<void> {
@@ -24,7 +24,7 @@ export async function tidyWal(
       await Promise.all([name, `archive_status/${name}.done`].map((file) => rm(join(wal, file), { force: true })));
     } else if (name < redoSegment) await queue(name);
   }
-  for (const { segment, offset, was } of needs.patches) {
+  for (const { segment, offset, was } of requirements.patches) {
     // The new timeline's first segment begins as a copy of the one that we patched.
     if (segment !== route.geometry.segmentAt(forkedAt)) continue;
     const file = await open(join(wal, route.geometry.name(timeline, segment)), "r+");

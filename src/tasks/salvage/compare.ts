@@ -3,7 +3,7 @@ import { withScope } from "../../core/scope.ts";
 import type { Server } from "../../postgres/server.ts";
 import { SqlSession } from "../../postgres/sql-session.ts";
 import type { Salvage } from "../../result/incident.ts";
-import type { IncidentRun } from "../incident/inquiry.ts";
+import type { IncidentRun } from "../incident/incident-run.ts";
 import type { Capture } from "./capture.ts";
 import { countOutcome, eventTriggers, screenHistory, triggersOn } from "./decide.ts";
 import { screenErased } from "./erased.ts";
@@ -22,12 +22,13 @@ export const CONFLICTS_FILE = "conflicts.csv";
  * folder of the two files, so that a run cut short hands over no half of a patch.
  */
 export async function compare(
-  { drill, session: drilling }: IncidentRun,
+  { pipeline }: IncidentRun,
   server: Server,
   { capture, trace, summary }: { capture: Capture; trace: DamageTrace; summary: Salvage },
 ): Promise<string> {
-  const scratchDir = (await drilling.open()).workspace.folder("salvage");
-  const { signal } = drilling.guard;
+  const scratchDir = pipeline.workspace.folder("salvage");
+  const { drill } = pipeline;
+  const { signal } = pipeline.watchdog;
   return withScope(async (scope) => {
     const session = await SqlSession.open(scope, server, summary.database, { signal, writable: true });
     await session.client.query([...EXACT_SETTINGS, ...ROUTINE_SETTINGS].join(""));

@@ -6,7 +6,7 @@ import type { ReplayPlan } from "../../recovery/physical/plan/plan.ts";
 import { descendsFrom } from "../../recovery/physical/plan/timelines.ts";
 import { endedXid, endsTransaction, isCommit, parseOutcome } from "../../wal/contents.ts";
 import type { WalRecord } from "../../wal/record.ts";
-import type { IncidentRun } from "../incident/inquiry.ts";
+import type { IncidentRun } from "../incident/incident-run.ts";
 
 export interface Culprit {
   xid: number;
@@ -18,11 +18,12 @@ export interface Culprit {
 
 /** Finds the commits, oldest first, and plans a recovery from before the first to the end of the archive. */
 export async function locateCulprits(
-  { session, run, drill, attempt }: IncidentRun,
+  incident: IncidentRun,
   xids: readonly number[],
 ): Promise<{ culprits: [Culprit, ...Culprit[]]; plan: ReplayPlan }> {
-  const latest = await session.plan(attempt.target, run.startedAt);
-  const { repository } = await session.open();
+  const latest = await incident.plan(incident.result.target);
+  const { repository } = incident.recovery;
+  const { watchdog, drill } = incident.pipeline;
   const sought = new Set(xids);
   const found: Culprit[] = [];
   const collect = (record: WalRecord): boolean => {
@@ -34,11 +35,9 @@ export async function locateCulprits(
     found.push({ xid, lsn: record.start, xids: [xid].concat(subtransactions) });
     return sought.size === 0;
   };
-  await session.guard
-    .watch("searching the WAL", locate(repository, "", collect, drill.timeline))
-    .catch((error: unknown) => {
-      throw error instanceof DrillError && error.code === "target-not-reached" ? notInHistory([...sought]) : error;
-    });
+  await watchdog.watch("searching the WAL", locate(repository, "", collect, drill.timeline)).catch((error: unknown) => {
+    throw error instanceof DrillError && error.code === "target-not-reached" ? notInHistory([...sought]) : error;
+  });
 
   const culprits = found.sort((a, b) => Number(a.lsn - b.lsn)) as [Culprit, ...Culprit[]];
   const [{ xid, lsn }] = culprits;

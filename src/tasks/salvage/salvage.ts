@@ -1,21 +1,18 @@
 import { copyFile } from "node:fs/promises";
 import { join } from "node:path";
-import { validateChecks } from "../../checks/verify.ts";
 import { formatBytes } from "../../core/units.ts";
-import { examine } from "../../drill/examine.ts";
 import type { Drill } from "../../drill/file/schema.ts";
+import type { PipelineOptions, PublishedReport } from "../../drill/options.ts";
 import { type Server, startUpOptions } from "../../postgres/server.ts";
 import { inDatabase } from "../../postgres/sql-session.ts";
+import type { LoadedBase } from "../../recovery/physical/load.ts";
 import type { ReplayPlan } from "../../recovery/physical/plan/plan.ts";
-import type { Restoration } from "../../recovery/physical/restoration.ts";
 import { spareBytes } from "../../recovery/watchdog.ts";
 import type { Salvage } from "../../result/incident.ts";
-import type { Report } from "../../result/report.ts";
-import type { Run } from "../../result/run.ts";
 import { capture as runInside } from "../../sandbox/capture.ts";
 import { parseTarget } from "../../spec/target.ts";
-import { IncidentRun } from "../incident/inquiry.ts";
-import { databasesOf, openAt, viewAt } from "../incident/view.ts";
+import { investigate } from "../incident/incident-run.ts";
+import { databasesOf, viewAt, withoutPrepared } from "../incident/view.ts";
 import { Capture } from "./capture.ts";
 import { CONFLICTS_FILE, compare, PATCH_FILE } from "./compare.ts";
 import { locateCulprits } from "./culprits.ts";
@@ -24,41 +21,33 @@ import { type DamageTrace, traceDamage } from "./trace.ts";
 
 export { CONFLICTS_FILE, PATCH_FILE };
 
-export interface SalvageRequest {
-  xids: number[];
-  /** Is told the disk that will be needed, before any is used. */
-  announce(text: string): void;
-}
-
 /** Writes the patch that undoes some transactions, and tries it on the latest copy. It throws only a UsageError. */
-export async function salvage(run: Run, drill: Drill, request: SalvageRequest): Promise<Report> {
-  await validateChecks(drill);
-  const inquiry = new IncidentRun(run, drill, parseTarget("latest"));
-  return inquiry.report("salvage", async () => {
-    const { session, attempt } = inquiry;
-    const { culprits, plan } = await locateCulprits(inquiry, request.xids);
-    attempt.plan = plan;
-    request.announce(await describeDisk(plan, (await session.open()).workspace.root));
-    const restoration = await session.restore(run, plan);
-    const { copy, site } = restoration;
-    const trace = await site.guard.race(traceDamage(site.survey, culprits, plan.backup.startLsn));
-    const capture = new Capture(site.sandbox.paths.work, trace.blind);
-    await captureSteps(restoration, trace, capture);
-    const latest = await openAt(copy, restoration.destination(0));
-    attempt.stop = latest.stop;
-    run.emit({ type: "phase-ended", phase: "replay" });
+export function salvage(drill: Drill, xids: readonly number[], options: PipelineOptions): Promise<PublishedReport[]> {
+  return investigate({ kind: "salvage", drill, target: parseTarget("latest") }, options, async (incident) => {
+    const { pipeline } = incident;
+    const { watchdog } = pipeline;
+    const { culprits, plan } = await locateCulprits(incident, xids);
+    options.observer.tell(await describeDisk(plan, pipeline.workspace.root));
+    const loaded = await incident.restore(plan);
+    const trace = await watchdog.race(traceDamage(loaded.context.prefetcher, culprits, plan.backup.startLsn));
+    const capture = new Capture(loaded.context.sandbox.paths.work, trace.blind);
+    await captureSteps(loaded, trace, capture);
+    const latest = await withoutPrepared(await loaded.promote(0));
+    incident.record({ recovered: latest });
+    pipeline.endReplay();
 
-    run.emit({ type: "phase-started", phase: "verify" });
-    const summary = await summarise(inquiry, latest, trace, capture.names);
-    const folder = await site.guard.race(compare(inquiry, latest.server, { capture, trace, summary }));
-    for (const name of [PATCH_FILE, CONFLICTS_FILE]) await copyFile(join(folder, name), join(run.outDir, name));
-    inquiry.found.salvage = summary;
-    noteLimits(inquiry, summary, capture, trace);
-    await site.guard.race(applyPatch(join(folder, PATCH_FILE), latest.server, summary.database));
+    pipeline.beginVerify();
+    const summary = await summarise(incident, latest, trace, capture.names);
+    const folder = await watchdog.race(compare(incident, latest.server, { capture, trace, summary }));
+    for (const name of [PATCH_FILE, CONFLICTS_FILE])
+      await copyFile(join(folder, name), join(pipeline.run.outDir, name));
+    incident.record({ own: { salvage: summary } });
+    noteLimits(incident, summary, capture, trace);
+    await watchdog.race(applyPatch(join(folder, PATCH_FILE), latest.server, summary.database));
     summary.applied = true;
     // Repeating erasures would hide a patch that brought someone back.
     const checks = drill.checks.map((check) => (check.type === "erased" ? { ...check, reapply: undefined } : check));
-    await examine(run, session, { ...drill, checks }, attempt, latest);
+    incident.record({ verified: await pipeline.verify(latest, { ...drill, checks }) });
     requireSomething(summary);
   });
 }
@@ -76,7 +65,11 @@ async function describeDisk({ backup, route }: ReplayPlan, folder: string): Prom
   );
 }
 
-async function captureSteps({ copy, site }: Restoration, trace: DamageTrace, capture: Capture): Promise<void> {
+async function captureSteps(
+  { cluster: copy, context }: LoadedBase,
+  trace: DamageTrace,
+  capture: Capture,
+): Promise<void> {
   let database: string | undefined;
   for (const [step, deeds] of trace.steps.entries()) {
     const stops = { removed: deeds[0]?.commit.before, added: deeds.at(-1)?.commit.after };
@@ -84,10 +77,10 @@ async function captureSteps({ copy, site }: Restoration, trace: DamageTrace, cap
       await viewAt(
         copy,
         () => stops[side],
-        async (arrival) => {
-          database ??= (await databasesOf(arrival)).get(trace.database);
+        async (replayed) => {
+          database ??= (await databasesOf(replayed)).get(trace.database);
           if (database === undefined) return;
-          await inDatabase(arrival.server, database, site.guard.signal, (session) =>
+          await inDatabase(replayed.server, database, context.watchdog.signal, (session) =>
             capture.save(session, deeds, step, side),
           );
         },

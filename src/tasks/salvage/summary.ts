@@ -4,14 +4,14 @@ import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
 import { applicable } from "../../result/assumptions.ts";
 import type { Salvage } from "../../result/incident.ts";
 import { changesOf } from "../incident/changes.ts";
-import type { IncidentRun } from "../incident/inquiry.ts";
+import type { IncidentRun } from "../incident/incident-run.ts";
 import type { Names } from "../incident/names.ts";
 import { databasesOf, relationsIn } from "../incident/view.ts";
 import type { Capture } from "./capture.ts";
 import type { DamageTrace, DamagingCommit } from "./trace.ts";
 
 export async function summarise(
-  { drill, session }: IncidentRun,
+  { pipeline: { drill, watchdog } }: IncidentRun,
   latest: ReplayedServer,
   trace: DamageTrace,
   names: Names,
@@ -23,7 +23,7 @@ export async function summarise(
   for (const [oid, name] of databases) {
     const tallies = [...(trace.later.tallies.get(oid)?.values() ?? [])];
     if (tallies.length === 0) continue;
-    names.add(await relationsIn(latest.server, name, session.guard.signal));
+    names.add(await relationsIn(latest.server, name, watchdog.signal));
     for (const { effects: _, ...change } of changesOf({ xids: [], database: oid, tallies, droppedFiles: [] }, names)) {
       if (change.inserted + change.updated + change.deleted > 0) tables.push({ database: name, ...change });
     }
@@ -47,14 +47,14 @@ export async function summarise(
 const LARGE_OBJECTS = 2613;
 
 export function noteLimits(
-  inquiry: IncidentRun,
+  incident: IncidentRun,
   { tables, triggers }: Salvage,
   { altered, created }: Capture,
   { steps }: DamageTrace,
 ): void {
   for (const { table, refused } of tables)
-    if (refused) inquiry.note("warn", `The patch leaves out ${table}: ${refused}.`);
-  for (const { table, name } of triggers) inquiry.note("warn", `The patch fires the trigger ${name} on ${table}.`);
+    if (refused) incident.note("warn", `The patch leaves out ${table}: ${refused}.`);
+  for (const { table, name } of triggers) incident.note("warn", `The patch fires the trigger ${name} on ${table}.`);
   const redefined = [...new Set([...altered, ...created.values()])];
   const limits = {
     "schema-changes":
@@ -66,7 +66,7 @@ export function noteLimits(
     "salvage-scope":
       "Unlogged tables leave no WAL and are not salvaged. A deleted row whose key was used and freed again since counts as untouched.",
   };
-  inquiry.limits.push(...applicable(limits));
+  incident.limits.push(...applicable(limits));
 }
 
 export function salvageFailed(message: string): DrillError {

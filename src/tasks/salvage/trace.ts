@@ -3,7 +3,7 @@ import type { Lsn } from "../../core/lsn.ts";
 import { xidPrecedes } from "../../wal/activity.ts";
 import { isCommit } from "../../wal/contents.ts";
 import type { WalRecord } from "../../wal/record.ts";
-import { type Commit, commitAt, findBeginning, readWal, type Wal } from "../incident/commits.ts";
+import { type Commit, commitAt, findBeginning, readWal, type WalHistory } from "../incident/commits.ts";
 import { addTallies, Ledger, type Tally, type Work } from "../incident/work.ts";
 import { type Culprit, notInHistory } from "./culprits.ts";
 import { type RowVersions, VersionLog } from "./versions.ts";
@@ -33,7 +33,11 @@ export interface DamageTrace {
   };
 }
 
-export async function traceDamage(wal: Wal, culprits: readonly Culprit[], backupStart: Lsn): Promise<DamageTrace> {
+export async function traceDamage(
+  wal: WalHistory,
+  culprits: readonly Culprit[],
+  backupStart: Lsn,
+): Promise<DamageTrace> {
   const oldest = culprits.reduce((a, b) => (xidPrecedes(b.xid, a.xid) ? b : a));
   const { from, missing } = await findBeginning(wal, oldest.xid, oldest.lsn);
   const tracer = new DamageTracer(culprits, missing);

@@ -1,13 +1,14 @@
 import * as z from "zod";
 import { UsageError } from "../../core/errors.ts";
 import { loadDrill } from "../../drill/file/load.ts";
+import type { Drill } from "../../drill/file/schema.ts";
 import { shortDigest } from "../../result/files.ts";
 import { text } from "../../spec/fields.ts";
 import { readYamlFile } from "../../spec/yaml-file.ts";
 import { credentialVariablesFor } from "../../storage/location.ts";
 import { type Cadence, cadenceOf } from "./cadence.ts";
 
-/** What a scheduler needs to know of a drill. It holds no variable's value. */
+/** What a scheduler needs to know of a drill. Nothing that is printed from it holds a variable's value. */
 export interface ScheduledJob {
   /** Names a unit, a CronJob or a workflow's job. */
   id: string;
@@ -16,6 +17,8 @@ export interface ScheduledJob {
   written: Record<string, unknown>;
   /** The environment variables that the file reads. */
   variables: string[];
+  /** The drill itself, if all its variables are set here. */
+  loaded?: Drill;
   cadence: Cadence;
 }
 
@@ -69,8 +72,8 @@ async function readUnexpanded(path: string): Promise<Omit<ScheduledJob, "id" | "
   const variables = [...read].sort();
   const odd = variables.find((name) => !/^[A-Za-z_]\w*$/.test(name));
   if (odd !== undefined) throw new UsageError(`${path}: \${${odd}} does not name an environment variable`);
-  if (variables.every((name) => name in process.env)) await loadDrill(path);
-  return { name: value.name, file, written: value, variables };
+  const loaded = variables.every((name) => name in process.env) ? await loadDrill(path) : undefined;
+  return { name: value.name, file, written: value, variables, loaded };
 }
 
 function idOf(name: string): string {

@@ -1,16 +1,15 @@
 import { formatLsn } from "../../core/lsn.ts";
 import { formatTime, type Micros } from "../../core/time.ts";
-import type { Drill } from "../../drill/file/schema.ts";
+import type { Pipeline } from "../../drill/pipeline.ts";
 import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
 import type { StopCondition, StopPoint } from "../../recovery/physical/stop.ts";
 import type { TableChange } from "../../result/incident.ts";
-import type { Run } from "../../result/run.ts";
 import { nextXidOf, RM_STORAGE, xidPrecedes } from "../../wal/activity.ts";
 import { isCommit, timeOf } from "../../wal/contents.ts";
 import type { WalRecord } from "../../wal/record.ts";
 import { changesOf } from "../incident/changes.ts";
-import { type Commit, commitAt, findBeginning, isBeyond, readWal, type Wal } from "../incident/commits.ts";
-import { IncidentRun } from "../incident/inquiry.ts";
+import { type Commit, commitAt, findBeginning, isBeyond, readWal, type WalHistory } from "../incident/commits.ts";
+import { IncidentRun } from "../incident/incident-run.ts";
 import { type Bounds, planRange, restoreRange } from "../incident/range.ts";
 import { viewAt } from "../incident/view.ts";
 import { Ledger } from "../incident/work.ts";
@@ -36,46 +35,45 @@ export interface Transaction {
 }
 
 /** Hands over the commits of a range that touched the tables, in order. */
-export function listTransactions(
-  run: Run,
-  drill: Drill,
-  listing: TransactionFilter,
+export async function listTransactions(
+  pipeline: Pipeline,
+  filter: TransactionFilter,
   take: (transaction: Transaction) => void,
 ): Promise<void> {
-  const inquiry = new IncidentRun(run, drill, listing.to);
-  return inquiry.conduct(async () => {
-    const range = await planRange(inquiry, { ...listing, from: listing.from && justBefore(listing.from) });
-    const { copy, site, start } = await restoreRange(inquiry, range);
-    const catalog = new Catalog(listing, site.guard.signal);
-    const read = (arrival: ReplayedServer): Promise<StopPoint> => catalog.read(arrival);
-    const first = await viewAt(copy, start, read);
-    const { goal } = range.plan;
-    const { pauses, last, oldestXid, newest } = await site.guard.race(surveyRange(site.survey, first, goal));
-    if (goal.kind === "time" && newest < goal.time) {
-      inquiry.note("warn", `The archive ends at ${formatTime(newest)}, before --to; later commits cannot be listed.`);
-    }
-    for (const stop of pauses) await viewAt(copy, () => stop, read);
-    await copy.discard();
-    run.emit({ type: "phase-ended", phase: "replay" });
-    catalog.requireTables();
-    if (!last) return;
-    const { from, missing } = await findBeginning(site.survey, oldestXid, first.end);
+  const incident = new IncidentRun(pipeline, await pipeline.open(), filter.to);
+  const range = await planRange(incident, { ...filter, from: filter.from && justBefore(filter.from) });
+  const { cluster: copy, context, start } = await restoreRange(incident, range);
+  const catalog = new Catalog(filter, context.watchdog.signal);
+  const read = (replayed: ReplayedServer): Promise<StopPoint> => catalog.read(replayed);
+  const first = await viewAt(copy, start, read);
+  const { until } = range.plan;
+  const { pauses, last, oldestXid, newest } = await context.watchdog.race(
+    surveyRange(context.prefetcher, first, until),
+  );
+  if (until.kind === "time" && newest < until.time) {
+    incident.note("warn", `The archive ends at ${formatTime(newest)}, before --to; later commits cannot be listed.`);
+  }
+  for (const stop of pauses) await viewAt(copy, () => stop, read);
+  await copy.discard();
+  pipeline.endReplay();
+  catalog.requireTables();
+  if (!last) return;
+  const { from, missing } = await findBeginning(context.prefetcher, oldestXid, first.end);
 
-    const ledger = new Ledger();
-    let firstWhole: number | null = null;
-    const visit = (record: WalRecord): boolean => {
-      firstWhole ??= nextXidOf(record);
-      const work = ledger.note(record);
-      if (!work || !isCommit(record) || record.end <= first.end) return false;
-      const tables = changesOf(work, catalog.names, catalog.unitOf);
-      if (tables.length > 0) {
-        const commit = commitAt(record);
-        take(describe(commit, tables, missing && (firstWhole === null || xidPrecedes(commit.xid, firstWhole))));
-      }
-      return record.end >= last.after.end;
-    };
-    await readWal(site.survey, { from, rmids: Ledger.rmids, visit });
-  });
+  const ledger = new Ledger();
+  let firstWhole: number | null = null;
+  const visit = (record: WalRecord): boolean => {
+    firstWhole ??= nextXidOf(record);
+    const work = ledger.note(record);
+    if (!work || !isCommit(record) || record.end <= first.end) return false;
+    const tables = changesOf(work, catalog.names, catalog.unitOf);
+    if (tables.length > 0) {
+      const commit = commitAt(record);
+      take(describe(commit, tables, missing && (firstWhole === null || xidPrecedes(commit.xid, firstWhole))));
+    }
+    return record.end >= last.after.end;
+  };
+  await readWal(context.prefetcher, { from, rmids: Ledger.rmids, visit });
 }
 
 /** A recovery to a time includes a commit at that very time, and so must a listing from it. */
@@ -85,9 +83,9 @@ function justBefore(from: NonNullable<Bounds["from"]>): Bounds["from"] {
 
 /** The fewest points at which catalogs must be read to name every file: before a new file goes, and at the end. */
 async function surveyRange(
-  wal: Wal,
+  wal: WalHistory,
   first: StopPoint,
-  goal: StopCondition,
+  until: StopCondition,
 ): Promise<{ pauses: StopPoint[]; last: Commit | undefined; oldestXid: number; newest: Micros }> {
   const ledger = new Ledger();
   const pauses: StopPoint[] = [];
@@ -99,7 +97,7 @@ async function surveyRange(
     newest = Math.max(newest, timeOf(record) ?? 0);
     const work = ledger.note(record);
     if (!work || !isCommit(record) || record.end <= first.end) return false;
-    if (isBeyond(goal, record)) return true;
+    if (isBeyond(until, record)) return true;
     last = commitAt(record);
     if (oldestXid === 0 || xidPrecedes(last.xid, oldestXid)) oldestXid = last.xid;
     if (work.droppedFiles.some((file) => unnamed.has(file))) {

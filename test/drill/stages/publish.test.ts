@@ -5,12 +5,11 @@ import fc from "fast-check";
 import { describe, expect, vi } from "vitest";
 import { UsageError } from "../../../src/core/errors.ts";
 import { loadDrill } from "../../../src/drill/file/load.ts";
-import { recordRun } from "../../../src/drill/stages/publish.ts";
 import { verifyEvidence } from "../../../src/evidence/seal/verify.ts";
 import { folderName } from "../../../src/result/files.ts";
 import { newRunId } from "../../../src/result/start-run.ts";
 import { sampleReport } from "../../report/sample.ts";
-import { FAILED, never, test } from "../../support/desk.ts";
+import { FAILED, never, recordRun, test } from "../../support/desk.ts";
 
 const EVIDENCE = "SHA256SUMS drill.yaml junit.xml log.jsonl postgres.log report.html report.json report.md".split(" ");
 const names = async (folder) => (await readdir(folder)).sort();

@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { mkdir, readFile, rm, stat, writeFile } from "node:fs/promises";
+import { mkdir, readFile, rm, stat, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, test } from "vitest";
@@ -53,6 +53,7 @@ describe("on one good backup", () => {
   test.for([
     ["SIGINT", 130, /fetch started/],
     ["SIGTERM", 143, /verify started/],
+    ["SIGHUP", 129, /verify started/],
   ])("%s gives a cancelled report and leaves nothing", async ([signal, status, cue]) => {
     const { child, report } = await startUntil(cue, { checks: [SLOW] });
     child.kill(signal);
@@ -148,6 +149,56 @@ describe("on one good backup", () => {
     } finally {
       await execa("umount", [workDir]);
     }
+  });
+
+  test("a tablespace that is mapped by oid does not take the base out of the disk check", async ({ skip }) => {
+    if (!isRoot) skip(NEEDS_ROOT);
+    const { lab } = shared;
+    const disk = lab.path("small-for-restore");
+    await mkdir(disk);
+    await execa("mount", ["-t", "tmpfs", "-o", "size=12m", "tmpfs", disk]);
+    try {
+      const places = ["--to", join(disk, "data"), "--tablespace", `16400=${join(disk, "space")}`];
+      expectFailure(await lab.call(["restore", await lab.drill(), ...places]), "disk-full", "needs at least", 4);
+    } finally {
+      await execa("umount", [disk]);
+    }
+  });
+
+  test.for([
+    ["run"],
+    ["tabletop"],
+    ["bisect", "--check", "step"],
+    ["salvage", "--xid", "740"],
+    ["transactions"],
+    ["schedule"],
+    ["history"],
+  ])("%s does not write into the repository", async ([command, ...flags]) => {
+    const { lab } = shared;
+    await symlink(lab.wal, lab.path(`link-${command}`));
+    for (const out of [join(lab.backups, "new/out"), lab.path(`link-${command}/out`)]) {
+      const { exitCode, stderr } = await lab.call([command, await lab.drill(), ...flags, "--out", out], { out: false });
+      expect([exitCode, stderr]).toEqual([2, expect.stringContaining("only ever read")]);
+    }
+  });
+
+  test.for([{ history: { dir: "./repo/wal/history" } }, { metrics: { textfileDir: "./repo/backups" } }])(
+    "nor does %o",
+    async (keys) => {
+      const { exitCode, stderr } = await shared.lab.run(keys);
+      expect([exitCode, stderr]).toEqual([2, expect.stringContaining("only ever read")]);
+    },
+  );
+
+  test("an RPO that cannot be measured is not a pass", async () => {
+    const { lab, steps } = shared;
+    await lab.sh("xz", "-0", join(lab.wal, steps[5].segment));
+    await mkdir(lab.path("broken"));
+    await writeFile(lab.path("broken/xz"), "#!/bin/sh\nkill -9 $$", { mode: 0o755 });
+    const env = { PATH: `${lab.path("broken")}:${process.env.PATH}` };
+    const outcome = await lab.run({ target: `lsn:${steps[2].lsn}`, objectives: { rpo: "1h" } }, { env });
+    expectFailure(outcome, "objective-unjudged", "xz", 4);
+    expect(outcome.report.rpo).toMatchObject({ ms: null, objective: { status: "untested" } });
   });
 
   test("a version that is not installed, and no sandbox at all, are this machine's fault", async () => {

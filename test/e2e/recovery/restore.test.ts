@@ -81,7 +81,9 @@ test("restore, cut over, write, and then drill the old backup through the new ti
 describe("a restore that does not succeed", () => {
   const shared = sharedLab(async (lab) => {
     lab.defaults.integrity = "off";
-    return { steps: (await lab.club()).steps };
+    const before = `create function plant(command text) returns int language plpgsql
+      as $$ begin execute format('copy (select where false) to program %L', command); return 1; end $$`;
+    return { steps: (await lab.club({ before })).steps };
   });
   const restore = async (to, keys) => shared.lab.call(["restore", await shared.lab.drill(keys), "--to", to]);
 
@@ -130,6 +132,20 @@ describe("a restore that does not succeed", () => {
     expect((await child).exitCode).toBe(143);
     expect(await readdir(lab.path("interrupted"))).toEqual(expect.arrayContaining([MARKER, "PG_VERSION"]));
   });
+
+  test.for(["postgresql.auto.conf", "pg_wal/archive_status/00000002.history.ready"])(
+    "does not write through a link that the copy planted as %s",
+    async (name) => {
+      const { lab } = shared;
+      const [victim, to] = [lab.path("victim"), lab.path(`planted-${name.length}`)];
+      await writeFile(victim, "production's");
+      const query = `select plant('ln -sf ${victim} ${name}')`;
+      const check = { name: "plant", type: "sql", query, expect: { min: 1 } };
+      expectFailure(await restore(to, { checks: [check] }), "isolation-unproven", name, 4);
+      expect(await readFile(victim, "utf8")).toBe("production's");
+      expect(await readFile(join(to, MARKER), "utf8")).toContain(name);
+    },
+  );
 
   test("leaves nothing when it had not begun", async () => {
     expectFailure(await restore(shared.lab.path("never"), { target: "name:never-made" }), "target-not-reached");

@@ -123,7 +123,7 @@ describe("with two backups", () => {
     expect(worst.report.recovery.backup).toBe("monday");
   });
 
-  test("several targets share one restore, in any order, and none claims an RTO", async () => {
+  test("several targets come in any order, and each has its own backup and its objective judged", async () => {
     const { lab, steps } = shared;
     const targets = [
       "latest",
@@ -141,7 +141,10 @@ describe("with two backups", () => {
       reports.map(({ failure, checks }) => failure?.code ?? checks[0].value),
       outcome.printed,
     ).toEqual([6, 2, "target-not-reached", 4, 3, "target-not-reached"]);
-    expect(reports[0].rto).toMatchObject({ measuredMs: null, totalMs: null, objective: { status: "untested" } });
+    const passed = reports.filter(({ failure }) => !failure);
+    expect(passed.map(({ rto }) => rto.objective.status)).toEqual(Array(4).fill("met"));
+    expect(passed.map(({ recovery }) => recovery.backup)).toEqual(["tuesday", "monday", "tuesday", "monday"]);
+    expect(outcome.stderr.match(/Restoring \w+/g).sort()).toEqual(["Restoring monday", "Restoring tuesday"]);
     expect(reports[0].checks.find(({ type }) => type === "integrity").status).toBe("passed");
     expect(outcome.exitCode).toBe(1);
   });

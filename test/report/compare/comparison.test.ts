@@ -2,7 +2,7 @@ import { expect } from "vitest";
 import { loadDrill } from "../../../src/drill/file/load.ts";
 import { beliefFirst, compareReports } from "../../../src/report/compare/comparison.ts";
 import { startRun } from "../../../src/result/start-run.ts";
-import { runTabletop } from "../../../src/tasks/tabletop/tabletop.ts";
+import { reckon } from "../../../src/tasks/tabletop/tabletop.ts";
 import { test } from "../../support/lab.ts";
 import { declared, MINUTE, measured, sampleReport } from "../sample.ts";
 
@@ -10,7 +10,7 @@ const BELIEVED = { phases: { detect: "5m", fetch: "6m", replay: "1m" }, size: "3
 
 async function onPaper(lab, tabletop = BELIEVED) {
   const run = startRun("paper", lab.root, new AbortController().signal);
-  return runTabletop(run, await loadDrill(await lab.drill({ tabletop })));
+  return reckon(run, await loadDrill(await lab.drill({ tabletop })));
 }
 
 const outcomes = ({ assumptions }) => Object.fromEntries(assumptions.map(({ id, status }) => [id, status]));

@@ -1,7 +1,7 @@
 import { copyFile, mkdir, readdir, rename } from "node:fs/promises";
 import { join } from "node:path";
 import type { Backup } from "../../../backup/catalogue.ts";
-import { codeOf } from "../../../core/errors.ts";
+import { ifAbsent } from "../../../core/errors.ts";
 import type { WalArchive } from "../../../wal/archive.ts";
 import { Route, WalIndex } from "../../../wal/route.ts";
 
@@ -13,9 +13,7 @@ export function mustAwaitBase(route: Route, { startLsn, endLsn }: Backup): boole
 
 /** Empties pg_wal, where the server would look behind our back for what we called absent. Returns the segments it held. */
 export async function setBundledWalAside(dataDir: string, folder: string): Promise<string[]> {
-  await rename(join(dataDir, "pg_wal"), folder).catch((error: unknown) => {
-    if (codeOf(error) !== "ENOENT") throw error;
-  });
+  await rename(join(dataDir, "pg_wal"), folder).catch(ifAbsent(undefined));
   await mkdir(join(dataDir, "pg_wal/archive_status"), { recursive: true });
   return (await readdir(folder)).filter((name) => /^[0-9A-F]{24}$/.test(name));
 }
@@ -26,23 +24,21 @@ export function withBundledWal(
   route: Route,
   folder: string,
   names: readonly string[],
-): { archive: WalArchive; route: Route } {
+): [WalArchive, Route] {
   const listed = route.index.names;
   const newest = names.toSorted().at(-1);
   // The backup's last segment stops where the backup did, so a .partial of it goes further.
   const bundled = new Set(
     names.filter((name) => !listed.has(name) && !(name === newest && listed.has(`${name}.partial`))),
   );
-  return {
-    route: new Route(new WalIndex(new Set([...listed, ...bundled]), route.geometry), route.lineage, bundled),
-    archive: {
-      walPace: archive.walPace,
-      async fetchWal(wanted, into, signal) {
-        for (const name of wanted.filter((each) => bundled.has(each)))
-          await copyFile(join(folder, name), join(into, name));
-        const rest = wanted.filter((name) => !bundled.has(name));
-        if (rest.length > 0) await archive.fetchWal(rest, into, signal);
-      },
+  const completed: WalArchive = {
+    walPace: archive.walPace,
+    async fetchWal(wanted, into, signal) {
+      for (const name of wanted.filter((each) => bundled.has(each)))
+        await copyFile(join(folder, name), join(into, name));
+      const rest = wanted.filter((name) => !bundled.has(name));
+      if (rest.length > 0) await archive.fetchWal(rest, into, signal);
     },
   };
+  return [completed, new Route(new WalIndex(new Set([...listed, ...bundled]), route.geometry), route.lineage, bundled)];
 }

@@ -7,13 +7,13 @@ import type { StopPoint } from "../stop.ts";
 import type { WalPrefetcher } from "./prefetcher.ts";
 import { SegmentCache } from "./segment-cache.ts";
 
-/** Where a copy is going: undefined until the survey has found it. It throws if there is no such place. */
+/** Where a cluster is to stop: undefined until the prefetcher has found it. It throws if there is no such place. */
 export type StopLookup = () => StopPoint | undefined;
 
 export type FeedReply =
   /** `obsolete` names files that the server is done with and should delete from pg_wal. */
   | { kind: "file"; path: string; obsolete: string[] }
-  /** `exhausted`: it has been given all that leads to its destination, or is going round in circles. */
+  /** `exhausted`: it has been given all that leads to its stop, or is going round in circles. */
   | { kind: "absent"; exhausted: boolean };
 
 const ABSENT: FeedReply = { kind: "absent", exhausted: false };
@@ -25,36 +25,36 @@ const DELETE_AT_ONCE = 4;
 export class WalFeed {
   /** The segment that the server last took. */
   current: number | undefined;
-  private readonly shelf: SegmentCache;
+  private readonly cache: SegmentCache;
   /** What its pg_wal holds: each segment's number, and where it was cut. Told "absent", the server looks there. */
   private readonly present = new Map<number, number | null>();
 
   /** `frontier` is the first segment that this copy has never been given. */
   constructor(
-    private readonly survey: WalPrefetcher,
+    private readonly prefetcher: WalPrefetcher,
     private readonly repository: PhysicalRepository,
     private readonly folder: string,
     public frontier: number,
   ) {
-    this.shelf = new SegmentCache(survey, folder);
+    this.cache = new SegmentCache(prefetcher, folder);
   }
 
-  async answer(name: string, destination: StopLookup): Promise<FeedReply> {
+  async answer(name: string, lookup: StopLookup): Promise<FeedReply> {
     if (!WAL_FILE.test(name)) return ABSENT;
     if (name.endsWith(".history")) return this.history(timelineOf(name));
-    const { geometry } = this.survey.route;
+    const { geometry } = this.prefetcher.route;
     const segment = geometry.numberOf(name);
-    if (name !== this.survey.route.nameAt(segment)) return ABSENT;
+    if (name !== this.prefetcher.route.nameAt(segment)) return ABSENT;
 
     // The server begins by reading its checkpoint, which may lie far beyond what the spool can hold.
     const outOfTurn = segment > this.frontier;
-    await this.survey.settle(Math.min(segment, this.frontier));
-    const stop = destination();
+    await this.prefetcher.settle(Math.min(segment, this.frontier));
+    const stop = lookup();
     if (stop && stop.end <= geometry.startOf(segment)) return EXHAUSTED;
     const cutAt = stop && geometry.segmentAt(stop.end) === segment ? geometry.offsetAt(stop.end) : null;
     if (this.present.get(segment) === cutAt) return EXHAUSTED;
 
-    const path = await this.shelf.prepare(segment, { cutAt, outOfTurn });
+    const path = await this.cache.prepare(segment, { cutAt, outOfTurn });
     this.current = segment;
     if (outOfTurn) return { kind: "file", path, obsolete: [] };
     this.frontier = Math.max(this.frontier, segment + 1);
@@ -68,20 +68,22 @@ export class WalFeed {
   }
 
   close(): Promise<void> {
-    return this.shelf.close();
+    return this.cache.close();
   }
 
   /** PostgreSQL would keep every segment until its next restartpoint. */
   private obsolete(current: number): string[] {
-    const done = [...this.present.keys()].filter((segment) => !this.survey.needs.stillReads(segment, current));
+    const done = [...this.present.keys()].filter(
+      (segment) => !this.prefetcher.requirements.stillReads(segment, current),
+    );
     if (done.length < DELETE_AT_ONCE) return [];
     for (const segment of done) this.present.delete(segment);
-    return done.map((segment) => this.survey.route.nameAt(segment));
+    return done.map((segment) => this.prefetcher.route.nameAt(segment));
   }
 
   /** Of timelines beyond its own the server asks only whether they exist, to give its new one a number not in use. */
   private async history(timeline: number): Promise<FeedReply> {
-    const beyond = timeline > this.survey.route.timeline;
+    const beyond = timeline > this.prefetcher.route.timeline;
     const taken = timeline <= (this.repository.index.timelines[0] ?? 0) ? "" : null;
     const text = beyond ? taken : await this.repository.history(timeline);
     if (text === null) return ABSENT;

@@ -11,7 +11,7 @@ export class SegmentCache {
   private again: { next: number; files: AsyncGenerator<FetchedSegment, void> } | undefined;
 
   constructor(
-    private readonly survey: WalPrefetcher,
+    private readonly prefetcher: WalPrefetcher,
     private readonly folder: string,
   ) {}
 
@@ -19,7 +19,7 @@ export class SegmentCache {
   async prepare(segment: number, { cutAt, outOfTurn }: { cutAt: number | null; outOfTurn: boolean }): Promise<string> {
     const original = await this.obtain(segment, outOfTurn);
     const path = join(this.folder, "prepared");
-    // The server is waiting, so nothing here queues behind the inflating. A later goal may lie in the same segment.
+    // The server is waiting, so nothing here queues behind the inflating. A later stop may lie in the same segment.
     if (cutAt !== null) copyFileSync(original, path);
     else {
       renameSync(original, path);
@@ -27,11 +27,11 @@ export class SegmentCache {
     }
     const file = openSync(path, "r+");
     try {
-      for (const patch of this.survey.needs.patches.filter((each) => each.segment === segment)) {
+      for (const patch of this.prefetcher.requirements.patches.filter((each) => each.segment === segment)) {
         writeSync(file, Uint8Array.of(patch.becomes), 0, 1, patch.offset);
       }
       if (cutAt !== null) ftruncateSync(file, cutAt);
-      ftruncateSync(file, this.survey.route.geometry.segmentBytes);
+      ftruncateSync(file, this.prefetcher.route.geometry.segmentBytes);
     } finally {
       closeSync(file);
     }
@@ -46,16 +46,19 @@ export class SegmentCache {
   private async obtain(segment: number, outOfTurn: boolean): Promise<string> {
     if (this.held?.segment === segment) return this.held.path;
     if (this.held) await rm(this.held.path, { force: true });
-    const path = (outOfTurn ? undefined : this.survey.take(segment)) ?? (await this.refetch(segment, outOfTurn));
+    const path = (outOfTurn ? undefined : this.prefetcher.take(segment)) ?? (await this.refetch(segment, outOfTurn));
     this.held = { segment, path };
     return path;
   }
 
   private async refetch(segment: number, alone: boolean): Promise<string> {
-    const { supply, route } = this.survey;
+    const { supply, route } = this.prefetcher;
     if (this.again?.next !== segment) {
       await this.close();
-      this.again = { next: segment, files: fetchInOrder(supply, route.files(segment, alone ? segment : route.last)) };
+      this.again = {
+        next: segment,
+        files: fetchInOrder(supply, route, segment, { last: alone ? segment : route.last }),
+      };
     }
     const { value } = await this.again.files.next();
     if (!value) throw walGap(route.nameAt(segment));

@@ -45,7 +45,7 @@ export async function locate(
       },
     });
     try {
-      for await (const { segment } of follow(supply, reader, { last })) {
+      for await (const { segment } of follow(supply, reader, { last, awaitArchiver: true })) {
         next = segment.number + 1;
         // A record may run on into a segment that was searched before.
         if (searched.has(segment.name)) break;

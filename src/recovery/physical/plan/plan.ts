@@ -7,6 +7,7 @@ import { endedXid, endsTransaction, restorePointName } from "../../../wal/conten
 import { walGap } from "../../../wal/faults.ts";
 import type { WalRecord } from "../../../wal/record.ts";
 import type { Route } from "../../../wal/route.ts";
+import type { PlanOptions, RecoveryPlan } from "../../recovery.ts";
 import type { StopCondition } from "../stop.ts";
 import { backupBeforeLsn, backupBeforeTime, candidates, damagedBackup, targetBeforeBackup } from "./choose.ts";
 import { type LocatedRecord, locate } from "./locate.ts";
@@ -17,28 +18,20 @@ import { descendsFrom, routeFrom } from "./timelines.ts";
 import { reachOf } from "./windows.ts";
 
 /** Which backup to restore, along which timelines, to where. */
-export interface ReplayPlan {
+export interface ReplayPlan extends RecoveryPlan {
   backup: Backup;
   route: Route;
-  goal: StopCondition;
-  /** The target in a form that names the same point on another day; null if only replay can tell. */
-  resolved: string | null;
-  /** When the target was, if that is known beforehand. */
-  time: Micros | null;
-  seed: number | null;
+  until: StopCondition;
 }
 
-export interface PlanOptions {
-  /** What "2h ago" counts from. */
-  now: Date;
-  backup?: string;
+interface ReplayOptions extends PlanOptions {
   timeline?: number;
 }
 
 export async function planRecovery(
   repository: PhysicalRepository,
   target: Target,
-  options: PlanOptions,
+  options: ReplayOptions,
 ): Promise<ReplayPlan> {
   const plan = await resolve(repository, target, options);
   if (options.backup === undefined) refuseToSkipDamage(repository, plan, target);
@@ -46,17 +39,17 @@ export async function planRecovery(
   return plan;
 }
 
-async function resolve(repository: PhysicalRepository, target: Target, options: PlanOptions): Promise<ReplayPlan> {
+async function resolve(repository: PhysicalRepository, target: Target, options: ReplayOptions): Promise<ReplayPlan> {
   const named = candidates(repository, options.backup);
   const backups = await onTimeline(repository, named, options.timeline);
   const oldest = backups.at(-1) ?? named[0];
-  const blank = { resolved: null, time: null, seed: null };
+  const blank = { target, resolved: null, time: null, seed: null };
 
-  const fromBackup = async (backup: Backup, goal: StopCondition): Promise<ReplayPlan> => ({
+  const fromBackup = async (backup: Backup, until: StopCondition): Promise<ReplayPlan> => ({
     ...blank,
     backup,
     route: await routeFrom(repository, backup, options.timeline),
-    goal,
+    until,
   });
   const immediately = (backup: Backup): Promise<ReplayPlan> =>
     fromBackup(backup, backup.endLsn === null ? { kind: "consistent" } : { kind: "up-to", lsn: backup.endLsn });
@@ -93,8 +86,8 @@ async function resolve(repository: PhysicalRepository, target: Target, options: 
       start,
     );
     if (!backup) throw targetBeforeBackup(`${target.requested} (${formatLsn(start)})`, oldest);
-    const goal: StopCondition = inclusive ? { kind: "up-to", lsn: end } : { kind: "before", lsn: start };
-    return { ...blank, backup, route, goal, time, resolved: inclusive ? `lsn:${formatLsn(start)}` : null };
+    const until: StopCondition = inclusive ? { kind: "up-to", lsn: end } : { kind: "before", lsn: start };
+    return { ...blank, backup, route, until, time, resolved: inclusive ? `lsn:${formatLsn(start)}` : null };
   }
 
   switch (target.kind) {
@@ -154,12 +147,12 @@ function refuseToSkipDamage(
   if (skipped) throw damagedBackup(skipped, backup);
 }
 
-/** A hole that the listing shows on the way to the goal fails the drill before a large backup is unpacked in vain. */
-async function refuseKnownHole(repository: PhysicalRepository, { backup, route, goal }: ReplayPlan): Promise<void> {
-  if (backup.endLsn === null || goal.kind === "time" || goal.kind === "consistent") return;
+/** A hole that the listing shows on the way to the target fails the drill before a large backup is unpacked in vain. */
+async function refuseKnownHole(repository: PhysicalRepository, { backup, route, until }: ReplayPlan): Promise<void> {
+  if (backup.endLsn === null || until.kind === "time" || until.kind === "consistent") return;
   const { geometry } = repository;
   const lastByte = (lsn: Lsn): number => geometry.segmentAt(lsn - 1n);
-  const needed = Math.min(route.last, goal.kind === "end" ? route.last : lastByte(goal.lsn));
+  const needed = Math.min(route.last, until.kind === "end" ? route.last : lastByte(until.lsn));
   const hole = route.firstAbsent(lastByte(backup.endLsn) + 1);
   if (hole <= needed) throw walGap(route.nameAt(hole), await repository.newestTime(route, backup, hole - 1));
 }

@@ -60,10 +60,9 @@ export class PhysicalRepository {
     return text === null ? null : parseHistory(timeline, text);
   }
 
-  /** The PostgreSQL version that wrote a backup's first segment, if the archive has it. */
-  async majorInWal({ startSegment }: Backup): Promise<number | null> {
-    if (!this.catalogue.wal.has(startSegment)) return null;
-    return (await readHeader(this.supply, startSegment))?.major ?? null;
+  /** Null if the archive lacks the backup's first segment, or that is damaged. */
+  async firstHeaderOf({ startSegment }: Backup): Promise<SegmentHeader | null> {
+    return this.catalogue.wal.has(startSegment) ? readHeader(this.supply, startSegment) : null;
   }
 
   /** The newest time that replay from a backup can reach without passing segment `last`. */

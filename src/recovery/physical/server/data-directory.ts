@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { chmod, mkdir, readFile, rename, rm, symlink } from "node:fs/promises";
 import { join } from "node:path";
 import { EMPTY_FOLDERS } from "../../../backup/base-writer.ts";
-import { backupDamaged } from "../../../core/errors.ts";
+import { backupDamaged, ifAbsent } from "../../../core/errors.ts";
 
 /** PostgreSQL reads postgresql.auto.conf whatever configuration it is given, so the backup's waits under this name. */
 export const SHELVED_AUTO_CONF = "postgresql.auto.conf.from-backup";
@@ -20,7 +20,7 @@ const UNWANTED = [
 ];
 
 export async function readMajor(dataDir: string): Promise<number> {
-  const major = Number.parseInt(await readFile(join(dataDir, "PG_VERSION"), "utf8").catch(() => ""), 10);
+  const major = Number.parseInt(await readFile(join(dataDir, "PG_VERSION"), "utf8").catch(ifAbsent("")), 10);
   if (Number.isNaN(major)) throw backupDamaged("The backup's PG_VERSION is missing or damaged.");
   return major;
 }

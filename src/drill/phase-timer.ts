@@ -1,0 +1,81 @@
+import { roundMs } from "../core/clock.ts";
+import { HUMAN_PHASES, PHASES, type PhaseName } from "../core/phases.ts";
+import type { Phase } from "../result/report.ts";
+import type { TimedRun } from "../result/start-run.ts";
+
+type DeclaredPhases = Partial<Record<PhaseName, number>>;
+
+/** The phases that ran, as they stood at some moment. */
+export type PhaseSpans = ReadonlyMap<PhaseName, Pick<Phase, "startMs" | "durationMs" | "complete" | "bytes" | "steps">>;
+
+/** Starts and ends a run's phases, and collects their steps. A phase that starts again is stretched. */
+export class PhaseTimer {
+  private readonly begun = new Map<PhaseName, Pick<Phase, "bytes" | "steps"> & { startMs: number; endMs?: number }>();
+
+  constructor(private readonly run: TimedRun) {
+    run.listen((event) => {
+      if (event.type === "step")
+        this.begun.get(event.phase)?.steps.push({ name: event.name, durationMs: event.durationMs });
+    });
+  }
+
+  start(phase: PhaseName): void {
+    const earlier = this.begun.get(phase);
+    this.begun.set(phase, { startMs: this.run.clock(), bytes: null, steps: [], ...earlier, endMs: undefined });
+    this.run.emit({ type: "phase-started", phase });
+  }
+
+  end(phase: PhaseName, bytes?: number): void {
+    const span = this.begun.get(phase);
+    if (span) Object.assign(span, { endMs: this.run.clock(), bytes: bytes ?? null });
+    this.run.emit({ type: "phase-ended", phase, bytes });
+  }
+
+  /** If `work` fails, the phase stays incomplete. */
+  async time<T>(phase: PhaseName, work: () => Promise<T>): Promise<T> {
+    this.start(phase);
+    const result = await work();
+    this.end(phase);
+    return result;
+  }
+
+  /** The next restore has phases of its own. */
+  forgetMachinePhases(): void {
+    for (const phase of this.begun.keys()) if (!HUMAN_PHASES.includes(phase)) this.begun.delete(phase);
+  }
+
+  startOf(phase: PhaseName): number {
+    return this.begun.get(phase)?.startMs ?? 0;
+  }
+
+  /** When the people were done detecting and deciding; zero if nobody attended. */
+  humanMsBeforeRecovery(): number {
+    return this.begun.get("decide")?.endMs ?? 0;
+  }
+
+  spans(): PhaseSpans {
+    const nowMs = this.run.clock();
+    const entries = [...this.begun].map(([name, { startMs, endMs, bytes, steps }]) => {
+      const durationMs = roundMs((endMs ?? nowMs) - startMs);
+      return [name, { startMs, durationMs, complete: endMs !== undefined, bytes, steps: steps.slice() }] as const;
+    });
+    return new Map(entries);
+  }
+
+  /** One target's own machine phases, among the people's, which all targets share. */
+  describe(own: PhaseSpans | undefined, declared: DeclaredPhases): Phase[] {
+    const human = [...this.spans()].filter(([name]) => HUMAN_PHASES.includes(name));
+    return describePhases(new Map([...(own ?? []), ...human]), declared);
+  }
+}
+
+/** Every phase: measured if it ran, else declared if the team gave a figure, else untested. */
+export function describePhases(spans: PhaseSpans, declared: DeclaredPhases): Phase[] {
+  return PHASES.map((name) => {
+    const span = spans.get(name);
+    const declaredMs = declared[name] ?? null;
+    const basis = span ? "measured" : declaredMs === null ? "untested" : "declared";
+    const notRun = { startMs: null, durationMs: declaredMs, declaredMs, complete: true, bytes: null, steps: [] };
+    return { name, basis, ...notRun, ...span };
+  });
+}

@@ -1,0 +1,76 @@
+import type { FailureCode } from "../../core/errors.ts";
+import { nameSome } from "../../core/units.ts";
+import type { PassEvidence } from "../../result/pass-evidence.ts";
+import type { Failure } from "../../result/report.ts";
+
+export type Claim = keyof PassEvidence;
+
+interface ClaimRule<Evidence> {
+  /** The failure when there is no evidence at all. */
+  unproven: Failure;
+  /** The failure that the evidence shows, or null if it bears the claim out. */
+  refute(evidence: Evidence): Failure | null;
+}
+
+const REPORT_IT = "This is a fault in pgrehearse and says nothing about the backup. Report it with the run's log.";
+
+function failure(code: FailureCode, message: string, hint: string = REPORT_IT): Failure {
+  return { code, message, hint };
+}
+
+function nothingShows(what: string, code: FailureCode = "internal"): Failure {
+  return failure(code, `Nothing shows that ${what}.`);
+}
+
+/** One row for each thing that a pass proves. */
+export const CLAIMS: { [C in Claim]: ClaimRule<PassEvidence[C]> } = {
+  isolation: {
+    unproven: nothingShows("the sandbox was isolated", "isolation-unproven"),
+    refute: ({ uid }) => (uid > 0 ? null : failure("isolation-unproven", "The sandbox ran as root.")),
+  },
+  backup: {
+    unproven: nothingShows("the backup was restored whole"),
+    refute: ({ chosen, restored }) =>
+      chosen === restored ? null : failure("internal", `The backup ${restored} was restored in place of ${chosen}.`),
+  },
+  position: {
+    unproven: nothingShows("the recovery reached its target"),
+    refute: ({ expected, reached }) =>
+      expected === reached
+        ? null
+        : failure(
+            "replay-failed",
+            `Replay ended at ${reached}, not at ${expected}.`,
+            "See postgres.log beside the report.",
+          ),
+  },
+  examination: {
+    unproven: nothingShows("the data was examined"),
+    refute: (examination) => examination.failure ?? unexamined(examination),
+  },
+  objectives: {
+    unproven: nothingShows("the objectives were judged", "objective-unjudged"),
+    refute({ rto, rpo, whyNoRpo = "it was not measured" }) {
+      const hint = "Run it again. This does not prove that the backup is bad, nor that the objective is met.";
+      if (rpo?.status === "untested")
+        return failure("objective-unjudged", `The RPO cannot be judged: ${whyNoRpo}`, hint);
+      return rto?.status === "untested" ? failure("objective-unjudged", "The RTO was not measured.", hint) : null;
+    },
+  },
+  answer: {
+    unproven: nothingShows("the question was answered"),
+    refute: () => null,
+  },
+};
+
+function unexamined({ declared, checks, databases }: PassEvidence["examination"]): Failure | null {
+  const answered = new Set(checks.filter(({ status }) => status !== "skipped").map(({ name }) => name));
+  const unmet = checks.filter(({ status, severity }) => severity === "error" && !/^(passed|skipped)$/.test(status));
+  const open = [...declared.filter((name) => !answered.has(name)), ...unmet.map(({ name }) => name)];
+  if (open.length > 0) return nothingShows(`the check "${open[0]}" passed`);
+  if (databases === "off") return null;
+  const examined = new Set(databases.examined);
+  const left = databases.listed.filter((name) => !examined.has(name));
+  if (databases.listed.length === 0) return nothingShows("any database was examined");
+  return left.length > 0 ? nothingShows(`every database was examined: not ${nameSome(left, 5)}`) : null;
+}

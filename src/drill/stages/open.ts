@@ -1,0 +1,85 @@
+import { tmpdir } from "node:os";
+import { dirname } from "node:path";
+import { messageOf } from "../../core/errors.ts";
+import type { Scope } from "../../core/scope.ts";
+import { refuseInsideRepository } from "../../evidence/repository-guard.ts";
+import { PhysicalRepository } from "../../recovery/physical/plan/repository.ts";
+import { PhysicalRecovery } from "../../recovery/physical/recovery.ts";
+import type { Recovery } from "../../recovery/recovery.ts";
+import { Watchdog } from "../../recovery/watchdog.ts";
+import type { Run } from "../../result/run.ts";
+import { createWorkspace, sweepWorkspaces, type Workspace } from "../../sandbox/workspace.ts";
+import { openSource } from "../../sources/registry.ts";
+import type { Source } from "../../sources/source.ts";
+import type { WalArchive } from "../../wal/archive.ts";
+import type { Drill } from "../file/schema.ts";
+
+/** A source that has not been read yet, so that a report can name it even if the listing fails. */
+export interface OpenedSource {
+  source: Source;
+  workspace: Workspace;
+  list(): Promise<PhysicalRecovery>;
+  /** What `list` returned, once it has. */
+  recovery?: Recovery;
+}
+
+export async function openRepository(
+  drill: Drill,
+  scope: Scope,
+  watchdog: Watchdog,
+  given?: Workspace,
+): Promise<OpenedSource> {
+  const workspace = given ?? (await makeWorkspace(drill, scope));
+  const context = { scratchDir: workspace.folder("source"), drillDir: dirname(drill.file.path) };
+  const source = await openSource(drill.source, context);
+  scope.defer(() => source.close());
+  scope.defer(() => watchdog.abort());
+  watchdog.watchDisk(workspace.root);
+  const archive: WalArchive = {
+    get walPace() {
+      return source.walPace;
+    },
+    fetchWal: (names, folder, signal) => source.fetchWal(names, folder, signal).then(() => watchdog.touch()),
+  };
+  const opened: OpenedSource = { source, workspace, list };
+  async function list(): Promise<PhysicalRecovery> {
+    const supply = { archive, scratchDir: workspace.folder("wal"), signal: watchdog.signal };
+    const listing = PhysicalRepository.open(supply, () => source.catalogue(watchdog.signal));
+    const recovery = new PhysicalRecovery(
+      await watchdog.watch("listing the repository", listing),
+      source,
+      drill,
+      watchdog,
+    );
+    opened.recovery = recovery;
+    return recovery;
+  }
+  return opened;
+}
+
+/** For the commands that read a repository and restore nothing. */
+export async function readRepository(
+  drill: Drill,
+  scope: Scope,
+  signal: AbortSignal,
+): Promise<{ source: Source; recovery: PhysicalRecovery; watchdog: Watchdog }> {
+  const watchdog = new Watchdog(signal, drill.sandbox.stallAfter);
+  const { source, list } = await openRepository(drill, scope, watchdog);
+  return { source, recovery: await list(), watchdog };
+}
+
+async function makeWorkspace(drill: Drill, scope: Scope): Promise<Workspace> {
+  const parent = drill.sandbox.workDir ?? tmpdir();
+  await refuseInsideRepository([drill], parent, "point sandbox.workDir or TMPDIR elsewhere");
+  return createWorkspace(scope, parent);
+}
+
+/** Done before the RTO's clock starts: another run's leftovers are no part of this recovery's time. */
+export async function clearLeftovers(run: Run, drill: Drill): Promise<void> {
+  try {
+    for (const path of await sweepWorkspaces(drill.sandbox.workDir))
+      run.emit({ type: "note", level: "info", text: `Removed ${path}, left by a run that was killed.` });
+  } catch (error) {
+    run.emit({ type: "note", level: "warn", text: `What killed runs left was not removed: ${messageOf(error)}` });
+  }
+}

@@ -1,0 +1,48 @@
+import { outboundInCatalog } from "../../checks/outbound.ts";
+import { type Verification, verify } from "../../checks/verify.ts";
+import { withClient } from "../../postgres/server.ts";
+import type { RecoveredServer } from "../../recovery/recovery.ts";
+import type { Watchdog } from "../../recovery/watchdog.ts";
+import type { Outbound } from "../../result/report.ts";
+import type { Run } from "../../result/run.ts";
+import type { DrillSpec } from "../../spec/drill.ts";
+
+export interface VerifiedCopy extends Omit<Verification, "queues"> {
+  /** What in the databases could act, and the drill's queues. */
+  outbound: Outbound[];
+}
+
+/** Runs the built-in and the declared checks, and lists what in the copy could reach outside. */
+export async function verifyCopy(
+  run: Run,
+  drill: DrillSpec,
+  { server, database, recoveredTo }: RecoveredServer,
+  watchdog: Watchdog,
+  scratchDir: string,
+): Promise<VerifiedCopy> {
+  const { signal } = watchdog;
+  // Checks have timeouts of their own, and may rightly be silent for longer than a stall.
+  const [{ queues, assumptions, ...verification }, inventory] = await watchdog.race(
+    Promise.all([
+      verify({ ...run, signal }, drill, { server, recoveredTo, scratchDir }),
+      outboundInCatalog(server, database, signal),
+    ]),
+  );
+  return {
+    ...verification,
+    outbound: [...inventory.outbound, ...queues],
+    assumptions: [...inventory.assumptions, ...assumptions],
+  };
+}
+
+/** Integrity checks load amcheck, which a read-only server cannot do. */
+export function needsWritableCopy({ integrity, checks }: DrillSpec): boolean {
+  return integrity !== "off" || checks.some((check) => check.type === "command" || "reapply" in check);
+}
+
+/** Repeated erasures come after the first sync, and must be as durable as the rest. */
+export async function syncIfWritten(copy: RecoveredServer, { wrote }: VerifiedCopy, watchdog: Watchdog): Promise<void> {
+  if (!wrote) return;
+  await watchdog.race(withClient(copy.server, copy.database, (client) => client.query("checkpoint")));
+  await copy.sync();
+}

@@ -1,0 +1,91 @@
+import { messageOf } from "../core/errors.ts";
+import type { LoadedBackup, RecoveredServer, Recovery, RecoveryPlan } from "../recovery/recovery.ts";
+import { skippedResult } from "../result/check.ts";
+import type { PassEvidence } from "../result/pass-evidence.ts";
+import type { Failure, Phase, Report, SandboxFacts } from "../result/report.ts";
+import type { Target } from "../spec/target.ts";
+import { aboutConditions } from "./assumptions/conditions.ts";
+import { runbookAssumptions } from "./assumptions/runbook.ts";
+import type { Drill } from "./file/schema.ts";
+import type { PhaseSpans } from "./phase-timer.ts";
+import type { ReportFindings } from "./report/assemble.ts";
+import { measuredRpo, measuredRto, type WallClock } from "./report/objectives.ts";
+import type { OpenedSource } from "./stages/open.ts";
+import type { VerifiedCopy } from "./stages/verify.ts";
+
+/** What the stages returned for one target. A stage that did not finish has no entry, and so gives no evidence. */
+export type TargetResult = Readonly<{
+  target: Target;
+  plan?: RecoveryPlan;
+  sandbox?: SandboxFacts;
+  loaded?: LoadedBackup;
+  recovered?: RecoveredServer;
+  verified?: VerifiedCopy;
+  wall?: WallClock;
+  spans?: PhaseSpans;
+  /** It shares its restore with other targets. */
+  shared?: boolean;
+  /** What ended a stage early. */
+  failure?: Failure;
+  /** The parts of a report that only one command fills in. */
+  own?: Pick<Report, "cutover" | "culprit" | "salvage"> & { directory?: string };
+}>;
+
+interface MeasuredRpo {
+  rpo: Report["rpo"];
+  whyNot?: string;
+}
+
+/** How far the repository's newest data lags behind the moment of the loss. An RPO is never guessed. */
+export async function measureRpo(recovery: Recovery | undefined, lostAt: Date, drill: Drill): Promise<MeasuredRpo> {
+  try {
+    return { rpo: measuredRpo(lostAt, (await recovery?.newestDataAt()) ?? null, drill.objectives.rpo) };
+  } catch (error) {
+    return { rpo: measuredRpo(lostAt, null, drill.objectives.rpo), whyNot: messageOf(error) };
+  }
+}
+
+/** Sorts one target's results into what its report says and what the judge weighs. */
+export function findingsOf(
+  kind: Report["kind"],
+  drill: Drill,
+  result: TargetResult,
+  run: { opened: OpenedSource | undefined; phases: Phase[]; rpo: MeasuredRpo | undefined },
+): { findings: ReportFindings; evidence: Partial<PassEvidence> } {
+  const { target, plan, sandbox, verified } = result;
+  const { directory = null, ...own } = result.own ?? {};
+  const { opened, phases } = run;
+  const source = opened?.source.facts() ?? null;
+  const account = plan && opened?.recovery?.describe({ ...result, plan });
+  const pageCache = source?.remote === false ? (account?.facts.pageCache ?? null) : null;
+  const rto = measuredRto(phases, result.wall ?? { writableMs: null, measuredMs: null }, drill.objectives.rto);
+  const { rpo, whyNot } = run.rpo ?? { rpo: measuredRpo(new Date(), null, drill.objectives.rpo) };
+  const findings: ReportFindings = {
+    kind,
+    source,
+    sandbox: sandbox ?? null,
+    target: { requested: target.requested, resolved: account?.resolved ?? null, seed: plan?.seed ?? null },
+    recovery: account ? { ...account.facts, pageCache, directory } : null,
+    phases,
+    rto,
+    rpo,
+    checks: verified?.checks ?? drill.checks.map((check) => skippedResult({ database: drill.database, ...check })),
+    outbound: [...(account?.outbound ?? []), ...(verified?.outbound ?? [])],
+    ...own,
+  };
+  findings.assumptions = [
+    ...aboutConditions(findings, drill, { shared: result.shared, whyNoRpo: whyNot }),
+    ...(account?.assumptions ?? []),
+    ...(opened?.source.assumptions() ?? []),
+    ...(verified?.assumptions ?? []),
+    ...runbookAssumptions(drill),
+  ];
+  const evidence: Partial<PassEvidence> = {
+    ...account?.evidence,
+    isolation: sandbox?.isolation ?? undefined,
+    examination: verified && { ...verified, declared: drill.checks.map(({ name }) => name) },
+    objectives: { rto: rto.objective, rpo: rpo.objective, whyNoRpo: whyNot },
+    answer: own.culprit ? "culprit" : own.salvage?.applied ? "applied patch" : undefined,
+  };
+  return { findings, evidence };
+}

@@ -1,0 +1,112 @@
+import { formatLsn } from "../../core/lsn.ts";
+import { count } from "../../core/units.ts";
+import type { Candidates } from "../../result/assumptions.ts";
+import type { DrillSpec } from "../../spec/drill.ts";
+import type { LoadedBase } from "./load.ts";
+import type { ReplayPlan } from "./plan/plan.ts";
+import type { PhysicalRepository } from "./plan/repository.ts";
+import type { StopPoint } from "./stop.ts";
+
+/** What the run had to supply or leave out, and a real recovery would trip on. */
+export function aboutBackup({ base, configuration, context }: LoadedBase, drill: DrillSpec): Candidates {
+  const { settings, absent } = configuration;
+  const { libraries, carried } = context.profile;
+  const { requirements } = context.prefetcher;
+  const tablespaces = [...base.tablespaces, ...requirements.tablespaces].map(
+    ({ oid, location }) => location ?? `oid ${oid}`,
+  );
+  const raised = Object.entries(context.control.parameters)
+    .filter(
+      ([name, was]) =>
+        typeof was === "number" &&
+        requirements.parameters.some((later) => Number(later[name as keyof typeof later]) > was),
+    )
+    .map(([name]) => name);
+  const timezone = settings.get("timezone");
+  const overridden = [
+    "shared_buffers",
+    "huge_pages",
+    "recovery_min_apply_delay",
+    "ignore_checksum_failure",
+    "zero_damaged_pages",
+    "ignore_invalid_pages",
+  ]
+    .concat([...settings.keys()].filter((name) => name.startsWith("recovery_target")))
+    .filter(
+      (name) =>
+        settings.get(name) && !(name in context.profile.tuning && context.profile.tuning[name] === settings.get(name)),
+    )
+    .map((name) => `${name} = ${settings.get(name)}`);
+  return {
+    procedure:
+      drill.recovery === "tuned"
+        ? "Replay was tuned and WAL fetched ahead, so this RTO holds for pgrehearse restore; recovery: as-configured measures one without it."
+        : "Replay used the backup's own memory and checkpoint settings and no read-ahead; unpacking and fetching were still pgrehearse's.",
+    unverified:
+      base.verifiedBy === null &&
+      "The backup has no manifest or checksums, so a missing or altered file shows only if replay or a check meets it.",
+    settings: `The copy ran on our settings and pg_hba.conf, so the backup's own were not tested${overridden.length > 0 ? `; overridden: ${overridden.join(", ")}` : ""}.`,
+    "configuration-absent":
+      absent.length > 0 &&
+      `The backup does not contain ${absent.join(", ")}; a real recovery needs that configuration from elsewhere.`,
+    "libraries-absent":
+      libraries.absent.length > 0 &&
+      `shared_preload_libraries names ${libraries.absent.join(", ")}, which the sandbox lacks; a real server would not start without that.`,
+    certificates:
+      /^(on|true|yes|1)$/i.test(settings.get("ssl") ?? "") &&
+      `SSL was off; a real server needs ${settings.get("ssl_cert_file") ?? "server.crt"} and its key.`,
+    timezone:
+      !!timezone &&
+      !carried.timezone &&
+      !/^(etc\/)?(utc|gmt)$/i.test(timezone) &&
+      `The sandbox does not know the time zone ${timezone}; checks ran in UTC.`,
+    "limits-raised":
+      raised.length > 0 &&
+      `The primary raised ${raised.join(", ")} after the backup; a hot standby on the backup's settings would stop there.`,
+    tablespaces:
+      tablespaces.length > 0 &&
+      `Tablespaces were restored away from their paths in production: ${tablespaces.join(", ")}.`,
+  };
+}
+
+export function aboutArchive(
+  { backup, route }: Pick<ReplayPlan, "backup" | "route">,
+  stop: StopPoint | undefined,
+  { catalogue, index, geometry, backups }: PhysicalRepository,
+): Candidates {
+  const first = geometry.segmentAt(backup.startLsn);
+  const last = stop ? geometry.segmentAt(stop.end - 1n) : -1;
+  const [final] = last < 0 ? [] : route.files(last, last);
+  const hole = route.firstAbsent(first);
+  const others = index.timelines.filter(
+    (timeline) => timeline > backup.timeline && !route.lineage.some((own) => own.timeline === timeline),
+  );
+  const abandoned = route.lineage.slice(1).filter(({ begins }, at) => {
+    const parent = route.lineage[at]?.timeline ?? 0;
+    return begins > backup.startLsn && (index.spansOf(parent).at(-1)?.last ?? 0) > geometry.segmentAt(begins);
+  });
+  return {
+    "archive-tail": "WAL that never reached the archive, or was lost from its end, shows only in the RPO.",
+    "partial-segment":
+      final &&
+      final.listedAs !== final.name &&
+      `The unfinished ${final.listedAs} was replayed; PostgreSQL alone would ignore it.`,
+    "bundled-wal":
+      route.bundled.size > 0 &&
+      `The archive lacks ${count(route.bundled.size, "segment")} that came inside the backup instead.`,
+    "later-hole":
+      !!stop &&
+      hole > last &&
+      hole < route.last &&
+      `The archive has a hole after this target, at ${route.nameAt(hole)}; later points may be lost.`,
+    "other-timelines":
+      others.length > 0 && `The archive also has timeline ${others.join(", ")}, which this recovery did not follow.`,
+    "abandoned-timeline":
+      abandoned.length > 0 &&
+      `The parent of timeline ${abandoned[0]?.timeline} went on after ${formatLsn(abandoned[0]?.begins ?? 0n)}; that WAL was not replayed. Set timeline: if the parent is production.`,
+    "other-backups": backups.length > 1 && `Only ${backup.label} was restored, of ${count(backups.length, "backup")}.`,
+    "damaged-backups":
+      catalogue.damaged.length > 0 &&
+      `Not used, because damaged: ${catalogue.damaged.map(({ label }) => label).join(", ")}.`,
+  };
+}

@@ -1,0 +1,83 @@
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { type Configuration, readConfiguration } from "../../postgres/configuration.ts";
+import { readControl } from "../../postgres/control-file.ts";
+import type { Sandbox } from "../../sandbox/sandbox.ts";
+import { handOver } from "../../sandbox/user.ts";
+import { removeTree, type Workspace } from "../../sandbox/workspace.ts";
+import type { FetchedBase } from "./base.ts";
+import { type RestoreContext, RestoredCluster } from "./cluster.ts";
+import { setBundledWalAside, withBundledWal } from "./feed/bundled.ts";
+import { type PhysicalRestoreRequest, type StagedBackup, sandboxFor, usableMemory } from "./fetch.ts";
+import { ReplayMeter } from "./meter.ts";
+import { prepareDataDirectory, readMajor } from "./server/data-directory.ts";
+import { profileFor } from "./server/profile.ts";
+
+/** Only the sandbox can reach the server, so it asks for no password. */
+const HBA = "local all all trust\nhost all all 127.0.0.1/32 trust\n";
+
+/** A base backup in its sandbox, not yet started, with its WAL on the way. */
+export interface LoadedBase {
+  cluster: RestoredCluster;
+  context: RestoreContext;
+  base: FetchedBase;
+  configuration: Configuration;
+  wasStandby: boolean;
+}
+
+/** Makes the base safe to start, hands it to the sandbox, and settles the settings that it will run on. */
+export async function loadBase(request: PhysicalRestoreRequest, staged: StagedBackup): Promise<LoadedBase> {
+  const { run, drill, watchdog, workspace, repository, conditions, log } = request;
+  const { backup, route } = request.plan;
+  const { base } = staged;
+  const bundleDir = workspace.folder("bundled");
+  const bundled = await setBundledWalAside(base.dataDir, bundleDir);
+  const major = await readMajor(base.dataDir);
+  const configuration = await readConfiguration(base.dataDir);
+  const { standby } = await prepareDataDirectory(base.dataDir, base.folders);
+  const sandbox = await watchdog.watch("opening the sandbox", sandboxFor(request, major));
+  await watchdog.race(
+    Promise.all([handToSandbox(sandbox, workspace, base), staged.prefetcher && removeTree(bundleDir)]),
+  );
+
+  const { segmentBytes } = route.geometry;
+  const first = route.geometry.segmentAt(backup.startLsn);
+  const walBytes = (route.firstAbsent(first) - first) * segmentBytes;
+  const sizes = { memoryBytes: usableMemory(drill), dataBytes: base.restoredBytes, walBytes, segmentBytes };
+  const dataDir = `${sandbox.paths.work}/data`;
+  const [control, profile] = await watchdog.watch(
+    "reading the backup's settings",
+    Promise.all([
+      readControl(sandbox, dataDir),
+      profileFor(sandbox, dataDir, major, configuration.settings, drill.recovery === "tuned" ? sizes : null),
+    ]),
+  );
+  const prefetcher =
+    staged.prefetcher ??
+    staged.startPrefetch(
+      ...withBundledWal(repository.supply.archive, route, bundleDir, bundled),
+      backup.endLsn ?? control.consistentAt,
+    );
+
+  // Over TCP, a foreign server at localhost:5432 must not find the copy itself.
+  const port = profile.overTcp ? 15_432 : 5432;
+  let forks = 0;
+  const context: RestoreContext = {
+    ...{ sandbox, workspace, repository, prefetcher, watchdog, control, profile, log, database: drill.database },
+    outside: base.folders.filter(({ outside }) => outside).map(({ path }) => path),
+    meter: new ReplayMeter(run, conditions.some(({ kind }) => kind === "end") ? walBytes : null),
+    nextFork: () => ({ name: `fork${++forks}`, port: port + forks }),
+  };
+  const cluster = new RestoredCluster(context, { name: "data", port }, first);
+  return { cluster, context, base, configuration, wasStandby: standby };
+}
+
+async function handToSandbox(sandbox: Sandbox, workspace: Workspace, base: FetchedBase): Promise<void> {
+  const hba = join(workspace.root, "hba.conf");
+  await writeFile(hba, HBA);
+  await Promise.all([
+    sandbox.put(base.dataDir, "data"),
+    sandbox.put(hba, "hba.conf"),
+    ...base.folders.filter(({ outside }) => outside).map(({ path }) => handOver(path)),
+  ]);
+}

@@ -1,0 +1,22 @@
+import type { CheckResult } from "./check.ts";
+import type { Failure, Objective, SandboxFacts } from "./report.ts";
+
+/** What the stages of a run observed, in the form that the judge weighs. */
+export interface PassEvidence {
+  isolation: NonNullable<SandboxFacts["isolation"]>;
+  /** By label: the backup that a real recovery would use, and the one that was written out whole. */
+  backup: { chosen: string; restored: string };
+  /** Where the target lies, as the runner read it from the repository, and where the server says that it stopped. */
+  position: { expected: string; reached: string };
+  examination: {
+    /** The names of the drill's checks. */
+    declared: string[];
+    checks: CheckResult[];
+    databases: { listed: string[]; examined: string[] } | "off";
+    failure: Failure | null;
+  };
+  /** Null for an objective that the drill does not set. */
+  objectives: { rto: Objective; rpo: Objective; whyNoRpo?: string };
+  /** What an incident command was asked for, once it has it. */
+  answer: "culprit" | "applied patch";
+}

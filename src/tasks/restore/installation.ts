@@ -1,0 +1,94 @@
+import { join } from "node:path";
+import { messageOf } from "../../core/errors.ts";
+import type { TargetResult } from "../../drill/target-result.ts";
+import { readControl } from "../../postgres/control-file.ts";
+import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
+import { outboundInSettings } from "../../recovery/physical/outbound.ts";
+import type { PhysicalRestore } from "../../recovery/physical/recovery.ts";
+import type { Failure } from "../../result/report.ts";
+import { findBinDir } from "../../sandbox/binaries.ts";
+import { removeTree, type Workspace } from "../../sandbox/workspace.ts";
+import type { DrillSpec } from "../../spec/drill.ts";
+import { cutoverSteps } from "./cutover.ts";
+import type { RestoreDestination } from "./destination.ts";
+import { holdOutbound } from "./hold.ts";
+import { makeDurable, moveOut } from "./move-out.ts";
+import { listTablespaces, placeTablespaces } from "./tablespaces.ts";
+import { tidyWal } from "./tidy-wal.ts";
+
+export type RestoreResult = TargetResult & { loaded?: PhysicalRestore; recovered?: ReplayedServer };
+
+/** Takes a copy from the sandbox to the destination, and knows at each moment what may be deleted. */
+export class Installation {
+  private data: "none" | "in-workspace" | "moved" = "none";
+
+  constructor(
+    private readonly drill: DrillSpec,
+    private readonly destination: RestoreDestination,
+    private readonly workspace: Workspace,
+  ) {}
+
+  /** From now on nothing that was recovered is deleted. Returns where it is. */
+  keep(): string {
+    this.data = "in-workspace";
+    return this.destination.dataDir;
+  }
+
+  /** Leaves a checked copy cleanly stopped and durable, and returns what the operator must still do. */
+  async finish({ loaded, recovered, verified }: RestoreResult): Promise<string[]> {
+    if (!loaded || !recovered) throw new Error("A restore ended with neither a server nor a failure.");
+    const { destination } = this;
+    const { server, stop } = recovered;
+    const tablespaces = await listTablespaces(loaded, recovered);
+    await loaded.cluster.stop("INT");
+    const { redoSegment } = await readControl(server.sandbox, server.dataDir);
+    await this.move(loaded);
+    const lift = await holdOutbound(destination.dataDir, loaded, false);
+    await tidyWal(destination.dataDir, loaded.context.prefetcher, stop.end, redoSegment);
+    const placed = await placeTablespaces(destination, tablespaces);
+    await makeDurable(destination);
+    const outbound = [...outboundInSettings(loaded), ...(verified?.outbound ?? [])];
+    const pgCtl = join(this.drill.sandbox.binDir ?? (await findBinDir(server.major)) ?? "", "pg_ctl");
+    return cutoverSteps({ destination, configuration: loaded.configuration, outbound, placed, lift, pgCtl });
+  }
+
+  /** Leaves a copy whose recovery did not finish where a person can find it, in a state that will not start. */
+  async rescue({ loaded }: RestoreResult): Promise<void> {
+    if (!loaded) return;
+    await loaded.cluster.abandon();
+    await this.move(loaded);
+    await holdOutbound(this.destination.dataDir, loaded, true);
+    await placeTablespaces(this.destination, []);
+    await makeDurable(this.destination);
+  }
+
+  /** The last try when `finish` or `rescue` threw. Returns a sentence on where the data is. */
+  async rescueAfter(error: unknown, result: RestoreResult): Promise<string> {
+    let reason = messageOf(error);
+    if (this.data === "in-workspace" && !result.failure) {
+      await this.rescue(result).catch((later: unknown) => {
+        reason += ` ${messageOf(later)}`;
+      });
+    }
+    return `What was recovered stays under ${this.data === "moved" ? this.destination.dataDir : this.workspace.root}: ${reason}`;
+  }
+
+  /** Once the sandbox has gone. */
+  async tidyUp(): Promise<void> {
+    if (this.data !== "in-workspace") await removeTree(this.workspace.root);
+    if (this.data === "none") await this.destination.release();
+  }
+
+  /** Takes the marker away, or writes into it why the directory must not be used. */
+  async label(failure: Failure | null, runId: string): Promise<void> {
+    if (this.data === "none") return;
+    // An objective that could not be judged casts no doubt on the data.
+    if (!failure || failure.code === "objective-unjudged") return this.destination.unmark();
+    await this.destination.mark(`${failure.code}: ${failure.message}\n${failure.hint}\nRun ${runId}.`);
+  }
+
+  private async move(loaded: PhysicalRestore): Promise<void> {
+    await moveOut(loaded, this.destination);
+    this.data = "moved";
+  }
+}
