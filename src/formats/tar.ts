@@ -2,16 +2,15 @@ import { MalformedData } from "./malformed.ts";
 
 const BLOCK = 512;
 const MAX_EXTENSION_BYTES = 1024 * 1024;
-const KINDS: Record<string, TarEntry["kind"]> = { "0": "file", "\0": "file", "7": "file", "5": "folder", "2": "link" };
+const KINDS: Record<string, TarEntry["kind"]> = { "0": "file", "\0": "file", "7": "file", "5": "folder" };
 
 export interface TarEntry {
   /** As written, so not yet safe to use. */
   path: string;
-  kind: "file" | "folder" | "link" | "other";
+  kind: "file" | "folder" | "other";
   size: number;
   mode: number;
   modifiedSeconds: number;
-  linkTarget: string;
 }
 
 export interface ByteSink {
@@ -89,11 +88,10 @@ export class TarReader {
 
   private readExtension(type: string, content: Buffer): void {
     if (type === "L") this.overrides.path = textAt(content, 0, content.length);
-    if (type === "K") this.overrides.linkTarget = textAt(content, 0, content.length);
     if (type !== "x") return;
-    for (const [, key, value = ""] of content.toString().matchAll(/^\d+ (path|linkpath|size)=(.*)$/gm)) {
+    for (const [, key, value = ""] of content.toString().matchAll(/^\d+ (path|size)=(.*)$/gm)) {
       if (key === "size") this.overrides.size = Number(value);
-      else this.overrides[key === "path" ? "path" : "linkTarget"] = value;
+      else this.overrides.path = value;
     }
   }
 
@@ -117,7 +115,6 @@ function entryOf(header: Buffer, type: string): TarEntry {
     size: numberAt(header, 124, 12),
     mode: numberAt(header, 100, 8),
     modifiedSeconds: numberAt(header, 136, 12),
-    linkTarget: textAt(header, 157, 100),
   };
 }
 

@@ -1,4 +1,4 @@
-import { type Dirent, lstatSync, type Stats } from "node:fs";
+import { type Dirent, lstatSync, opendirSync, type Stats } from "node:fs";
 import { open, opendir, readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { Readable } from "node:stream";
@@ -25,12 +25,9 @@ export class DiskStorage implements Storage {
     for await (const page of this.walkNames(folder, signal)) {
       // A page of synchronous calls costs a fifth of what it does through the thread pool.
       yield page.flatMap((entry) => {
-        try {
-          const stats = lstatSync(`${this.location}/${entry.path}`, { throwIfNoEntry: false });
-          return stats ? [Object.assign(entry, factsOf(stats))] : [];
-        } catch (error) {
-          throw unreadable(join(this.location, entry.path), error);
-        }
+        const path = `${this.location}/${entry.path}`;
+        const stats = readLocally(path, () => lstatSync(path, { throwIfNoEntry: false }));
+        return stats ? [Object.assign(entry, factsOf(stats))] : [];
       });
     }
   }
@@ -117,6 +114,17 @@ export function readLocally<T>(path: Buffer | string, read: () => T): T {
     return read();
   } catch (cause) {
     throw codeOf(cause) === "ENOENT" ? new AbsentFile(path.toString()) : unreadable(path, cause);
+  }
+}
+
+/** A folder's entries as they come, with synchronous calls. `latin1` keeps names that are not UTF-8 as their bytes. */
+export function* readFolder(path: Buffer | string, encoding: "utf8" | "latin1" = "utf8"): Generator<Dirent> {
+  const folder = readLocally(path, () => opendirSync(path, { encoding, bufferSize: PAGE_ENTRIES }));
+  const next = (): Dirent | null => folder.readSync();
+  try {
+    for (let found = readLocally(path, next); found; found = readLocally(path, next)) yield found;
+  } finally {
+    folder.closeSync();
   }
 }
 

@@ -21,12 +21,34 @@ export async function sizeOfTrees(folders: readonly string[], signal: AbortSigna
   return bytes;
 }
 
-/** For progress, while a program writes the folders. Null if one of them is unreadable just now, or on an interruption. */
-export function sizeSoFar(folders: readonly string[], signal: AbortSignal): Promise<number | null> {
-  return sizeOfTrees(folders, signal).catch((error) => {
-    if (signal.aborted || error instanceof DrillError) return null;
-    throw error;
-  });
+/** Shows progress for a program that writes folders in silence. `postpone` skips a look when it has spoken after all. */
+export function watchSize(
+  folders: readonly string[],
+  shortestPauseMs: number,
+  onChange: (bytes: number) => void,
+): { postpone(): void; stop(): void } {
+  const watch = new AbortController();
+  let known = 0;
+  const look = async (): Promise<void> => {
+    const startedAt = performance.now();
+    // The program may be in the middle of setting a folder's permissions; the next look will tell.
+    const bytes = await sizeOfTrees(folders, watch.signal).catch((error) =>
+      watch.signal.aborted || error instanceof DrillError ? known : Promise.reject(error),
+    );
+    if (watch.signal.aborted) return;
+    if (bytes !== known) onChange(bytes);
+    known = bytes;
+    clearTimeout(timer);
+    timer = setTimeout(look, Math.max(shortestPauseMs, 20 * (performance.now() - startedAt)));
+  };
+  let timer = setTimeout(look, shortestPauseMs);
+  return {
+    postpone: () => timer.refresh(),
+    stop() {
+      watch.abort();
+      clearTimeout(timer);
+    },
+  };
 }
 
 /** Whether something, such as a retention job, is deleting a folder's files right now. */

@@ -12,8 +12,8 @@ import {
   S3Client,
 } from "@aws-sdk/client-s3";
 import { execa } from "execa";
-import pLimit from "p-limit";
 import { afterAll, beforeAll } from "vitest";
+import { inParallel } from "../../src/core/parallel.ts";
 import { waitFor } from "./programs.ts";
 
 const CREDENTIALS = { accessKeyId: "rehearsal", secretAccessKey: "rehearsal-secret-key" };
@@ -133,7 +133,9 @@ export class S3Server {
   async upload(folder, url) {
     const entries = await readdir(folder, { recursive: true, withFileTypes: true });
     const files = entries.filter((entry) => entry.isFile()).map((entry) => join(entry.parentPath, entry.name));
-    await pLimit(8).map(files, async (file) => this.put(`${url}/${relative(folder, file)}`, await readFile(file)));
+    await inParallel(files, 8, new AbortController().signal, async (file) =>
+      this.put(`${url}/${relative(folder, file)}`, await readFile(file)),
+    );
   }
 
   async stop() {

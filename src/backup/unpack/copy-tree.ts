@@ -1,12 +1,12 @@
-import { closeSync, type Dirent, opendirSync, openSync, readSync, realpathSync } from "node:fs";
+import { closeSync, type Dirent, openSync, readSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import { setImmediate as yieldToOthers } from "node:timers/promises";
 import { DrillError } from "../../core/errors.ts";
 import { inParallel } from "../../core/parallel.ts";
 import { contains } from "../../core/paths.ts";
-import { readLocally } from "../../storage/disk.ts";
-import { AbsentFile, within } from "../../storage/storage.ts";
-import { DamagedFile } from "../damage.ts";
+import { readFolder, readLocally } from "../../storage/disk.ts";
+import { within } from "../../storage/storage.ts";
+import { DamagedFile, unlessLost } from "../damage.ts";
 import type { TreeWriter } from "./tree-writer.ts";
 import type { RepositoryReader } from "./unpack-tar.ts";
 
@@ -57,15 +57,7 @@ class LocalCopy {
   /** Source paths are bytes, since a name need not be UTF-8. */
   async folder(from: Buffer, into: string): Promise<void> {
     this.writer.folder(into);
-    const directory = readLocally(from, () => opendirSync(from, { encoding: "latin1", bufferSize: 512 }));
-    try {
-      for (let found = readLocally(from, () => directory.readSync()); found; ) {
-        await this.entry(found, from, into);
-        found = readLocally(from, () => directory.readSync());
-      }
-    } finally {
-      directory.closeSync();
-    }
+    for (const found of readFolder(from, "latin1")) await this.entry(found, from, into);
   }
 
   private async entry(found: Dirent, parent: Buffer, into: string): Promise<void> {
@@ -97,7 +89,7 @@ class LocalCopy {
   private async link(from: Buffer, path: string): Promise<void> {
     if (this.reader.followLinks === false || !/^(?:pg_wal|pg_tblspc\/\d+)$/.test(path)) return;
     const { label, expected } = this.writer;
-    const target = resolveLink(from);
+    const target = await unlessLost(async () => readLocally(from, () => realpathSync.native(from)));
     if (path === "pg_wal") return target === null ? undefined : this.folder(from, path);
     if (target === null) throw new DamagedFile(label, `${path} links to a folder that is missing.`);
     if (!expected?.hasChecksums && !contains(realpathSync(this.reader.storage.location), target)) {
@@ -115,14 +107,5 @@ class LocalCopy {
     await yieldToOthers();
     this.reader.signal.throwIfAborted();
     this.turnEndsAt = performance.now() + TURN_MS;
-  }
-}
-
-function resolveLink(link: Buffer): string | null {
-  try {
-    return readLocally(link, () => realpathSync.native(link));
-  } catch (error) {
-    if (error instanceof AbsentFile) return null;
-    throw error;
   }
 }

@@ -87,6 +87,7 @@ async function* throughProgram(program: Decompressor, chunks: AsyncIterable<Buff
 
 /** Rejects only with the source's error. A decoder that stops reading tells why on its own output. */
 function feed(chunks: AsyncIterable<Buffer>, decoder: Writable): Promise<void> {
+  // The same error reaches whoever reads the decoder.
   const closed = finished(decoder, { readable: false }).catch(() => {});
   const feeding = (async () => {
     try {

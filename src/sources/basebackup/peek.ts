@@ -37,19 +37,18 @@ export async function peek(
 
 async function peekPlain(storage: Storage, candidate: BackupCandidate, signal: AbortSignal): Promise<BackupHead> {
   let missing: string | null = null;
-  const read = (name: string): Promise<Buffer> =>
-    blameFile(candidate.label, name, () => readSmallFile(storage, within(candidate.path, name), signal)).catch(
-      (error) => {
-        if (!(error instanceof AbsentFile)) throw error;
-        missing ??= name;
-        return Buffer.alloc(0);
-      },
-    );
-  const [label, version, control] = [
-    await read("backup_label"),
-    await read("PG_VERSION"),
-    await read("global/pg_control"),
-  ];
+  const read = async (name: string): Promise<Buffer> => {
+    try {
+      return await blameFile(candidate.label, name, () => readSmallFile(storage, within(candidate.path, name), signal));
+    } catch (error) {
+      if (!(error instanceof AbsentFile)) throw error;
+      missing ??= name;
+      return Buffer.alloc(0);
+    }
+  };
+  const label = await read("backup_label");
+  const version = await read("PG_VERSION");
+  const control = await read("global/pg_control");
   const isWhole = control.length >= CONTROL_TIME_AT + 8;
   return {
     label,

@@ -1,8 +1,7 @@
-import { type Dirent, opendirSync } from "node:fs";
 import { setImmediate as yieldToOthers } from "node:timers/promises";
 import { DrillError } from "../../core/errors.ts";
 import { ANY_SUFFIX, SUFFIXES } from "../../formats/compression/detect.ts";
-import { readLocally } from "../../storage/disk.ts";
+import { readFolder } from "../../storage/disk.ts";
 import { AbsentFile, type Storage } from "../../storage/storage.ts";
 import type { StoredWal } from "../shared/fetch-wal.ts";
 import { WalListing } from "../shared/wal-listing.ts";
@@ -21,7 +20,7 @@ export class FlatWalArchive extends WalListing {
   static async list(storage: Storage, signal: AbortSignal): Promise<FlatWalArchive> {
     const folder = new FlatWalArchive(storage);
     try {
-      for await (const names of listFiles(storage, signal)) for (const name of names) folder.add(name);
+      await folder.addAll(signal);
     } catch (error) {
       if (!(error instanceof AbsentFile)) throw error;
       const hint = "Check source.wal, and that the archive is mounted.";
@@ -44,6 +43,21 @@ export class FlatWalArchive extends WalListing {
     return { name, path, unfinished: path.endsWith(".partial") };
   }
 
+  /** On disk, `list` would hold the whole folder, and `walkNames` would trip over lost+found. */
+  private async addAll(signal: AbortSignal): Promise<void> {
+    if (this.storage.remote) {
+      for await (const page of this.storage.walkNames("", signal)) for (const { path } of page) this.add(path);
+      return;
+    }
+    let seen = 0;
+    for (const found of readFolder(this.storage.location)) {
+      if (!found.isDirectory()) this.add(found.name);
+      if (++seen % PAGE_ENTRIES !== 0) continue;
+      await yieldToOthers();
+      signal.throwIfAborted();
+    }
+  }
+
   private add(path: string): void {
     const [, stem, before, after] = STORED_WAL.exec(path) ?? [];
     if (stem === undefined) {
@@ -56,28 +70,5 @@ export class FlatWalArchive extends WalListing {
     const name = isPartial ? `${stem}.partial` : stem;
     // Of two copies the plain one is taken, because the other may be gzip's unfinished output.
     if (!this.names.has(name) || path.length < this.pathOf(name).length) this.note(name, path);
-  }
-}
-
-/** A page at a time. On disk, `list` would hold the whole folder, and `walkNames` would trip over lost+found. */
-async function* listFiles(storage: Storage, signal: AbortSignal): AsyncGenerator<string[]> {
-  if (storage.remote) {
-    for await (const page of storage.walkNames("", signal)) yield page.map(({ path }) => path);
-    return;
-  }
-  const directory = readLocally(storage.location, () => opendirSync(storage.location, { bufferSize: PAGE_ENTRIES }));
-  try {
-    let page: string[] = [];
-    const next = (): Dirent | null => directory.readSync();
-    for (let found = readLocally(storage.location, next); found; found = readLocally(storage.location, next)) {
-      if (found.isDirectory() || page.push(found.name) < PAGE_ENTRIES) continue;
-      yield page;
-      page = [];
-      await yieldToOthers();
-      signal.throwIfAborted();
-    }
-    yield page;
-  } finally {
-    directory.closeSync();
   }
 }

@@ -8,7 +8,7 @@ import { moveContents } from "../../backup/unpack/combine.ts";
 import { writeTree } from "../../backup/unpack/tree-writer.ts";
 import { verifyWritten } from "../../backup/unpack/verify-written.ts";
 import { DiskStorage } from "../../storage/disk.ts";
-import { sizeSoFar } from "../../storage/measure.ts";
+import { watchSize } from "../../storage/measure.ts";
 import { type CommandShell, commandFault } from "./shell.ts";
 
 const SHORTEST_WATCH_MS = 500;
@@ -26,11 +26,12 @@ export async function fetchBackup(
   const variables = { PGREHEARSE_BACKUP: label, PGREHEARSE_DATA_DIR: dataDir, PGREHEARSE_SCRATCH_DIR: scratchDir };
   let seenBytes = 0;
   const showLife = (): void => destination.onProgress(seenBytes, null);
-  const stopWatching = watchSize([dataDir, scratchDir], (bytes) => {
+  // A command tells nothing of its progress, and a run that hears nothing takes it for stalled.
+  const watcher = watchSize([dataDir, scratchDir], SHORTEST_WATCH_MS, (bytes) => {
     seenBytes = bytes;
     showLife();
   });
-  await shell.demand("fetchBackup", { signal, variables, onRemark: showLife }, label).finally(stopWatching);
+  await shell.demand("fetchBackup", { signal, variables, onRemark: showLife }, label).finally(watcher.stop);
   if ((await readdir(dataDir)).length === 0)
     throw commandFault("fetchBackup", `exited with 0 for ${label} but wrote nothing into $PGREHEARSE_DATA_DIR.`);
 
@@ -49,26 +50,6 @@ export async function fetchBackup(
     ? await verifyWritten({ signal, onRead: showLife }, label, destination, written)
     : null;
   return { ...written, restoredBytes, verifiedBy, storedBytes: null };
-}
-
-/** A command tells nothing of its progress, and a run that hears nothing takes it for stalled. */
-function watchSize(folders: string[], onChange: (bytes: number) => void): () => void {
-  const stop = new AbortController();
-  const { signal } = stop;
-  let known = 0;
-  const look = async (): Promise<void> => {
-    const startedAt = performance.now();
-    const bytes = (await sizeSoFar(folders, signal)) ?? known;
-    if (signal.aborted) return;
-    if (bytes !== known) onChange(bytes);
-    known = bytes;
-    timer = setTimeout(look, Math.max(SHORTEST_WATCH_MS, 20 * (performance.now() - startedAt)));
-  };
-  let timer = setTimeout(look, SHORTEST_WATCH_MS);
-  return () => {
-    stop.abort();
-    clearTimeout(timer);
-  };
 }
 
 async function findTablespaces(dataDir: string, scratchDir: string): Promise<[oid: string, folder: string][]> {

@@ -63,11 +63,7 @@ export async function readStanza(program: Pgbackrest, signal: AbortSignal): Prom
     const range = lsn ?? (await readManifestHead(program, label, signal))?.lsn;
     const startLsn = parseLsn(range?.start ?? "");
     if (startLsn === null) {
-      stanza.damaged.push({
-        label,
-        problem: "backup.manifest cannot be read.",
-        takenAt: startedBy,
-      });
+      stanza.damaged.push({ label, problem: "backup.manifest cannot be read.", takenAt: startedBy });
       continue;
     }
     stanza.backups.push({

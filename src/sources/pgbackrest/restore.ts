@@ -7,7 +7,7 @@ import type { Backup } from "../../backup/catalogue.ts";
 import { DamagedFile, removedMidRun } from "../../backup/damage.ts";
 import { backupDamaged, diskFull, isDiskFull } from "../../core/errors.ts";
 import { DiskStorage } from "../../storage/disk.ts";
-import { sizeOfTrees, sizeSoFar } from "../../storage/measure.ts";
+import { sizeOfTrees, watchSize } from "../../storage/measure.ts";
 import { readStanza } from "./info.ts";
 import { readManifestHead } from "./manifest-head.ts";
 import { type Pgbackrest, PgbackrestFailure } from "./program.ts";
@@ -33,13 +33,9 @@ export async function restore(program: Pgbackrest, backup: Backup, destination: 
     ...(program.repository.localPath === null ? ["--job-retry-interval=1"] : ["--job-retry=0"]),
     "--log-level-console=detail",
   ];
+  const log = program.stream("restore", args, signal);
   try {
-    await followProgress(
-      program.stream("restore", args, signal),
-      [...folders.values()],
-      backup.restoredBytes,
-      destination,
-    );
+    await followProgress(log, [...folders.values()], backup.restoredBytes, destination);
   } catch (error) {
     throw error instanceof PgbackrestFailure
       ? await explainFailure(error, program, backup.label, folders, signal)
@@ -67,27 +63,22 @@ async function followProgress(
   log: AsyncIterable<Buffer>,
   folders: string[],
   total: number | null,
-  { onProgress, signal }: BaseDestination,
+  { onProgress }: BaseDestination,
 ): Promise<void> {
-  let [done, isRunning] = [0, true];
+  let done = 0;
   const report = (bytes: number): void => {
     done = Math.max(done, bytes);
-    if (isRunning) onProgress(done, total);
+    onProgress(done, total);
   };
-  const quiet = setTimeout(async () => {
-    const bytes = await sizeSoFar(folders, signal);
-    if (bytes !== null && bytes > done) report(bytes);
-    if (isRunning) quiet.refresh();
-  }, QUIET_MS);
+  const watcher = watchSize(folders, QUIET_MS, report);
   try {
     for await (const chunk of log) {
       const percent = [...chunk.toString("latin1").matchAll(/, ([\d.]+)%\)/g)].at(-1)?.[1] ?? 0;
       report(Math.round(((total ?? 0) * Number(percent)) / 100));
-      quiet.refresh();
+      watcher.postpone();
     }
   } finally {
-    isRunning = false;
-    clearTimeout(quiet);
+    watcher.stop();
   }
 }
 

@@ -51,21 +51,19 @@ export async function fetchStoredWal(
   folder: string,
   signal: AbortSignal,
 ): Promise<void> {
-  const staged: Record<BatchDecoder, StoredWal[]> = { zstd: [], lz4: [], xz: [] };
+  const staged = new Map<BatchDecoder, StoredWal[]>();
   try {
     await inParallel(files, storage.remote ? files.length : 1, signal, (file, laneSignal) =>
       blameWal(file, async () => {
         const { compression, chunks } = await sniff(storage.read(file.path, laneSignal));
         if (!isBatched(compression) || file.unfinished) return decodeOne(file, compression, chunks, folder, laneSignal);
-        staged[compression].push(file);
+        staged.set(compression, [...(staged.get(compression) ?? []), file]);
         await writeFile(stagedPath(folder, file, compression), chunks, { mode: 0o600 });
       }),
     );
-    for (const program of ["zstd", "lz4", "xz"] as const) await decodeBatch(program, staged[program], folder, signal);
+    for (const [program, batch] of staged) await decodeBatch(program, batch, folder, signal);
   } finally {
-    const copies = Object.entries(staged).flatMap(([program, batch]) =>
-      batch.map((file) => stagedPath(folder, file, program as BatchDecoder)),
-    );
+    const copies = [...staged].flatMap(([program, batch]) => batch.map((file) => stagedPath(folder, file, program)));
     await Promise.all(copies.map((copy) => rm(copy, { force: true })));
   }
 }
@@ -84,19 +82,10 @@ async function decodeBatch(
   folder: string,
   signal: AbortSignal,
 ): Promise<void> {
-  if (files.length === 0) return;
   const paths = files.map((file) => stagedPath(folder, file, program));
-  const { failed } = await execa(
-    program,
-    [...DECOMPRESS_FLAGS[program], ...BATCH_DECODERS[program].flags, "-f", ...paths],
-    {
-      env: { PATH: process.env.PATH },
-      extendEnv: false,
-      stdio: "ignore",
-      cancelSignal: signal,
-      reject: false,
-    },
-  );
+  const flags = [...DECOMPRESS_FLAGS[program], ...BATCH_DECODERS[program].flags, "-f"];
+  const options = { env: { PATH: process.env.PATH }, extendEnv: false, stdio: "ignore", reject: false } as const;
+  const { failed } = await execa(program, [...flags, ...paths], { ...options, cancelSignal: signal });
   signal.throwIfAborted();
   if (!failed) return;
   // One at a time tells which file is at fault, or that the fault is this machine's.
