@@ -1,19 +1,14 @@
 import { dirname, resolve } from "node:path";
-import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
+import { type Document, isMap, isScalar, isSeq } from "yaml";
 import type * as z from "zod";
 import { messageOf, UsageError } from "../core/errors.ts";
 import { expandVariables } from "./expand.ts";
 import { explainIssues, type KeyProblem, valueAt } from "./explain.ts";
 import { origin } from "./fields.ts";
+import { parseYaml } from "./parse-yaml.ts";
 import { readText } from "./read-text.ts";
 
 const MAX_PROBLEMS = 10;
-/** The parser's own words for these are meant for programmers. */
-const REWORDED: Record<string, string> = {
-  MULTIPLE_DOCS: "a file holds one document; put what follows --- in a file of its own",
-  MULTILINE_IMPLICIT_KEY: 'this line is not "key: value", with an ordinary space after the colon',
-  BLOCK_AS_IMPLICIT_KEY: 'a value that holds ": " needs quotes, or this line or the next is indented wrongly',
-};
 
 export interface YamlFile<T> {
   value: T;
@@ -27,24 +22,19 @@ export async function readYamlFile<T>(
   env: NodeJS.ProcessEnv,
 ): Promise<YamlFile<T>> {
   const text = await readText(path);
-  const lineCounter = new LineCounter();
-  const document = parseDocument(text.replace(/\r\n?/g, "\n"), { lineCounter, prettyErrors: false, merge: true });
-  const refuse = (problems: { offset: number; message: string }[]): UsageError => {
-    const lines = problems.map(({ offset, message }) => `${path}:${lineCounter.linePos(offset).line}: ${message}`);
-    return new UsageError([...new Set(lines)].slice(0, MAX_PROBLEMS).join("\n"));
+  const { document, placeOf } = parseYaml(path, text, { merge: true });
+  const locate = (problems: KeyProblem[]): UsageError => {
+    const lines = new Set<string>();
+    for (const { at, message } of problems) {
+      if (lines.size < MAX_PROBLEMS) lines.add(`${placeOf(nodeAt(document, at))}: ${message}`);
+    }
+    return new UsageError([...lines].join("\n"));
   };
-  const locate = (problems: KeyProblem[]): UsageError =>
-    refuse(problems.map(({ at, message }) => ({ offset: offsetOf(document, at), message })));
-
-  if (document.errors.length > 0) {
-    const first = document.errors.slice(0, 1);
-    throw refuse(first.map(({ pos, code, message }) => ({ offset: pos[0], message: REWORDED[code] ?? message })));
-  }
   let written: unknown;
   try {
     written = document.toJS();
   } catch (error) {
-    throw refuse([{ offset: 0, message: messageOf(error) }]);
+    throw new UsageError(`${path}:1: ${messageOf(error)}`);
   }
   const { value, problems } = expandVariables(written, env);
   if (problems.length > 0) throw locate(problems);
@@ -68,15 +58,14 @@ function dropEmptySections(input: unknown, issues: readonly z.core.$ZodIssue[]):
   return empty.length > 0;
 }
 
-/** Where the deepest part of the path that exists is written. */
-function offsetOf(document: Document, at: readonly PropertyKey[]): number {
+/** The deepest part of the path that exists. */
+function nodeAt(document: Document, at: readonly PropertyKey[]): unknown {
   let node: unknown = document.contents;
-  let offset = document.contents?.range?.[0] ?? 0;
+  let deepest = node;
   for (const step of at) {
     const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && String(key.value) === step) : undefined;
     node = isSeq(node) ? node.items[Number(step)] : pair?.value;
-    const marker = pair?.key ?? node;
-    if (isNode(marker) && marker.range) offset = marker.range[0];
+    deepest = pair?.key ?? node ?? deepest;
   }
-  return offset;
+  return deepest;
 }

@@ -1,6 +1,7 @@
-import { isAlias, isMap, isScalar, isSeq, LineCounter, type Node, parseDocument, type YAMLMap } from "yaml";
+import { isMap, isScalar, isSeq, type YAMLMap } from "yaml";
 import { UsageError } from "../../core/errors.ts";
 import { nearest } from "../../core/nearest.ts";
+import { parseYaml } from "../../spec/parse-yaml.ts";
 import {
   type EventEntry,
   type EventField,
@@ -14,32 +15,20 @@ import {
 
 /** A list of events, or keys such as `events`, `rootCause` and `actions`. Every value is read as plain text. */
 export function yamlEntries(path: string, text: string): EventEntry[] {
-  const lineCounter = new LineCounter();
   // Text pasted from a chat or a wiki brings no-break spaces, which YAML does not count as spaces.
-  const typed = text.replace(/\r\n?/g, "\n").replaceAll("\u00a0", " ");
-  const document = parseDocument(typed, { lineCounter, prettyErrors: false, schema: "failsafe" });
-  const placeOf = (offset = 0): string => `${path}:${lineCounter.linePos(offset).line}`;
-  const whereIs = (node: unknown): string => placeOf((node as Node | null)?.range?.[0]);
-  const error = document.errors.find(({ code }) => code === "TAB_AS_INDENT") ?? document.errors[0];
-  if (error) throw new UsageError(`${placeOf(error.pos[0])}: ${error.message}`);
-
-  function itemsOf(node: unknown): unknown[] {
-    const resolve = (item: unknown): unknown => (isAlias(item) ? item.resolve(document) : item);
-    const target = resolve(node);
-    return isSeq(target) ? target.items.map(resolve) : target ? [target] : [];
-  }
+  const { document, placeOf } = parseYaml(path, text.replaceAll("\u00a0", " "), { schema: "failsafe" });
 
   function textOf(node: unknown): string {
     const texts = itemsOf(node).map((item) => {
       if (isScalar(item)) return String(item.value ?? "");
-      throw new UsageError(`${whereIs(item)}: text is expected here; if it holds a colon, put it in quotes`);
+      throw new UsageError(`${placeOf(item)}: text is expected here; if it holds a colon, put it in quotes`);
     });
     return texts.join(", ");
   }
 
   function unknownKey(key: unknown, names: string[][]): UsageError {
     const closest = nearest(textOf(key), names.flat());
-    return new UsageError(`${whereIs(key)}: unknown key "${textOf(key)}"; the nearest valid key is "${closest}"`);
+    return new UsageError(`${placeOf(key)}: unknown key "${textOf(key)}"; the nearest valid key is "${closest}"`);
   }
 
   function fieldsOf(map: YAMLMap): [EventField, string][] {
@@ -53,7 +42,7 @@ export function yamlEntries(path: string, text: string): EventEntry[] {
   function entriesOf(node: unknown, type?: string): EventEntry[] {
     const bare = isMilestone(kindOf(type)) ? "at" : "what";
     return itemsOf(node).flatMap((item) => {
-      const entry = entryOf(whereIs(item), isMap(item) ? fieldsOf(item) : [[bare, textOf(item)]]);
+      const entry = entryOf(placeOf(item), isMap(item) ? fieldsOf(item) : [[bare, textOf(item)]]);
       // Under `actions`, an item's own type is a category such as "prevent".
       return Object.keys(entry).length > 1 ? { ...entry, type: type ?? entry.type } : [];
     });
@@ -66,4 +55,8 @@ export function yamlEntries(path: string, text: string): EventEntry[] {
     if (!kindOf(name)) throw unknownKey(key, [["events"], ...Object.values(KINDS)]);
     return entriesOf(value, name);
   });
+}
+
+function itemsOf(node: unknown): unknown[] {
+  return isSeq(node) ? node.items : node ? [node] : [];
 }
