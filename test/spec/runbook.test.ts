@@ -3,7 +3,8 @@ import { writeFile } from "node:fs/promises";
 import { expect } from "vitest";
 import { runbookAssumptions } from "../../src/drill/assumptions/runbook.ts";
 import { loadDrill } from "../../src/drill/file/load.ts";
-import { estimatesOf, loadRunbook, parseRunbook } from "../../src/spec/runbook.ts";
+import { estimatesOf, loadRunbook } from "../../src/spec/runbook.ts";
+import { parseRunbook } from "../../src/spec/runbook-sections.ts";
 import { test } from "../support/lab.ts";
 
 const MINUTE = 60_000;
@@ -17,6 +18,7 @@ test.for([
   "- [ ] Stop it — phase: detect — owner: on-call DBA — estimate: 5m\n- [ ] Move | Phase: cutover | Owner: TBD | Estimate: 1h",
   "| # | Step | Phase | Owner | Estimate |\n|--|:--|--|--|--|\n| 1 | Stop it | detect | on-call DBA | 5m |\n| 2 | Move | cutover | | 1h |",
   "### At once\n1. Stop it (phase: detect, owner: on-call DBA, estimate: 5m)\n2. Move (phase: cutover, estimate: 1h)",
+  "### Stop it\n\n    Phase: detect; Owner: on-call DBA; Estimate: 5m\n### Move\n1. Run\n   ```\n   ## Escalation\n   ```\n   Phase: cutover; Estimate: 1h",
   "1. Stop it. Phase: detect Owner: on-call DBA Estimate: 5m\n2. Move. Phase: cutover Estimate: 1h",
 ])("steps are read from %j", (text) => {
   expect(stepsOf(text)).toMatchObject([
@@ -46,6 +48,11 @@ test.for([
   ["Estimate: 5m, estimate: 6m", "book.md:6: this step already has its estimate"],
 ])("%j is refused at its line", ([label, message]) => {
   expect(() => stepsOf(`1. Stop it\n   ${label}`)).toThrow(message);
+});
+
+test("a file that would take the parser minutes is refused", () => {
+  expect(() => stepsOf("1. Step\n".repeat(25_000))).toThrow("limit of 5,000 lines");
+  expect(() => stepsOf(`${"- ".repeat(50_000)}x`)).toThrow("book.md:5: this list is nested too deeply");
 });
 
 test("sections are found under their usual names, and an empty one is missing", () => {
