@@ -1,3 +1,4 @@
+import stringWidth from "string-width";
 import type { Report } from "../result/report.ts";
 import { describeReport } from "./describe.ts";
 import {
@@ -10,7 +11,7 @@ import {
   type Tone,
 } from "./document.ts";
 import { escapeTerminal } from "./escape.ts";
-import { paint, type Screen, widthOf, wrap } from "./terminal-layout.ts";
+import { paint, type Screen, wrap } from "./terminal-layout.ts";
 import { drawBar, spellPath } from "./text-bar.ts";
 
 const INDENT = "  ";
@@ -92,15 +93,20 @@ function labelled(entries: [string, Cell[]][], screen: Screen): string[] {
   return entries.flatMap(([label, cells]) => hang(escapeTerminal(label).padEnd(width), cells, screen));
 }
 
-/** The widest column gives way to a narrow screen, and notes go under their row, where they have room. */
+/**
+ * The widest column gives way to a narrow screen, and notes go under their row, where they have room.
+ * cli-table3 would cut long paths short, and takes seconds over thousands of rows.
+ */
 function grid(columns: GridColumn[], rows: Cell[][], screen: Screen): string[] {
   const all = [columns.map(({ title }) => muted(title)), ...rows].map((row) => row.map(rich));
-  const widths = columns.map((_, n) => all.reduce((most, row) => Math.max(most, widthOf(row[n]?.text ?? "")), 0));
+  const widths = columns.map((_, n) =>
+    all.reduce((most, row) => Math.max(most, stringWidth(escapeTerminal(row[n]?.text ?? ""))), 0),
+  );
   const longest = Math.max(...widths);
   const spare = widths.reduce((left, width) => left - width - GAP.length, screen.width + GAP.length);
   widths[widths.indexOf(longest)] = Math.min(longest, Math.max(NARROWEST_COLUMN, longest + spare));
   const fit = (text: string, tone: Tone | undefined, n: number): string => {
-    const padding = " ".repeat(Math.max(0, (widths[n] ?? 0) - widthOf(text)));
+    const padding = " ".repeat(Math.max(0, (widths[n] ?? 0) - stringWidth(text)));
     return columns[n]?.numeric ? padding + paint(screen, tone, text) : paint(screen, tone, text) + padding;
   };
   return all.flatMap((row) => {
