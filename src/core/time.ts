@@ -6,7 +6,7 @@ export type Micros = number;
 
 export const ONE_SECOND: Micros = 1e6;
 
-const WRITTEN_TIME = /^(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})[T\s]+(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d{1,9})?)?)\s*(.*)$/i;
+const WRITTEN_TIME = /^(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})(?:[T\s]+(\d{1,2}:\d\d(?::\d\d(?:[.,]\d{1,9})?)?)\s*(.*))?$/i;
 const EXAMPLES = "such as 2027-01-02 14:09+03 or 2027-01-02 14:09 Europe/Moscow";
 
 export function microsOf(date: Date): Micros {
@@ -24,20 +24,29 @@ export function timeOrNull(time: Micros | null | undefined): string | null {
   return time === null || time === undefined ? null : formatTime(time);
 }
 
-/** Reads a time that carries an offset or a zone name. Anything that could mean two instants is refused. */
-export function parseTime(text: string): Micros {
-  const match = WRITTEN_TIME.exec(text.trim());
-  if (!match)
-    throw new UsageError(
-      `"${text}" is not a time; write the year first, then the time of day and a time zone, ${EXAMPLES}`,
-    );
-  const [, year, month = "", day = "", hour = "", rest, zoneText = ""] = match;
-  const local = `${year}-${month.padStart(2, "0")}-${day.padStart(2, "0")}T${hour.padStart(2, "0")}${rest}`;
-  const zone = zoneOf(zoneText, text);
+/**
+ * Reads a time that carries an offset or a zone name. Anything that could mean two instants is refused.
+ * With `timeOfDay`, a bare date is that time in UTC.
+ */
+export function parseTime(text: string, timeOfDay?: string): Micros {
+  const [, year, month = "", day = "", clock = timeOfDay, zone = "UTC"] = WRITTEN_TIME.exec(text.trim()) ?? [];
+  if (!year || !clock) {
+    const form = timeOfDay ? "like 2027-03-31" : `then the time of day and a time zone, ${EXAMPLES}`;
+    throw new UsageError(`"${text}" is not a ${timeOfDay ? "date" : "time"}; write the year first, ${form}`);
+  }
+  return instantOf({ year, month, day, clock, zone }, text);
+}
+
+/** The one instant that these fields mean. `text` is how they were written, for messages. */
+export function instantOf(fields: Record<"year" | "month" | "day" | "clock" | "zone", string>, text: string): Micros {
+  const { year, month, day, clock } = fields;
+  const local = `${year}-${month.padStart(2, "0")}-${day.padStart(2, "0")}T${clock.replace(/^\d:/, "0$&")}`;
+  const zone = zoneOf(fields.zone, text);
   try {
     const zoned = Temporal.PlainDateTime.from(local).toZonedDateTime(zone, { disambiguation: "reject" });
     return Number(zoned.epochNanoseconds / 1000n);
-  } catch {
+  } catch (error) {
+    if (!(error instanceof RangeError)) throw error;
     throw new UsageError(
       `"${text}" is not one instant: the date or zone does not exist, or a clock change skips or repeats that time; ` +
         `use an offset, ${EXAMPLES}`,

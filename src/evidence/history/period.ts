@@ -7,8 +7,6 @@ export interface Period {
   to: number;
 }
 
-const DATE = /^\d{4}[-/.]\d{1,2}[-/.]\d{1,2}$/;
-
 /** A bare date is a whole day in UTC, so `--to 2027-03-31` takes in that day's runs. */
 export function parsePeriod(from: string | undefined, to: string | undefined): Period {
   const period = {
@@ -20,13 +18,10 @@ export function parsePeriod(from: string | undefined, to: string | undefined): P
 }
 
 function parseEnd(flag: string, written: string, timeOfDay: string): number {
-  const text = written.trim();
-  const isDate = DATE.test(text);
   try {
-    return parseTime(isDate ? `${text} ${timeOfDay}Z` : text) / 1000;
+    return parseTime(written, timeOfDay) / 1000;
   } catch (error) {
-    if (!isDate && /\d:\d/.test(text) && error instanceof UsageError) throw new UsageError(`${flag}: ${error.message}`);
-    throw new UsageError(`${flag}: "${written}" is not a date; write the year first, like 2027-03-31`);
+    throw error instanceof UsageError ? new UsageError(`${flag}: ${error.message}`) : error;
   }
 }
 

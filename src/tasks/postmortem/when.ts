@@ -1,5 +1,5 @@
 import { UsageError } from "../../core/errors.ts";
-import { type Micros, parseTime } from "../../core/time.ts";
+import { instantOf, type Micros } from "../../core/time.ts";
 
 /** What a time falls back on when it does not say. */
 export interface TimeDefaults {
@@ -38,7 +38,8 @@ export function readWhen(written: string, defaults: TimeDefaults): Micros {
   const zone = zoneText || defaults.zone;
   if (!zone) throw new UsageError(`"${written}" has no time zone; add one, or give it once with --zone`);
   const hour24 = half && Number(hour) <= 12 ? (Number(hour) % 12) + (half.toLowerCase() === "p" ? 12 : 0) : hour;
-  return parseTime(`${readDate(date)} ${hour24}${rest} ${readZone(zone)}`);
+  const [year, month, day] = readDate(date);
+  return instantOf({ year, month, day, clock: `${hour24}${rest}`, zone: readZone(zone) }, written);
 }
 
 /** A spreadsheet cell that lost its format: days since the end of 1899, on the writer's own clock. */
@@ -59,7 +60,7 @@ function readZone(written: string): string {
   return /^(?:UTC|GMT)? ?([+-][\d:]+)/i.exec(zone)?.[1] ?? OFFSETS[zone.toUpperCase()] ?? zone;
 }
 
-function readDate(written: string): string {
+function readDate(written: string): [year: string, month: string, day: string] {
   const cleaned = written
     .replace(WEEKDAY, "")
     .replace(/(?<=\d)(st|nd|rd|th)\b|\b(at|of|on)\b/gi, "")
@@ -70,12 +71,11 @@ function readDate(written: string): string {
   const monthIn = (word: string): number =>
     word.length < 3 ? 0 : MONTHS.findIndex((name) => name.startsWith(word)) + 1;
   if (year && parts.length === 3) {
-    if (monthIn(first)) return `${year}-${monthIn(first)}-${second}`;
-    if (monthIn(second)) return `${year}-${monthIn(second)}-${first}`;
-    if (parts[0] === year || Number(second) > 12 || Number(first) === Number(second))
-      return `${year}-${first}-${second}`;
+    if (monthIn(first)) return [year, `${monthIn(first)}`, second];
+    if (monthIn(second)) return [year, `${monthIn(second)}`, first];
+    if (parts[0] === year || Number(second) > 12 || Number(first) === Number(second)) return [year, first, second];
     // Dots put the day first wherever they are used; slashes and dashes do not.
-    if (Number(first) > 12 || /\d\.\s?\d/.test(cleaned)) return `${year}-${second}-${first}`;
+    if (Number(first) > 12 || /\d\.\s?\d/.test(cleaned)) return [year, second, first];
     if (/^\d+$/.test(first + second)) {
       throw new UsageError(
         `the date "${written}" is ambiguous: day or month could come first; write the year first, like 2027-01-02`,
