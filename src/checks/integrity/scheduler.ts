@@ -1,5 +1,6 @@
 import { availableParallelism } from "node:os";
 import { startStopwatch } from "../../core/clock.ts";
+import { inParallel } from "../../core/parallel.ts";
 import type { Database } from "../../postgres/catalog/databases.ts";
 import type { Server } from "../../postgres/server.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
@@ -41,18 +42,15 @@ export class ProbeScheduler {
 
   async examine(databases: Database[], freeConnections: number): Promise<void> {
     const waiting = [...databases];
-    const work = async (): Promise<void> => {
-      const worker = new IntegrityWorker(this.server, this.run.signal);
+    const lanes = Math.max(1, Math.min(availableParallelism(), MAX_WORKERS, freeConnections));
+    await inParallel(Array.from({ length: lanes }), lanes, this.run.signal, async (_, signal) => {
+      const worker = new IntegrityWorker(this.server, signal);
       try {
-        while (await this.step(worker, waiting, databases[0])) this.run.signal.throwIfAborted();
+        while (await this.step(worker, waiting, databases[0])) signal.throwIfAborted();
       } finally {
         await worker.close();
       }
-    };
-    const workers = Math.max(1, Math.min(availableParallelism(), MAX_WORKERS, freeConnections));
-    const outcomes = await Promise.allSettled(Array.from({ length: workers }, work));
-    this.run.signal.throwIfAborted();
-    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+    });
   }
 
   /** The databases whose relations were all listed, and whose probes have all run to an answer. */
@@ -72,7 +70,7 @@ export class ProbeScheduler {
       this.planning.add(plan);
       await plan.finally(() => this.planning.delete(plan));
       // Its connection may have failed meanwhile, and nobody else is bound to come for a small database.
-      while (await this.take(worker, next)) this.run.signal.throwIfAborted();
+      while (await this.take(worker, next)) worker.signal.throwIfAborted();
       return true;
     }
     const busy = [...this.batches].find(([, jobs]) => jobs.reduce((sum, { cost }) => sum + cost, 0) > SHARED_PAGES);

@@ -3,6 +3,7 @@ import { DrillError } from "../../core/errors.ts";
 import { Scope } from "../../core/scope.ts";
 import { formatDuration } from "../../core/units.ts";
 import type { Database } from "../../postgres/catalog/databases.ts";
+import { machineFault } from "../../postgres/query-errors.ts";
 import type { Server } from "../../postgres/server.ts";
 import { batch, OWN_PATH, SqlSession } from "../../postgres/sql-session.ts";
 import type { IntegrityProbe, RemarkId } from "./probe.ts";
@@ -26,7 +27,7 @@ export class IntegrityWorker {
 
   constructor(
     private readonly server: Server,
-    private readonly signal: AbortSignal,
+    readonly signal: AbortSignal,
   ) {}
 
   get database(): Database | undefined {
@@ -39,7 +40,11 @@ export class IntegrityWorker {
     try {
       return await work(session, tools);
     } finally {
-      await session.client.query("rollback to ready").catch(() => this.close());
+      await session.client.query("rollback to ready").catch((error) => {
+        // The next piece of work gets a new connection; the loss has already failed this one.
+        if (!machineFault(error, database.name)) throw error;
+        return this.close();
+      });
     }
   }
 
@@ -80,7 +85,11 @@ export class IntegrityWorker {
         coalesce((select oid from pg_class where reltoastrelid = coalesce(i.indrelid, c.oid)), i.indrelid, c.oid)::regclass)
         as name
       from pg_class c left join pg_index i on i.indexrelid = c.oid where c.oid = ${oid}`;
-    const found = await this.within(database, (session) => session.catalog<{ name: string }>(query)).catch(() => []);
+    const found = await this.within(database, (session) => session.catalog<{ name: string }>(query)).catch((error) => {
+      // The catalog may be what is damaged.
+      if (!(error instanceof pg.DatabaseError)) throw error;
+      return [];
+    });
     return found[0]?.name ?? `the relation with OID ${oid}`;
   }
 

@@ -1,6 +1,8 @@
 import { availableParallelism } from "node:os";
-import pLimit from "p-limit";
+import pg from "pg";
+import { inParallel } from "../../core/parallel.ts";
 import { type Scope, withScope } from "../../core/scope.ts";
+import { machineFault } from "../../postgres/query-errors.ts";
 import { SqlSession } from "../../postgres/sql-session.ts";
 import type { Run } from "../../result/run.ts";
 import type { CheckedCopy } from "../check.ts";
@@ -10,7 +12,7 @@ import { type CheckOutcome, type CheckRequest, runCheck } from "./one.ts";
 const AT_ONCE = Math.min(Math.max(availableParallelism(), 4), 8);
 
 /**
- * Asks read-only questions in parallel. A superuser's query can still reach outside its transaction, by dblink or by
+ * Runs read-only checks in parallel. A superuser's query can still reach outside its transaction, by dblink or by
  * ending other sessions; so all see one snapshot taken beforehand, and one that lost its session is asked again alone.
  */
 export async function runTogether(
@@ -26,7 +28,7 @@ export async function runTogether(
       const snapshot =
         company && !subject.server.paused ? await holdSnapshot(scope, run, subject, database) : undefined;
       const here = requests.filter((request) => request.database === database);
-      await pLimit(AT_ONCE).map(here, async (request) => {
+      await inParallel(here, AT_ONCE, run.signal, async (request) => {
         const outcome = await runCheck(run, subject, request, { snapshot: snapshot?.id });
         const disturbed =
           outcome.fault?.code === "sandbox-unavailable" || (outcome.result.status === "error" && snapshot?.lost);
@@ -38,14 +40,16 @@ export async function runTogether(
   for (const request of cutOff) onOutcome(request, await runCheck(run, subject, request));
 }
 
-/** If the database cannot be opened, each question finds that out and reports it. */
+/** If the database cannot be opened, each check finds that out and reports it. */
 async function holdSnapshot(
   scope: Scope,
   { signal }: Run,
   { server }: CheckedCopy,
   database: string,
 ): Promise<{ id: string; lost: boolean } | undefined> {
-  const session = await SqlSession.open(scope, server, database, { signal }).catch(() => undefined);
+  const session = await SqlSession.open(scope, server, database, { signal }).catch((error) => {
+    if (!(error instanceof pg.DatabaseError || machineFault(error, database))) throw error;
+  });
   if (!session) return undefined;
   const { id } = await session.one("select pg_catalog.pg_export_snapshot() as id");
   const snapshot = { id, lost: false };
