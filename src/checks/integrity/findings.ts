@@ -47,7 +47,7 @@ export class IntegrityFindings {
     const table = name.replace("the table ", "");
     if (!("error" in observation)) {
       if (observation.remark) this.remark(observation.remark, database, [table]);
-      else this.damage(aspect, where, observation.problem);
+      else this.damage(aspect, where, observation.problem ?? "unreadable");
       return true;
     }
     const { error } = observation;
@@ -125,6 +125,7 @@ export class IntegrityFindings {
   private damage(aspect: IntegrityAspect, where: string, what: string): void {
     const { damage } = this.totals[aspect];
     const before = damage.get(where);
+    if (before?.includes(what)) return;
     damage.set(where, before ? `${before}; ${what}`.slice(0, 500) : what);
   }
 }

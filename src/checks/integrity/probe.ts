@@ -1,3 +1,4 @@
+import type pg from "pg";
 import type { InspectionTools } from "./tools.ts";
 
 /** The built-in checks, each one row of the report. */
@@ -18,8 +19,17 @@ export interface IntegrityProbe {
   argument: string;
   /** An index whose order depends on a collation that this sandbox may implement differently. */
   drifted?: boolean;
-  /** This probe only screens: if it finds anything, the one made here decides. */
-  closerLook?(): IntegrityProbe;
+  /** This probe only screens: for each of its rows, the probe made here decides, if one is needed. */
+  closerLook?(row: ProbeRow): IntegrityProbe | undefined;
+}
+
+export interface ProbeRow {
+  /** The probe's place in its batch, from 0. */
+  n: number;
+  problem?: string;
+  /** Set if it is only to be reported. */
+  remark?: RemarkId | null;
+  highestBlock?: number;
 }
 
 export interface ProbeMethod {
@@ -27,11 +37,10 @@ export interface ProbeMethod {
   settings?: string;
   /** How many probes may share one query. */
   batchSize: number;
-  /**
-   * A query with a row for each thing found: `n` (the probe's place in the batch, from 0), `problem`, and `remark` if it
-   * is only to be reported.
-   */
+  /** A query with a row for each thing found. */
   query(batch: IntegrityProbe[], tools: InspectionTools): string;
+  /** Runs a query whose rows must be worked out here. */
+  fetch?(client: pg.Client, text: string): Promise<ProbeRow[]>;
 }
 
 /** Probes whose argument is a whole query that gives `problem` and `remark`. */

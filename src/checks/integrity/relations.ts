@@ -1,6 +1,7 @@
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import { type IntegrityProbe, type ProbeMethod, type ProbePlan, type RemarkId, valuesOf } from "./probe.ts";
 import { NO_STAND_IN } from "./stand-ins.ts";
+import { pagesOf, tableEndProbe } from "./table-ends.ts";
 
 /** 128 MB of a large table is one probe, so that every core can take a share of it. */
 const RANGE_PAGES = 16_384;
@@ -16,6 +17,9 @@ interface RelationFiles {
   forks: [string, number][] | null;
   valid: boolean | null;
   collations: number[] | null;
+  /** Of an index. */
+  table: number | null;
+  partial: boolean;
   remark: RemarkId | null;
   name: string | null;
 }
@@ -59,15 +63,11 @@ function listing(shared: boolean): string {
           when not i.indisvalid then 'invalid-indexes'
           when relkind = 'i' and relam <> ${BTREE} then 'unchecked-indexes'
           when relkind in ('r', 'm') and relam <> ${HEAP} then 'unchecked-tables' end as remark
-      from files left join (select indexrelid, indisvalid, indcollation from pg_index) i on i.indexrelid = oid)
+      from files left join (select indexrelid, indrelid, indisvalid, indcollation, indpred from pg_index) i on i.indexrelid = oid)
     select oid, relkind as kind, relam as method, indisvalid as valid, indcollation::oid[] as collations, remark,
+      indrelid as table, indpred is not null as partial,
       case when remark is not null then oid::regclass::text end as name,
-      (case when bytes >= pg_size_bytes(current_setting('segment_size')) then (
-        with recursive segment(number, size) as (select 0, bytes union all
-          select number + 1, (pg_stat_file(path || '.' || number + 1, true)).size from segment
-          where size >= pg_size_bytes(current_setting('segment_size')))
-        select sum(size)::int8 from segment) else bytes end
-        / page)::float8 as pages,
+      (${pagesOf("path", "bytes")})::float8 as pages,
       (select json_agg(json_build_array(fork, size / page)) from unnest('{fsm,vm,init}'::text[]) fork,
         pg_stat_file(path || '_' || fork, true) where size > 0 and (bytes > page or relkind <> 'i')) as forks
     from sized order by oid`;
@@ -90,24 +90,51 @@ export async function planRelations(session: SqlSession, options: RelationPlanOp
     remarks[remark] ??= [];
     remarks[remark].push(name);
   }
-  return { probes: relations.flatMap((relation) => probesFor(relation, options)), remarks };
+  const probes = relations.flatMap((relation) => probesFor(relation, options));
+  return { probes: probes.concat(tableEndProbes(relations)), remarks };
+}
+
+/** One B-tree that covers every row is enough, so each table's smallest is read; failing that, all its partial ones. */
+function tableEndProbes(relations: RelationFiles[]): IntegrityProbe[] {
+  const heaps = new Map(relations.filter(({ method }) => method === HEAP).map(({ oid, pages }) => [oid, pages]));
+  const trees = relations
+    .filter(isValidTree)
+    .sort((a, b) => +a.partial - +b.partial || (a.pages ?? 0) - (b.pages ?? 0));
+  return trees.flatMap((tree) => {
+    const pages = heaps.get(tree.table ?? 0);
+    if (tree.table === null || typeof pages !== "number") return [];
+    if (!tree.partial) heaps.delete(tree.table);
+    const table = { oid: tree.table, pages };
+    // Page 0 is the metapage.
+    return rangesOf(1, tree.pages ?? 0).map((range) => tableEndProbe(table, tree.oid, range));
+  });
+}
+
+function isValidTree({ kind, method, valid }: RelationFiles): boolean {
+  return kind === "i" && method === BTREE && valid === true;
+}
+
+function rangesOf(start: number, pages: number): [first: number, last: number][] {
+  const ranges: [number, number][] = [];
+  for (let first = start; first < pages; first += RANGE_PAGES)
+    ranges.push([first, Math.min(first + RANGE_PAGES, pages) - 1]);
+  return ranges;
 }
 
 function probesFor(relation: RelationFiles, { major, deep, drifted }: RelationPlanOptions): IntegrityProbe[] {
-  const { oid, kind, method, valid, forks, collations } = relation;
+  const { oid, kind, method, forks, collations } = relation;
   const probe = (how: ProbeMethod, pages: number, argument: string): IntegrityProbe => {
     return { aspect: "pages", oid, cost: pages, examines: pages, method: how, argument };
   };
   const probes = (forks ?? []).map(([fork, pages]) => probe(readPages, pages, `'${fork}', 0, ${pages - 1}`));
   // Asking for the first page of a missing file brings the server's own account of it.
   const pages = relation.pages ?? 1;
-  if (kind === "i" && method === BTREE && valid) {
+  if (isValidTree(relation)) {
     const dependent = collations?.some((collation) => drifted.has(collation));
     return [...probes, { ...probe(checkTree, pages, `${deep}`), aspect: "indexes", examines: 1, drifted: dependent }];
   }
-  for (let first = 0; first < pages; first += RANGE_PAGES) {
-    const size = Math.min(RANGE_PAGES, pages - first);
-    const range = `${first}, ${first + size - 1}`;
+  for (const [first, last] of rangesOf(0, pages)) {
+    const [size, range] = [last - first + 1, `${first}, ${last}`];
     const hasRows = method === HEAP && kind !== "S" && major >= 14;
     probes.push(hasRows ? probe(checkRows, size, range) : probe(readPages, size, `'main', ${range}`));
   }

@@ -118,12 +118,12 @@ export class ProbeScheduler {
     const totals = this.findings.totals[aspect];
     const clock = startStopwatch();
     try {
-      const unanswered = new Set<IntegrityProbe>();
-      for (const observation of await worker.examine(database, probes)) {
-        const name = await worker.nameOf(database, observation.probe.oid);
-        if (!this.findings.observe(database.name, name, observation)) unanswered.add(observation.probe);
+      const results = await worker.examine(database, probes);
+      for (const { examines } of probes) totals.examined += examines;
+      for (const result of results) {
+        const name = await worker.nameOf(database, result.probe.oid);
+        if (!this.findings.observe(database.name, name, result)) totals.examined -= result.probe.examines;
       }
-      for (const probe of probes) if (!unanswered.has(probe)) totals.examined += probe.examines;
     } catch (error) {
       this.findings.fail(aspect, database.name, `the database "${database.name}"`, error);
       this.findings.unanswered.add(database.name);

@@ -2,11 +2,12 @@ import { randomBytes } from "node:crypto";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import { addStandIns } from "./stand-ins.ts";
 
-const [BOOL, INT8, INT4, TEXT, REGCLASS, RECORD, VOID] = [16, 20, 23, 25, 2205, 2249, 2278];
+const [BOOL, BYTEA, INT8, INT4, TEXT, REGCLASS, RECORD, VOID] = [16, 17, 20, 23, 25, 2205, 2249, 2278];
 const LANGUAGE_C = 13;
 
 const TOOLS = [
   { library: "pg_prewarm", symbol: "pg_prewarm", takes: [REGCLASS, TEXT, TEXT, INT8, INT8], gives: INT8 },
+  { library: "pageinspect", symbol: "get_raw_page_fork", takes: [TEXT, TEXT, INT4], gives: BYTEA },
   { library: "amcheck", symbol: "bt_index_check", takes: [REGCLASS, BOOL], gives: VOID },
   {
     library: "amcheck",
@@ -26,7 +27,7 @@ export interface InspectionTools {
 }
 
 /**
- * Makes amcheck's and pg_prewarm's functions callable in this transaction.
+ * Makes these functions callable in this transaction.
  * Their catalog rows are inserted directly and never committed: CREATE EXTENSION or CREATE FUNCTION would fire the
  * backup's ENABLE ALWAYS event triggers, which nothing turns off before PostgreSQL 17.
  */

@@ -6,16 +6,11 @@ import type { Database } from "../../postgres/catalog/databases.ts";
 import { machineFault } from "../../postgres/query-errors.ts";
 import type { Server } from "../../postgres/server.ts";
 import { batch, OWN_PATH, SqlSession } from "../../postgres/sql-session.ts";
-import type { IntegrityProbe, RemarkId } from "./probe.ts";
+import type { IntegrityProbe, ProbeRow } from "./probe.ts";
 import { borrowTools, type InspectionTools } from "./tools.ts";
 
 /** A deadline that only a loop in damaged pages or a dead disk reaches. */
 const [BASE_MS, PAGE_MS] = [3_600_000, 50];
-
-interface ProbeRow {
-  problem: string;
-  remark?: RemarkId | null;
-}
 
 /** What a probe found, or the error that the server raised on it. */
 export type ProbeResult = { probe: IntegrityProbe } & (ProbeRow | { error: pg.DatabaseError });
@@ -52,12 +47,12 @@ export class IntegrityWorker {
   async examine(database: Database, probes: IntegrityProbe[]): Promise<ProbeResult[]> {
     const [first] = probes;
     if (!first) return [];
-    const { settings = "", query } = first.method;
+    const { settings = "", query, fetch = lastRows } = first.method;
     const outcome = await this.within(database, async ({ client }, tools) => {
       const text = query(probes, tools);
       const deadline = Math.min(2 ** 31 - 1, BASE_MS + PAGE_MS * probes.reduce((sum, { cost }) => sum + cost, 0));
       const preamble = `set local statement_timeout = ${deadline}; ${OWN_PATH}; ${settings}`;
-      return batch(client, `${preamble}; ${text}`).catch((error) => {
+      return fetch(client, `${preamble}; ${text}`).catch((error) => {
         if (!(error instanceof pg.DatabaseError && error.severity === "ERROR")) throw error;
         if (error.code !== "57014") return error;
         const message = `An integrity check in the database "${database.name}" did not end in ${formatDuration(deadline)}.`;
@@ -68,7 +63,7 @@ export class IntegrityWorker {
         );
       });
     });
-    if (Array.isArray(outcome)) return this.confirm(database, probes, outcome.at(-1)?.rows ?? []);
+    if (Array.isArray(outcome)) return this.confirm(database, probes, outcome);
     if (probes.length === 1) return [{ probe: first, error: outcome }];
     const half = Math.ceil(probes.length / 2);
     return [
@@ -98,18 +93,15 @@ export class IntegrityWorker {
     await this.scope.close();
   }
 
-  private async confirm(
-    database: Database,
-    probes: IntegrityProbe[],
-    rows: (ProbeRow & { n: number })[],
-  ): Promise<ProbeResult[]> {
-    const observations: ProbeResult[] = [];
+  private async confirm(database: Database, probes: IntegrityProbe[], rows: ProbeRow[]): Promise<ProbeResult[]> {
+    const results: ProbeResult[] = [];
     for (const row of rows) {
       const probe = probes[row.n] as IntegrityProbe;
-      const seen = probe.closerLook ? await this.examine(database, [probe.closerLook()]) : [{ ...row, probe }];
-      observations.push(...seen.map((observation) => ({ ...observation, probe })));
+      const closer = probe.closerLook?.(row);
+      if (closer) results.push(...(await this.examine(database, [closer])));
+      else if (!probe.closerLook) results.push({ ...row, probe });
     }
-    return observations;
+    return results;
   }
 
   private async enter(database: Database): Promise<NonNullable<typeof this.current>> {
@@ -123,4 +115,8 @@ export class IntegrityWorker {
     this.current = { database, session, tools };
     return this.current;
   }
+}
+
+async function lastRows(client: pg.Client, text: string): Promise<ProbeRow[]> {
+  return (await batch(client, text)).at(-1)?.rows ?? [];
 }
