@@ -7,13 +7,11 @@ import type { DrillSpec } from "../spec/drill.ts";
 import { announce, type CheckedCopy } from "./check.ts";
 import { checkIntegrity, type DatabaseCoverage } from "./integrity/integrity.ts";
 import { reapply } from "./kinds/erased.ts";
-import { countQueue, describeQueue } from "./kinds/queue.ts";
+import { describeQueue, queueRequest } from "./kinds/queue.ts";
 import { kindOf } from "./kinds/registry.ts";
 import { failureOf } from "./run/failure.ts";
 import { type CheckOutcome, type CheckRequest, runCheck } from "./run/one.ts";
 import { runTogether } from "./run/together.ts";
-
-export type { CheckedCopy };
 
 export interface Verification {
   /** The declared checks in their order, then the built-in ones. */
@@ -31,14 +29,11 @@ export interface Verification {
 }
 
 /** Runs the built-in and the declared checks. Callers that want fewer pass a drill with fewer. */
-export async function verify(run: Run, drill: DrillSpec, subject: CheckedCopy): Promise<Verification> {
+export async function verify(run: Run, drill: DrillSpec, copy: CheckedCopy): Promise<Verification> {
   const declared = drill.checks.map((spec) => requestFor(spec, drill));
-  const queues = drill.outbound.queues.map((spec) => {
-    const identity = { type: "queue", severity: "error", database: spec.database ?? drill.database } as const;
-    return { spec, request: { ...spec, ...identity, examine: (context) => countQueue(spec, context) } as CheckRequest };
-  });
-  const erasures = await repeatErasures(run, drill, subject);
-  const integrity = await checkIntegrity(run, drill, subject);
+  const queues = drill.outbound.queues.map((spec) => ({ spec, request: queueRequest(spec, drill) }));
+  const erasures = await repeatErasures(run, drill, copy);
+  const integrity = await checkIntegrity(run, drill, copy);
 
   const outcomes = new Map<CheckRequest, CheckOutcome>();
   const record = (request: CheckRequest, outcome: CheckOutcome): void => {
@@ -54,10 +49,10 @@ export async function verify(run: Run, drill: DrillSpec, subject: CheckedCopy): 
     if (erasure?.result.status === "error") record(request, erasure);
   }
   const readers = declared.filter((request) => request.type !== "command" && !outcomes.has(request));
-  await runTogether(run, subject, [...readers, ...queues.map(({ request }) => request)], record);
+  await runTogether(run, copy, [...readers, ...queues.map(({ request }) => request)], record);
   // Commands may write, so they come last and one at a time.
   for (const request of declared.filter(({ type }) => type === "command")) {
-    record(request, await runCheck(run, subject, request));
+    record(request, await runCheck(run, copy, request));
   }
 
   const uncounted = queues.flatMap(({ request }) => outcomes.get(request) ?? []).filter(isError);
@@ -89,12 +84,12 @@ function requestFor(spec: CheckSpec, drill: DrillSpec): CheckRequest {
 }
 
 /** Comes first, so that everything else examines the data as it would go into service. Outcomes are by check name. */
-async function repeatErasures(run: Run, drill: DrillSpec, subject: CheckedCopy): Promise<Map<string, CheckOutcome>> {
+async function repeatErasures(run: Run, drill: DrillSpec, copy: CheckedCopy): Promise<Map<string, CheckOutcome>> {
   const outcomes = new Map<string, CheckOutcome>();
   for (const spec of drill.checks) {
     if (spec.type !== "erased" || !spec.reapply) continue;
     const request: CheckRequest = { ...requestFor(spec, drill), examine: (context) => reapply(spec, context) };
-    const outcome = await runCheck(run, subject, request, { writable: true });
+    const outcome = await runCheck(run, copy, request, { writable: true });
     const { message, durationMs } = outcome.result;
     if (message) outcome.result.message = `The erasures could not be repeated. ${message}`;
     run.emit({ type: "step", phase: "verify", name: `reapply ${spec.name}`, durationMs: durationMs ?? 0 });

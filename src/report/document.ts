@@ -112,10 +112,14 @@ export function facts(entries: [label: string, value: Cell | null | undefined][]
   return known.length > 0 ? [{ type: "facts", facts: known }] : [];
 }
 
-/** A title that starts with `>` marks a column of figures. Without rows it is no block at all. */
+/** A title that starts with `>` marks a column of figures. */
+export function columnsOf(titles: string[]): GridColumn[] {
+  return titles.map((title) => ({ title: title.replace(/^>/, ""), numeric: title.startsWith(">") }));
+}
+
+/** Without rows it is no block at all. */
 export function table(titles: string[], rows: Cell[][]): Block[] {
-  const columns = titles.map((title) => ({ title: title.replace(/^>/, ""), numeric: title.startsWith(">") }));
-  return rows.length > 0 ? [{ type: "table", columns, rows }] : [];
+  return rows.length > 0 ? [{ type: "table", columns: columnsOf(titles), rows }] : [];
 }
 
 export function list(items: Cell[]): Block[] {

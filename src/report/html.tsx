@@ -2,7 +2,7 @@ import type { JSX } from "preact";
 import type { Report } from "../result/report.ts";
 import { describeReport } from "./describe.ts";
 import type { Document } from "./document.ts";
-import { BlockView, CellView } from "./html/blocks.tsx";
+import { Blocks, CellView } from "./html/blocks.tsx";
 import { renderPage } from "./html/page.tsx";
 
 export function renderHtml(report: Report): string {
@@ -46,9 +46,7 @@ function DocumentView({ kind, title, subtitle, status, figures, sections }: Docu
         .map(({ title, blocks }) => (
           <section>
             <h2>{title}</h2>
-            {blocks.map((block) => (
-              <BlockView block={block} />
-            ))}
+            <Blocks blocks={blocks} />
           </section>
         ))}
     </>

@@ -1,6 +1,6 @@
 import type { Report } from "../result/report.ts";
 import { describeReport } from "./describe.ts";
-import { type Block, type Cell, type Document, type GridColumn, rich } from "./document.ts";
+import { type Block, type Cell, columnsOf, type Document, type GridColumn, rich } from "./document.ts";
 import { escapeMarkdown } from "./escape.ts";
 import { drawBar, spellPath } from "./text-bar.ts";
 import { joined } from "./words.ts";
@@ -43,20 +43,11 @@ function write(block: Block): string {
       return spellPath(block).map(escapeMarkdown).join("\n\n");
     case "timeline":
       return grid(
-        [
-          { title: "Phase" },
-          { title: "Basis" },
-          { title: "Time", numeric: true },
-          { title: "When" },
-          { title: "Detail" },
-        ],
-        block.rows.map((row) => [
-          row.name,
-          row.basis,
-          row.duration,
-          { text: drawBar(row, block.endMs, BAR_WIDTH), code: true },
-          row.notes.join("; "),
-        ]),
+        columnsOf(["Phase", "Basis", ">Time", "When", "Detail"]),
+        block.rows.map((row) => {
+          const bar = { text: drawBar(row, block.endMs, BAR_WIDTH), code: true };
+          return [row.name, row.basis, row.duration, bar, row.notes.join("; ")];
+        }),
       );
   }
 }

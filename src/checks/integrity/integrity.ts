@@ -3,6 +3,7 @@ import { type Scope, withScope } from "../../core/scope.ts";
 import { type Database, listDatabases, openAnywhere } from "../../postgres/catalog/databases.ts";
 import type { Server } from "../../postgres/server.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
+import { applicable } from "../../result/assumptions.ts";
 import type { Assumption } from "../../result/report.ts";
 import type { Run } from "../../result/run.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
@@ -12,14 +13,7 @@ import { skipped } from "./findings.ts";
 import { ASPECTS } from "./probe.ts";
 import { ProbeScheduler } from "./scheduler.ts";
 
-const ASSUMPTIONS = {
-  "integrity-off": "Integrity checks were off, so damaged pages, indexes and sequences would not have been noticed.",
-  "integrity-standard":
-    "Constraints were not re-proved from the rows, nor indexes compared with their tables; integrity: deep does both.",
-  "no-checksums": "The cluster has no data checksums, so altered bytes in a well-formed page cannot be noticed.",
-  "no-heap-check": "PostgreSQL 13 cannot check the structure of rows, so table pages were only read.",
-};
-type IntegrityLimitId = keyof typeof ASSUMPTIONS;
+const OFF = "Integrity checks were off, so damaged pages, indexes and sequences would not have been noticed.";
 
 /** Every valid database in pg_database, and those whose relations were all listed and probed. */
 export type DatabaseCoverage = { listed: string[]; examined: string[] } | "off";
@@ -30,10 +24,9 @@ export async function checkIntegrity(
   drill: DrillSpec,
   { server }: CheckedCopy,
 ): Promise<{ outcomes: CheckOutcome[]; assumptions: Assumption[]; databases: DatabaseCoverage }> {
-  const assume = (id: IntegrityLimitId): Assumption => ({ id, text: ASSUMPTIONS[id] });
   if (drill.integrity === "off") {
     const outcomes = ASPECTS.map((aspect) => ({ result: skipped(aspect) }));
-    return { outcomes, assumptions: [assume("integrity-off")], databases: "off" };
+    return { outcomes, assumptions: [{ id: "integrity-off", text: OFF }], databases: "off" };
   }
   const clock = startStopwatch();
   const deep = drill.integrity === "deep";
@@ -49,8 +42,15 @@ export async function checkIntegrity(
     aspect === "constraints" && !deep ? { result: skipped(aspect) } : scheduler.findings.outcome(aspect),
   );
   for (const { result } of outcomes) if (result.status !== "skipped") announce(run, result);
-  const applies = { "integrity-standard": !deep, "no-checksums": !checksums, "no-heap-check": server.major < 14 };
-  const limits = Object.entries(applies).flatMap(([id, holds]) => (holds ? assume(id as IntegrityLimitId) : []));
+  const limits = applicable({
+    "integrity-standard":
+      !deep &&
+      "Constraints were not re-proved from the rows, nor indexes compared with their tables; integrity: deep does both.",
+    "no-checksums":
+      !checksums && "The cluster has no data checksums, so altered bytes in a well-formed page cannot be noticed.",
+    "no-heap-check":
+      server.major < 14 && "PostgreSQL 13 cannot check the structure of rows, so table pages were only read.",
+  });
   return {
     outcomes,
     assumptions: [...scheduler.findings.assumptions(), ...limits],

@@ -28,7 +28,7 @@ interface ProbeBatch {
 export class ProbeScheduler {
   readonly findings = new IntegrityFindings();
   listed: string[] = [];
-  /** By database, with the largest job last. */
+  /** By database, with the largest batch last. */
   private readonly batches = new Map<Database, ProbeBatch[]>();
   private readonly planning = new Set<Promise<void>>();
   private readonly planned = new Set<Database>();
@@ -73,7 +73,9 @@ export class ProbeScheduler {
       while (await this.take(worker, next)) worker.signal.throwIfAborted();
       return true;
     }
-    const busy = [...this.batches].find(([, jobs]) => jobs.reduce((sum, { cost }) => sum + cost, 0) > SHARED_PAGES);
+    const busy = [...this.batches].find(
+      ([, batches]) => batches.reduce((sum, { cost }) => sum + cost, 0) > SHARED_PAGES,
+    );
     if (busy) return this.take(worker, busy[0]);
     if (this.planning.size === 0) return false;
     await Promise.race(this.planning);
@@ -99,10 +101,8 @@ export class ProbeScheduler {
         for (const [id, names] of Object.entries(remarks)) findings.remark(id as RemarkId, database.name, names);
         const batches = intoBatches(probes);
         this.progress.total += batches.length;
-        this.batches.set(
-          database,
-          [...(this.batches.get(database) ?? []), ...batches].sort((a, b) => a.cost - b.cost),
-        );
+        const waiting = batches.concat(this.batches.get(database) ?? []).sort((a, b) => a.cost - b.cost);
+        this.batches.set(database, waiting);
       } catch (error) {
         findings.failCatalog(aspect, database.name, `the catalog of the database "${database.name}"`, error);
         return;

@@ -1,11 +1,18 @@
 import { findColumn, findTable } from "../../postgres/catalog/tables.ts";
 import type { Outbound } from "../../result/report.ts";
 import type { QueueSpec } from "../../spec/checks.ts";
+import type { DrillSpec } from "../../spec/drill.ts";
 import type { CheckContext, CheckFinding } from "../check.ts";
 import { ageAt, COUNT, rowsOf } from "../queries/fragments.ts";
+import type { CheckRequest } from "../run/one.ts";
+
+export function queueRequest(spec: QueueSpec, drill: DrillSpec): CheckRequest {
+  const { name, timeout, database = drill.database } = spec;
+  return { name, type: "queue", severity: "error", database, timeout, examine: (context) => countQueue(spec, context) };
+}
 
 /** Counts the intents that a worker would send again. No number of them is a violation. */
-export async function countQueue(spec: QueueSpec, { begin, recoveredTo }: CheckContext): Promise<CheckFinding> {
+async function countQueue(spec: QueueSpec, { begin, recoveredTo }: CheckContext): Promise<CheckFinding> {
   const session = await begin();
   const table = await findTable(session, spec.table);
   const age = spec.since ? ageAt(recoveredTo, "min", findColumn(table, spec.since)) : "null";

@@ -12,7 +12,7 @@ import type { CheckResult } from "../../result/check.ts";
 import type { Run } from "../../result/run.ts";
 import { type CheckContext, CheckError, type CheckedCopy, type CheckFinding, NeedsPromotion } from "../check.ts";
 
-/** A question to put to the copy. */
+/** A declared check, a queue's count or a repeated erasure, ready to run. */
 export interface CheckRequest extends Pick<CheckResult, "name" | "type" | "severity"> {
   database: string;
   timeout: number;
@@ -27,10 +27,10 @@ export interface CheckOutcome {
   needsPromotion?: boolean;
 }
 
-/** Asks in a transaction of its own and within the time limit. Only an interruption or a bug of ours throws. */
+/** Runs in a transaction of its own and within the time limit. Only an interruption or a bug of ours throws. */
 export async function runCheck(
   run: Run,
-  subject: CheckedCopy,
+  copy: CheckedCopy,
   request: CheckRequest,
   options: Pick<SqlSessionOptions, "snapshot" | "writable"> = {},
 ): Promise<CheckOutcome> {
@@ -50,8 +50,8 @@ export async function runCheck(
     run.signal.throwIfAborted();
     const finding = await withScope((scope) => {
       const begin = (): Promise<SqlSession> =>
-        SqlSession.open(scope, subject.server, database, { ...options, signal, timeoutMs: timeout });
-      return request.examine({ ...subject, run, scope, database, signal, begin });
+        SqlSession.open(scope, copy.server, database, { ...options, signal, timeoutMs: timeout });
+      return request.examine({ ...copy, run, scope, database, signal, begin });
     });
     if (finding.violations > 0) return { result: resultOf("failed", finding) };
     if (finding.examined !== 0 || request.allowEmpty) return { result: resultOf("passed", finding) };
@@ -61,7 +61,7 @@ export async function runCheck(
     run.signal.throwIfAborted();
     const { message, ...cause } = signal.aborted
       ? { message: `It did not finish within its timeout of ${formatDuration(timeout)}.` }
-      : await diagnose(error, database, subject, run.signal);
+      : await diagnose(error, database, copy, run.signal);
     return { result: resultOf("error", { message }), ...cause };
   } finally {
     clearTimeout(timer);

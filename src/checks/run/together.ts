@@ -17,7 +17,7 @@ const AT_ONCE = Math.min(Math.max(availableParallelism(), 4), 8);
  */
 export async function runTogether(
   run: Run,
-  subject: CheckedCopy,
+  copy: CheckedCopy,
   requests: CheckRequest[],
   onOutcome: (request: CheckRequest, outcome: CheckOutcome) => void,
 ): Promise<void> {
@@ -25,11 +25,10 @@ export async function runTogether(
   const cutOff: CheckRequest[] = [];
   for (const database of new Set(requests.map((request) => request.database))) {
     await withScope(async (scope) => {
-      const snapshot =
-        company && !subject.server.paused ? await holdSnapshot(scope, run, subject, database) : undefined;
+      const snapshot = company && !copy.server.paused ? await holdSnapshot(scope, run, copy, database) : undefined;
       const here = requests.filter((request) => request.database === database);
       await inParallel(here, AT_ONCE, run.signal, async (request) => {
-        const outcome = await runCheck(run, subject, request, { snapshot: snapshot?.id });
+        const outcome = await runCheck(run, copy, request, { snapshot: snapshot?.id });
         const disturbed =
           outcome.fault?.code === "sandbox-unavailable" || (outcome.result.status === "error" && snapshot?.lost);
         if (company && disturbed) cutOff.push(request);
@@ -37,7 +36,7 @@ export async function runTogether(
       });
     });
   }
-  for (const request of cutOff) onOutcome(request, await runCheck(run, subject, request));
+  for (const request of cutOff) onOutcome(request, await runCheck(run, copy, request));
 }
 
 /** If the database cannot be opened, each check finds that out and reports it. */

@@ -1,7 +1,6 @@
 import type { JSX } from "preact";
 import { count, formatDuration } from "../../core/units.ts";
-import type { Block } from "../document.ts";
-import { BlockView, CellView } from "../html/blocks.tsx";
+import { Blocks, CellView } from "../html/blocks.tsx";
 import { renderPage } from "../html/page.tsx";
 import { VERDICTS } from "../sections/verdict.ts";
 import { joined, listOf } from "../words.ts";
@@ -101,15 +100,5 @@ function DrillView(history: DrillHistory): JSX.Element {
       </div>
       <Blocks blocks={troubleBlocks(history)} />
     </section>
-  );
-}
-
-function Blocks({ blocks }: { blocks: Block[] }): JSX.Element {
-  return (
-    <>
-      {blocks.map((block) => (
-        <BlockView block={block} />
-      ))}
-    </>
   );
 }

@@ -5,7 +5,11 @@ import { PathChart, TimelineChart } from "./charts.tsx";
 /** A column of cells this short keeps them whole, and lets the prose beside it wrap. */
 const SHORT = 20;
 
-export function BlockView({ block }: { block: Block }): JSX.Element {
+export function Blocks({ blocks }: { blocks: Block[] }): JSX.Element[] {
+  return blocks.map((block) => <BlockView block={block} />);
+}
+
+function BlockView({ block }: { block: Block }): JSX.Element {
   switch (block.type) {
     case "text":
       return (

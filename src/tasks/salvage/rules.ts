@@ -1,5 +1,12 @@
 import pg from "pg";
-import { findColumn, findKey, findTable, LookupError, type Table } from "../../postgres/catalog/tables.ts";
+import {
+  findColumn,
+  findKey,
+  findTable,
+  LookupError,
+  type Table,
+  type TableColumn,
+} from "../../postgres/catalog/tables.ts";
 import { machineFault } from "../../postgres/query-errors.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { CheckSpec } from "../../spec/checks.ts";
@@ -92,23 +99,18 @@ async function uniqueIndexes(session: SqlSession, staged: readonly StagedTable[]
 async function addCheck(session: SqlSession, { references, limits }: PatchRules, check: CheckSpec): Promise<void> {
   if (check.type !== "unique" && check.type !== "capacity" && check.type !== "reference") return;
   const label = `check "${check.name}"`;
-  const sideOf = async (table: Table, names: string[], where?: string): Promise<RuleColumns> => ({
-    table: (await readShapes(session, `c.oid = ${table.oid}`))[0] as TableDefinition,
-    columns: names.map((name) => findColumn(table, name).sql),
+  const sideOf = async ({ oid }: Table, columns: TableColumn[], where?: string): Promise<RuleColumns> => ({
+    table: (await readShapes(session, `c.oid = ${oid}`))[0] as TableDefinition,
+    columns: columns.map(({ sql }) => sql),
     where,
   });
   const parentOf = async (written: string[], width: number): Promise<[Table, RuleColumns]> => {
     const { table, columns } = await findKey(session, written, width);
-    return [
-      table,
-      await sideOf(
-        table,
-        columns.map(({ name }) => name),
-      ),
-    ];
+    return [table, await sideOf(table, columns)];
   };
   const table = await findTable(session, check.table);
-  const rows = await sideOf(table, check.type === "capacity" ? check.by : check.columns, check.where);
+  const columns = (check.type === "capacity" ? check.by : check.columns).map((name) => findColumn(table, name));
+  const rows = await sideOf(table, columns, check.where);
   // A faulty condition must not take the whole patch down with it.
   await session.client.query("savepoint rule");
   try {
