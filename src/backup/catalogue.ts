@@ -21,6 +21,8 @@ export interface Backup {
   /** Times by which it had certainly started and certainly ended: whole seconds are rounded up. */
   startedBy: Micros;
   endedBy: Micros | null;
+  /** For a backup that records no end: when its last file was stored. It only tells whether the backup is fresh. */
+  storedAt?: Micros;
   /** Its size in the repository and once restored, with the backups it builds on. */
   storedBytes: number | null;
   restoredBytes: number | null;
@@ -41,6 +43,10 @@ export interface Catalogue {
   damaged: DamagedBackup[];
   /** Every name that matches `WAL_FILE`. */
   wal: ReadonlySet<string>;
+  /** What in the archive is named after a WAL file, but cannot be read as one. Temporary files do not count. */
+  unreadableWal?: { name: string; path: string }[];
+  /** The tool refuses another cluster's WAL, so the archive need not be searched for it. */
+  isOneCluster?: boolean;
   /** Null when the tool does not record it; the WAL then tells. */
   segmentBytes: number | null;
 }

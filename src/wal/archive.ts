@@ -1,3 +1,5 @@
+import type { Micros } from "../core/time.ts";
+
 /**
  * A repository's WAL, as a source presents it. Files go by PostgreSQL's own names, whatever the tool stores them as:
  * `000000010000000000000003`, `000000010000000000000003.partial`, `00000002.history`.
@@ -12,6 +14,12 @@ export interface WalArchive {
    * `wal-corrupt` naming it if its bytes cannot be decoded, `source-unavailable` otherwise.
    */
   fetchWal(names: readonly string[], folder: string, signal: AbortSignal): Promise<void>;
+
+  /**
+   * A time by which a listed file was in the archive as it is now; null if unknown. Copying a repository makes it
+   * later, so it can show that something happened before, and never that it happened after.
+   */
+  storedBy?(name: string, signal: AbortSignal): Promise<Micros | null>;
 }
 
 /** A name that belongs in a WAL listing. */
