@@ -117,12 +117,16 @@ export function readLocally<T>(path: Buffer | string, read: () => T): T {
   }
 }
 
-/** A folder's entries as they come, with synchronous calls. `latin1` keeps names that are not UTF-8 as their bytes. */
-export function* readFolder(path: Buffer | string, encoding: "utf8" | "latin1" = "utf8"): Generator<Dirent> {
+/** A folder's entries, a page at a time, by synchronous calls. `latin1` keeps names that are not UTF-8 as their bytes. */
+export function* readFolder(path: Buffer | string, encoding: "utf8" | "latin1" = "utf8"): Generator<Dirent[]> {
   const folder = readLocally(path, () => opendirSync(path, { encoding, bufferSize: PAGE_ENTRIES }));
-  const next = (): Dirent | null => folder.readSync();
+  const readPage = (): Dirent[] => {
+    const page: Dirent[] = [];
+    for (let found = folder.readSync(); found; found = folder.readSync()) if (page.push(found) === PAGE_ENTRIES) break;
+    return page;
+  };
   try {
-    for (let found = readLocally(path, next); found; found = readLocally(path, next)) yield found;
+    for (let page = readLocally(path, readPage); page.length > 0; page = readLocally(path, readPage)) yield page;
   } finally {
     folder.closeSync();
   }

@@ -57,7 +57,7 @@ class LocalCopy {
   /** Source paths are bytes, since a name need not be UTF-8. */
   async folder(from: Buffer, into: string): Promise<void> {
     this.writer.folder(into);
-    for (const found of readFolder(from, "latin1")) await this.entry(found, from, into);
+    for (const page of readFolder(from, "latin1")) for (const found of page) await this.entry(found, from, into);
   }
 
   private async entry(found: Dirent, parent: Buffer, into: string): Promise<void> {

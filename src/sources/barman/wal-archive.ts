@@ -9,7 +9,7 @@ import { WalListing } from "../shared/wal-listing.ts";
 import { unsupported } from "./unsupported.ts";
 
 /** A server stores compressed WAL under its plain name; barman-cloud adds a suffix. */
-const STORED_WAL = new RegExp(`(?:^|/)([0-9A-F]{24}(?:\\.partial)?|[0-9A-F]{8}\\.history)${ANY_SUFFIX}?$`);
+const STORED_WAL = new RegExp(`(?:^|/)([0-9A-F]{24}(?:\\.partial)?|[0-9A-F]{8}\\.history)(${ANY_SUFFIX}?)$`);
 const HASH_FOLDER = /^wals\/[0-9A-F]{16}$/;
 /** Where files wait until `barman cron` moves them into wals/. */
 const QUEUES = ["streaming", "incoming"];
@@ -56,8 +56,8 @@ export class BarmanWalArchive extends WalListing {
   }
 
   private add(path: string): void {
-    const name = STORED_WAL.exec(path)?.[1];
-    if (name !== undefined) this.note(name, path);
+    const [, name, suffix = ""] = STORED_WAL.exec(path) ?? [];
+    if (name !== undefined) this.note(name, path, path === this.usualPlace(name) + suffix ? suffix : null);
   }
 
   /** Only Barman's index tells an encrypted or oddly compressed file from a damaged one. */

@@ -10,8 +10,6 @@ import { WalListing } from "../shared/wal-listing.ts";
 const STORED_WAL = new RegExp(`^([0-9A-F]{24}|[0-9A-F]{8}\\.history)(\\.partial)?${ANY_SUFFIX}?(\\.partial)?$`);
 const BACKUP_HISTORY = new RegExp(`^([0-9A-F]{24})\\.[0-9A-F]{8}\\.backup${ANY_SUFFIX}?$`);
 
-const PAGE_ENTRIES = 1000;
-
 /** A flat archive, as `archive_command` or pg_receivewal fills it. */
 export class FlatWalArchive extends WalListing {
   /** The `.backup` files, by the segment in which their backup began. */
@@ -39,6 +37,11 @@ export class FlatWalArchive extends WalListing {
     return [...stems].flatMap((stem) => ["", ...SUFFIXES].map((suffix) => stem + suffix));
   }
 
+  /** The plain copy, because the other may be gzip's unfinished output. */
+  protected override prefers(later: string, earlier: string): boolean {
+    return later.length < earlier.length;
+  }
+
   protected override storedAs(name: string, path: string): StoredWal {
     return { name, path, unfinished: path.endsWith(".partial") };
   }
@@ -49,10 +52,8 @@ export class FlatWalArchive extends WalListing {
       for await (const page of this.storage.walkNames("", signal)) for (const { path } of page) this.add(path);
       return;
     }
-    let seen = 0;
-    for (const found of readFolder(this.storage.location)) {
-      if (!found.isDirectory()) this.add(found.name);
-      if (++seen % PAGE_ENTRIES !== 0) continue;
+    for (const page of readFolder(this.storage.location)) {
+      for (const found of page) if (!found.isDirectory()) this.add(found.name);
       await yieldToOthers();
       signal.throwIfAborted();
     }
@@ -67,8 +68,7 @@ export class FlatWalArchive extends WalListing {
     }
     const isPartial = before !== undefined || after !== undefined;
     if (isPartial && stem.endsWith(".history")) return;
-    const name = isPartial ? `${stem}.partial` : stem;
-    // Of two copies the plain one is taken, because the other may be gzip's unfinished output.
-    if (!this.names.has(name) || path.length < this.pathOf(name).length) this.note(name, path);
+    if (isPartial) this.note(`${stem}.partial`, path, null);
+    else this.note(stem, path, path.slice(stem.length));
   }
 }

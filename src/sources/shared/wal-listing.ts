@@ -27,23 +27,27 @@ export abstract class WalListing {
     }
   }
 
-  /** It replaces any path noted before for that name. */
-  protected note(name: string, path: string): void {
-    const place = this.usualPlace(name);
-    const suffix = path.startsWith(place) ? path.slice(place.length) : null;
-    if (name.length === 24 && suffix !== null) this.usualSuffix ??= suffix;
+  /** `suffix` is what `path` adds to the usual place, or null if the file lies elsewhere. */
+  protected note(name: string, path: string, suffix: string | null): void {
     const known = this.names.size;
-    this.names.add(name);
+    const isRepeat = this.names.add(name).size === known;
+    if (isRepeat && !this.prefers(path, this.pathOf(name))) return;
+    if (name.length === 24 && suffix !== null) this.usualSuffix ??= suffix;
     if (suffix !== this.usualSuffix) this.unusualPaths.set(name, path);
-    else if (this.names.size === known) this.unusualPaths.delete(name);
+    else if (isRepeat) this.unusualPaths.delete(name);
   }
 
-  protected pathOf(name: string): string {
-    return this.unusualPaths.get(name) ?? this.usualPlace(name) + (this.usualSuffix ?? "");
+  /** Which of two copies of a file to read; by default the one listed later. */
+  protected prefers(_later: string, _earlier: string): boolean {
+    return true;
   }
 
   protected storedAs(name: string, path: string): StoredWal {
     return { name, path };
+  }
+
+  private pathOf(name: string): string {
+    return this.unusualPaths.get(name) ?? this.usualPlace(name) + (this.usualSuffix ?? "");
   }
 
   private async findAgain(file: StoredWal, signal: AbortSignal): Promise<StoredWal> {
