@@ -37,14 +37,20 @@ export interface DamagedBackup {
   takenAt: Micros | null;
 }
 
+export interface UnreadableWal {
+  /** PostgreSQL's name for the file that it is named after. */
+  name: string;
+  path: string;
+}
+
 /** What a repository held when it was listed. */
 export interface Catalogue {
   backups: Backup[];
   damaged: DamagedBackup[];
   /** Every name that matches `WAL_FILE`. */
   wal: ReadonlySet<string>;
-  /** What in the archive is named after a WAL file, but cannot be read as one. Temporary files do not count. */
-  unreadableWal?: { name: string; path: string }[];
+  /** What in the archive is named after a WAL file, but cannot be read as one. One being written does not count. */
+  unreadableWal?: UnreadableWal[];
   /** The tool refuses another cluster's WAL, so the archive need not be searched for it. */
   isOneCluster?: boolean;
   /** Null when the tool does not record it; the WAL then tells. */

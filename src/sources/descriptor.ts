@@ -40,7 +40,7 @@ export interface RepositorySearch {
   /** What the user named: an absolute path or a bucket's URL. */
   location: string;
   stanza?: string;
-  /** The flat WAL archive that goes with backups kept there, if there is one. */
+  /** The WAL archive that goes with backups kept there, if there is one. */
   findWal(backups: string): Promise<string | undefined>;
   signal: AbortSignal;
 }

@@ -106,6 +106,7 @@ export function sourceContract(fixture) {
       expect(backup.endedBy).toBeLessThanOrEqual(parseTime(after.after));
       expect([...catalogue.wal]).toEqual(expect.arrayContaining([backup.startSegment, after.segment]));
       expect([...catalogue.wal].filter((name) => !WAL_FILE.test(name))).toEqual([]);
+      expect(catalogue.unreadableWal).toEqual([]);
     });
   });
 
@@ -133,6 +134,14 @@ export function sourceContract(fixture) {
         expect(segments[index].readBigUInt64LE(8)).toBe(parseLsn(lsn) - (parseLsn(lsn) % BigInt(size)));
       }
     });
+  });
+
+  test("tells by when a segment was stored, or that it cannot", async () => {
+    const { lab, source, after } = fixture();
+    const time = await withSource(lab, source, (opened) => opened.storedBy?.(after.segment, never));
+    if (source.type === "command") return expect(time).toBeUndefined();
+    expect(time).toBeGreaterThan(parseTime(after.after) - 20_000);
+    expect(time).toBeLessThan(Date.now() * 1000 + 1e6);
   });
 
   test("leaves a missing segment out of the listing", async () => {

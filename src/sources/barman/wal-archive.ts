@@ -4,13 +4,17 @@ import { createInterface } from "node:readline";
 import { DrillError } from "../../core/errors.ts";
 import { inParallel } from "../../core/parallel.ts";
 import { ANY_SUFFIX } from "../../formats/compression/detect.ts";
+import type { StorageEntry } from "../../storage/storage.ts";
 import type { StoredWal } from "../shared/fetch-wal.ts";
+import { NOT_OURS } from "../shared/left-out.ts";
 import { WalListing } from "../shared/wal-listing.ts";
 import { unsupported } from "./unsupported.ts";
 
 /** A server stores compressed WAL under its plain name; barman-cloud adds a suffix. */
 const STORED_WAL = new RegExp(`(?:^|/)([0-9A-F]{24}(?:\\.partial)?|[0-9A-F]{8}\\.history)(${ANY_SUFFIX}?)$`);
-const HASH_FOLDER = /^wals\/[0-9A-F]{16}$/;
+/** Barman reads WAL from nowhere else. */
+const BARMAN_FOLDER = /^\w+\/(?:[0-9A-F]{16}\/)?[^/]+$/;
+const MAX_DEPTH = 4;
 /** Where files wait until `barman cron` moves them into wals/. */
 const QUEUES = ["streaming", "incoming"];
 
@@ -22,20 +26,20 @@ export class BarmanWalArchive extends WalListing {
     const { storage } = this;
     // In the order in which files travel, so that one moved meanwhile is seen twice rather than never.
     for (const entries of await Promise.all(QUEUES.map((queue) => storage.list(queue, signal)))) {
-      for (const { path } of entries ?? []) this.add(path);
+      await this.addAll(entries, signal);
     }
     const top = await storage.list("wals", signal);
     if (top === null && !storage.remote && (await storage.list("base", signal))) {
       const hint = "If wals_directory is set to somewhere else, make wals a symbolic link to it.";
       throw new DrillError("source-unavailable", `There is no folder ${storage.location}/wals.`, hint);
     }
-    const paths = (top ?? []).map(({ path }) => path);
-    for (const path of paths) this.add(path);
-    this.indexes = paths.filter((path) => path.endsWith("xlog.db"));
-    const folders = paths.filter((path) => HASH_FOLDER.test(path));
-    await inParallel(folders, 16, signal, async (folder, laneSignal) => {
-      for (const { path } of (await storage.list(folder, laneSignal)) ?? []) this.add(path);
-    });
+    this.indexes = (top ?? []).map(({ path }) => path).filter((path) => path.endsWith("xlog.db"));
+    for (let level = await this.addAll(top, signal), depth = 0; level.length > 0 && depth < MAX_DEPTH; depth++) {
+      const below = await inParallel(level, 16, signal, async (folder, lane) =>
+        this.addAll(await storage.list(folder, lane), lane),
+      );
+      level = below.flat();
+    }
   }
 
   override async fetch(names: readonly string[], folder: string, signal: AbortSignal): Promise<void> {
@@ -55,9 +59,18 @@ export class BarmanWalArchive extends WalListing {
     return [`${posix.dirname(path)}/${whole}`, this.usualPlace(name), this.usualPlace(whole)];
   }
 
-  private add(path: string): void {
-    const [, name, suffix = ""] = STORED_WAL.exec(path) ?? [];
-    if (name !== undefined) this.note(name, path, path === this.usualPlace(name) + suffix ? suffix : null);
+  /** Returns the folders among them. */
+  private async addAll(entries: StorageEntry[] | null, signal: AbortSignal): Promise<string[]> {
+    const folders: string[] = [];
+    for (const { path, kind } of entries ?? []) {
+      const isFile = kind === "file" || (kind === "link" && (await this.storage.stat(path, signal)) !== null);
+      const [, name, suffix = ""] = (isFile && STORED_WAL.exec(path)) || [];
+      if (name !== undefined && BARMAN_FOLDER.test(path)) {
+        this.note(name, path, path === this.usualPlace(name) + suffix ? suffix : null);
+      } else this.strays.add(path);
+      if (!isFile && !NOT_OURS.test(posix.basename(path))) folders.push(path);
+    }
+    return folders;
   }
 
   /** Only Barman's index tells an encrypted or oddly compressed file from a damaged one. */

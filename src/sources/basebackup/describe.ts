@@ -6,14 +6,15 @@ import { readSmallFile } from "../../backup/small-file.ts";
 import type { Micros } from "../../core/time.ts";
 import { MalformedData } from "../../formats/malformed.ts";
 import { type Storage, within } from "../../storage/storage.ts";
+import { storedBy } from "../shared/stored-by.ts";
 import type { BackupCandidate } from "./discover.ts";
 import { certainlyAfter, endOf, offsetByAnchor, offsetByName } from "./label-time.ts";
 import { peek } from "./peek.ts";
-import type { FlatWalArchive } from "./wal-archive.ts";
+import type { WalFolder } from "./wal-archive.ts";
 
 export interface BasebackupRepository {
   storage: Storage;
-  wal: FlatWalArchive | null;
+  wal: WalFolder | null;
 }
 
 /** A backup as it lies in the repository. Its sizes are its own, without those it builds on. */
@@ -62,6 +63,7 @@ export async function describe(
     storedBytes: await sizeOfTars(storage, candidate, signal),
     restoredBytes: null,
   };
+  if (backup.endedBy === null) backup.storedAt = await lastStoredBy(storage, candidate, signal);
   return { candidate, backup, parent };
 }
 
@@ -111,13 +113,26 @@ async function listedLabel(
 }
 
 /** Recovery does not need a `.backup` file, so a damaged one only leaves the backup's end unknown. */
-async function readHistory(wal: FlatWalArchive, label: BackupLabel, signal: AbortSignal): Promise<BackupLabel | null> {
+async function readHistory(wal: WalFolder, label: BackupLabel, signal: AbortSignal): Promise<BackupLabel | null> {
   for (const path of wal.histories.get(label.startSegment) ?? []) {
     const history = await unlessLost(async () => parseLabel(String(await readSmallFile(wal.storage, path, signal))));
     const isSame = history?.startLsn === label.startLsn && history.startTime.seconds === label.startTime.seconds;
     if (isSame && (history.stopLsn ?? 0n) > label.startLsn) return history;
   }
   return null;
+}
+
+/** The manifest is written last, and pg_control just before it. */
+async function lastStoredBy(
+  storage: Storage,
+  candidate: BackupCandidate,
+  signal: AbortSignal,
+): Promise<Micros | undefined> {
+  const { format, path, tars } = candidate;
+  const data = format === "plain" ? [within(path, "global/pg_control")] : tars.map((tar) => tar.path);
+  const paths = [manifestOf(candidate) ?? data].flat();
+  const times = await Promise.all(paths.map(async (file) => storedBy(await storage.stat(file, signal)) ?? 0));
+  return Math.max(0, ...times) || undefined;
 }
 
 async function sizeOfTars(

@@ -4,6 +4,7 @@ import { DrillError } from "../../core/errors.ts";
 import { inParallel } from "../../core/parallel.ts";
 import { ANY_SUFFIX } from "../../formats/compression/detect.ts";
 import { type Storage, type StorageEntry, within } from "../../storage/storage.ts";
+import { NOT_OURS } from "../shared/left-out.ts";
 
 /** Enough for a layout such as `2027/01/02`. */
 const MAX_DEPTH = 3;
@@ -11,8 +12,6 @@ const TAR_ENDING = `(?:\\.tar${ANY_SUFFIX}?|\\.tgz)$`;
 const TAR = new RegExp(TAR_ENDING);
 const BACKUP_TAR = new RegExp(`^(base|pg_wal|\\d{4,10})${TAR_ENDING}`);
 const DATA_DIRECTORY = /^(?:backup_label|backup_manifest(?:\.tmp)?|PG_VERSION|pg_xact|pg_tblspc|pg_multixact)$/;
-/** What a filesystem or a NAS keeps for itself, often unreadable. */
-const NOT_OURS = /^(?:lost\+found$|[.@#])/;
 
 /** Something that looks like the output of one pg_basebackup. */
 export interface BackupCandidate {

@@ -6,11 +6,11 @@ import { chooseMirror } from "../shared/mirrors.ts";
 import type { Source } from "../source.ts";
 import { discover, findTar, isTarName } from "./discover.ts";
 import { scanCandidates } from "./scan.ts";
-import { FlatWalArchive } from "./wal-archive.ts";
+import { WalFolder } from "./wal-archive.ts";
 
 const NO_ARCHIVE = "The drill names no WAL archive, so nothing committed after the backup ended can be recovered.";
 
-/** What pg_basebackup wrote, beside a flat WAL archive. */
+/** What pg_basebackup wrote, beside a WAL archive. */
 export async function openBasebackup(spec: { backups: string[]; wal?: string[]; mirror?: number }): Promise<Source> {
   const copies = spec.backups.map((backups, index) => ({ backups, wal: spec.wal?.[index] ?? spec.wal?.[0] }));
   const { chosen, assumptions } = chooseMirror(copies, spec.mirror, (copy) => copy.backups);
@@ -24,7 +24,7 @@ export async function openBasebackup(spec: { backups: string[]; wal?: string[]; 
     const candidates = onlyTar
       ? [await findTar(backups, onlyTar, signal)]
       : await discover(backups, archive?.location, signal, (path) => empty.push(path));
-    const wal = archive && (await FlatWalArchive.list(archive, signal));
+    const wal = archive && (await WalFolder.list(archive, signal));
     const found = await scanCandidates({ storage: backups, wal }, candidates, signal);
     const why = "they are empty folders, such as a failed pg_basebackup leaves";
     return { ...found, leftOut: [...describeLeftOut("backup-empty", empty, why), ...found.leftOut] };

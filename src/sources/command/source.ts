@@ -21,7 +21,7 @@ export async function openCommand(
       // Backups are found first, so that the WAL listed afterwards covers every one of them.
       const backups = await listBackups(shell, signal);
       const wal = await archive.list(backups.at(-1)?.startSegment, signal);
-      return { backups, damaged: [], wal, segmentBytes: null };
+      return { backups, damaged: [], wal, unreadableWal: archive.strays.unreadable(wal), segmentBytes: null };
     },
     writeBase: (backup, destination) => fetchBackup(shell, backup, destination),
     async fetchWal(names, folder, signal) {

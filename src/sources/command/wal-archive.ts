@@ -2,10 +2,12 @@ import { mkdtemp, readdir, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { DrillError } from "../../core/errors.ts";
 import { inParallel } from "../../core/parallel.ts";
+import { redact } from "../../core/secrets.ts";
 import { ANY_SUFFIX } from "../../formats/compression/detect.ts";
 import { DiskStorage } from "../../storage/disk.ts";
 import { hex8, historyName, timelineOf } from "../../wal/names.ts";
 import { fetchStoredWal } from "../shared/fetch-wal.ts";
+import { StrayWal } from "../shared/stray-wal.ts";
 import { type CommandShell, commandFailed, commandFault } from "./shell.ts";
 
 /** A name on its own, or within a line of `ls -l`, `find` or `aws s3 ls`. */
@@ -15,6 +17,9 @@ const LISTED_WAL = new RegExp(
 
 /** The archive behind listWal and fetchWal. */
 export class CommandWalArchive {
+  /** From the latest listing. */
+  strays = new StrayWal();
+
   constructor(
     private readonly shell: CommandShell,
     private readonly absentExitCode: number,
@@ -49,10 +54,12 @@ export class CommandWalArchive {
 
   private async listOnce(signal: AbortSignal): Promise<Set<string>> {
     const names = new Set<string>();
+    this.strays = new StrayWal();
     const onLine = (line: string): void => {
       const name = LISTED_WAL.exec(line)?.[1];
       // A slice would keep the whole of the command's output in memory.
       if (name) names.add(Buffer.from(name).toString());
+      else for (const word of line.split(/\s+/)) this.strays.add(redact(word));
     };
     await this.shell.demand("listWal", { signal, onLine });
     return names;

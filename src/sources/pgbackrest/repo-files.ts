@@ -1,8 +1,11 @@
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
+import { text } from "node:stream/consumers";
+import { type Micros, ONE_SECOND } from "../../core/time.ts";
 import { MalformedData } from "../../formats/malformed.ts";
 import { DiskStorage } from "../../storage/disk.ts";
 import type { WalFileReader } from "../shared/fetch-wal.ts";
+import { storedBy } from "../shared/stored-by.ts";
 import { type Pgbackrest, PgbackrestFailure } from "./program.ts";
 
 const CRYPTO_ERROR = 95;
@@ -10,7 +13,8 @@ const CRYPTO_ERROR = 95;
 /** A repository's files, decrypted but not decompressed. */
 export interface RepoFiles extends WalFileReader {
   /** The path of everything below a folder, from the repository's root. */
-  walk(folder: string, signal: AbortSignal, visit: (path: string) => void): Promise<void>;
+  walk(folder: string, signal: AbortSignal, visit: (path: string, isFile: boolean) => void): Promise<void>;
+  storedBy(path: string, signal: AbortSignal): Promise<Micros | null>;
 }
 
 /**
@@ -25,11 +29,19 @@ export function openRepoFiles(program: Pgbackrest): RepoFiles {
     read: (path, signal) => (disk && !isEncrypted ? disk.read(path, signal) : get(program, path, signal)),
     async walk(folder, signal, visit) {
       if (disk) {
-        for await (const page of disk.walkNames(folder, signal)) for (const { path } of page) visit(path);
+        for await (const page of disk.walkNames(folder, signal)) {
+          for (const { path, kind } of page)
+            visit(path, kind === "link" ? (await disk.stat(path, signal)) !== null : kind === "file");
+        }
         return;
       }
       const listing = Readable.from(program.stream("repo-ls", ["--recurse", "--sort=none", folder], signal));
-      for await (const line of createInterface({ input: listing })) visit(`${folder}/${line}`);
+      for await (const line of createInterface({ input: listing })) visit(`${folder}/${line}`, true);
+    },
+    async storedBy(path, signal) {
+      if (disk) return storedBy(await disk.stat(path, signal));
+      const printed = await text(program.stream("repo-ls", ["--output=json", path], signal));
+      return storedBy({ modifiedAt: Number(/"time":(\d+)/.exec(printed)?.[1] ?? 0) * ONE_SECOND });
     },
   };
 }

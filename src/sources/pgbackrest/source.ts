@@ -40,17 +40,18 @@ function sourceFor(program: Pgbackrest, otherRepositories: Assumption[]): Source
         ...describeLeftOut("backup-superseded", superseded, "they are of the cluster before its stanza-upgrade"),
         ...describeLeftOut("backup-offline", offline, "a backup taken with --no-online has no WAL to replay"),
       ];
-      const wal = await archive.list(signal);
+      const { wal, unreadableWal } = await archive.list(signal);
       for (const backup of backups.filter(({ startSegment }) => !wal.has(startSegment))) {
         backup.bundlesWal = (await readManifestHead(program, backup.label, signal))?.bundlesWal === true;
       }
-      return { backups, damaged, wal, segmentBytes: null };
+      return { backups, damaged, wal, unreadableWal, isOneCluster: true, segmentBytes: null };
     },
     writeBase: (backup, destination) => restore(program, backup, destination),
     async fetchWal(names, folder, signal) {
       if (!archive) throw new Error("The catalogue has not been read.");
       await archive.fetch(names, folder, signal);
     },
+    storedBy: async (name, signal) => (await archive?.storedBy(name, signal)) ?? null,
     facts: () => ({
       type: "pgbackrest",
       location: program.repository.location,

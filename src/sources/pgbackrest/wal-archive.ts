@@ -1,6 +1,9 @@
+import type { Catalogue } from "../../backup/catalogue.ts";
+import type { Micros } from "../../core/time.ts";
 import { AbsentFile } from "../../storage/storage.ts";
 import { walCorrupt } from "../../wal/faults.ts";
 import { fetchStoredWal, type StoredWal } from "../shared/fetch-wal.ts";
+import { StrayWal } from "../shared/stray-wal.ts";
 import type { RepoFiles } from "./repo-files.ts";
 
 /** A segment lies in the folder named by its first 16 digits, with its SHA-1 after its name. */
@@ -19,14 +22,21 @@ export class PgbackrestWalArchive {
     private readonly root: string,
   ) {}
 
-  async list(signal: AbortSignal): Promise<Set<string>> {
-    const names = new Set<string>();
-    await this.files.walk(this.root, signal, (path) => {
-      const name = SEGMENT.exec(path)?.[2] ?? HISTORY.exec(path)?.[1];
+  async list(signal: AbortSignal): Promise<Pick<Catalogue, "wal" | "unreadableWal">> {
+    const wal = new Set<string>();
+    const strays = new StrayWal();
+    await this.files.walk(this.root, signal, (path, isFile) => {
+      const name = isFile ? (SEGMENT.exec(path)?.[2] ?? HISTORY.exec(path)?.[1]) : undefined;
       // A copy, since a slice would keep the whole path alive.
-      if (name !== undefined) names.add(Buffer.from(name, "latin1").toString("latin1"));
+      if (name !== undefined) wal.add(Buffer.from(name, "latin1").toString("latin1"));
+      else strays.add(path);
     });
-    return names;
+    return { wal, unreadableWal: strays.unreadable(wal) };
+  }
+
+  async storedBy(name: string, signal: AbortSignal): Promise<Micros | null> {
+    const [path] = await this.copiesOf(name, signal);
+    return path === undefined ? null : this.files.storedBy(path, signal);
   }
 
   async fetch(names: readonly string[], folder: string, signal: AbortSignal): Promise<void> {
@@ -35,12 +45,16 @@ export class PgbackrestWalArchive {
     await fetchStoredWal(this.files, stored, folder, signal);
   }
 
-  private async locate(name: string, signal: AbortSignal): Promise<string> {
-    if (name.endsWith(".history")) return `${this.root}/${name}`;
+  private async copiesOf(name: string, signal: AbortSignal): Promise<string[]> {
+    if (name.endsWith(".history")) return [`${this.root}/${name}`];
     const folder = `${this.root}/${name.slice(0, 16)}`;
-    const paths = (this.folders.get(folder) ?? (await this.listFolder(folder, signal))).get(name) ?? [];
+    return (this.folders.get(folder) ?? (await this.listFolder(folder, signal))).get(name) ?? [];
+  }
+
+  private async locate(name: string, signal: AbortSignal): Promise<string> {
+    const paths = await this.copiesOf(name, signal);
     const [path] = paths;
-    if (path === undefined) throw new AbsentFile(`${folder}/${name}`);
+    if (path === undefined) throw new AbsentFile(`${this.root}/${name.slice(0, 16)}/${name}`);
     // pgBackRest refuses to choose between them too. It is the mark of two primaries archiving to one stanza.
     if (new Set(paths.map((copy) => /-([0-9a-f]{40})[.\w]*$/.exec(copy)?.[1])).size > 1) {
       throw walCorrupt(name, `the repository holds ${paths.length} copies with different checksums`);

@@ -13,7 +13,7 @@ export interface BackupScan {
   damaged: DamagedBackup[];
   /** Names whatever else looked like a backup. */
   leftOut: Assumption[];
-  wal: Pick<WalListing, "names" | "fetch"> | null;
+  wal: WalListing | null;
   segmentBytes: number | null;
 }
 
@@ -45,6 +45,7 @@ export function directSource(repository: DirectRepository): Source {
         backups: chains.map((chain) => chain.backup),
         damaged: [...scan.damaged, ...linked.broken],
         wal: scan.wal?.names ?? new Set(),
+        unreadableWal: await scan.wal?.unreadable(signal),
         segmentBytes: scan.segmentBytes,
       };
     },
@@ -57,6 +58,7 @@ export function directSource(repository: DirectRepository): Source {
       if (!scan?.wal) throw new Error("There is no WAL archive to fetch from.");
       await scan.wal.fetch(names, folder, signal);
     },
+    storedBy: async (name, signal) => (await scan?.wal?.storedBy(name, signal)) ?? null,
     facts: () => ({
       type,
       location,

@@ -1,9 +1,14 @@
+import type { UnreadableWal } from "../../backup/catalogue.ts";
+import type { Micros } from "../../core/time.ts";
 import { AbsentFile, type Storage } from "../../storage/storage.ts";
 import { fetchStoredWal, type StoredWal } from "./fetch-wal.ts";
+import { storedBy } from "./stored-by.ts";
+import { StrayWal } from "./stray-wal.ts";
 
 /** Where each file of a WAL archive lay when it was listed. A subclass knows one tool's layout. */
 export abstract class WalListing {
   readonly names = new Set<string>();
+  protected readonly strays = new StrayWal();
   /** Most files have one suffix and are in their usual place, so only the exceptions are kept. */
   private usualSuffix: string | undefined;
   private readonly unusualPaths = new Map<string, string>();
@@ -14,7 +19,7 @@ export abstract class WalListing {
   protected abstract usualPlace(name: string): string;
 
   /** Where a file may have moved since it was listed. */
-  protected abstract laterPaths(file: StoredWal): string[];
+  protected abstract laterPaths(file: StoredWal, signal: AbortSignal): Iterable<string> | AsyncIterable<string>;
 
   async fetch(names: readonly string[], folder: string, signal: AbortSignal): Promise<void> {
     const listed = names.map((name) => this.storedAs(name, this.pathOf(name)));
@@ -25,6 +30,16 @@ export abstract class WalListing {
       const moved = await Promise.all(listed.map((file) => this.findAgain(file, signal)));
       await fetchStoredWal(this.storage, moved, folder, signal);
     }
+  }
+
+  async storedBy(name: string, signal: AbortSignal): Promise<Micros | null> {
+    const { path } = await this.findAgain(this.storedAs(name, this.pathOf(name)), signal);
+    return storedBy(await this.storage.stat(path, signal));
+  }
+
+  async unreadable(signal: AbortSignal): Promise<UnreadableWal[]> {
+    const timeOf = async (path: string): Promise<Micros | null> => storedBy(await this.storage.stat(path, signal));
+    return [...this.strays.unreadable(this.names), ...(await this.strays.neverRenamed(this.names, timeOf))];
   }
 
   /** `suffix` is what `path` adds to the usual place, or null if the file lies elsewhere. */
@@ -46,12 +61,13 @@ export abstract class WalListing {
     return { name, path };
   }
 
-  private pathOf(name: string): string {
+  protected pathOf(name: string): string {
     return this.unusualPaths.get(name) ?? this.usualPlace(name) + (this.usualSuffix ?? "");
   }
 
   private async findAgain(file: StoredWal, signal: AbortSignal): Promise<StoredWal> {
-    for (const path of [file.path, ...this.laterPaths(file)]) {
+    if (await this.storage.stat(file.path, signal)) return file;
+    for await (const path of this.laterPaths(file, signal)) {
       if (await this.storage.stat(path, signal)) return this.storedAs(file.name, path);
     }
     return file;

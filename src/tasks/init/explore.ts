@@ -1,23 +1,27 @@
 import { basename } from "node:path";
 import { DrillError } from "../../core/errors.ts";
 import { inParallel } from "../../core/parallel.ts";
+import { contains } from "../../core/paths.ts";
 import type { RepositoryRecogniser } from "../../sources/descriptor.ts";
 import { loadRecognisers } from "../../sources/registry.ts";
 import { withStorage } from "../../storage/open.ts";
 import { within } from "../../storage/storage.ts";
 
-/** A tool's folder, a flat WAL archive, or WAL-G's repository, which no source reads. */
+/** A tool's folder, a WAL archive, or WAL-G's repository, which no source reads. */
 type FolderOwner = RepositoryRecogniser | "wal" | "wal-g";
 
 const MAX_DEPTH = 4;
 /** A repository has few folders above its backups, so a wider level is something else, such as media. */
 const MAX_FOLDERS = 2000;
 const SEGMENT = /^[0-9A-F]{24}($|\.)/;
+const DATE_OR_TIMELINE = /^(?:(?:tli?|timeline|year|month|week|day|date)[-_=]?)?\d[\dA-FTW_.-]*$/i;
+const MAJOR_VERSION = /^1[3-9]$/;
 
 /** Looks for repositories, backups and WAL archives at and below a location, and gives their locations by owner. */
 export async function explore(location: string, signal: AbortSignal): Promise<Map<FolderOwner, string[]>> {
   const recognisers = await loadRecognisers();
   const found = new Map<FolderOwner, string[]>();
+  const walFolders: string[] = [];
   const note = (owner: FolderOwner, path: string): [] => {
     found.set(owner, [...(found.get(owner) ?? []), within(location, path)].sort());
     return [];
@@ -30,7 +34,7 @@ export async function explore(location: string, signal: AbortSignal): Promise<Ma
       for (const tool of recognisers) if (await tool.claims(storage, path, names, signal)) return note(tool, path);
       if (names.includes("basebackups_005")) return note("wal-g", path);
       if (names.includes("PG_VERSION")) return [];
-      if (names.some((name) => SEGMENT.test(name))) note("wal", path);
+      if (names.some((name) => SEGMENT.test(name))) walFolders.push(path);
       return entries.flatMap((entry) =>
         entry.kind === "file" || /^[.@#]/.test(basename(entry.path)) ? [] : entry.path,
       );
@@ -39,7 +43,20 @@ export async function explore(location: string, signal: AbortSignal): Promise<Ma
       level = (await inParallel(level.slice(0, MAX_FOLDERS), 8, signal, foldersToSearchIn)).flat().sort();
     }
   });
+  for (const archive of archivesOf(walFolders)) note("wal", archive);
   return found;
+}
+
+/** Folders named by date or timeline belong to the archive above them, as does any folder within an archive. */
+function archivesOf(walFolders: string[]): string[] {
+  const roots = walFolders.map((folder) => {
+    const parts = folder.split("/");
+    let end = parts.findLastIndex((part) => !DATE_OR_TIMELINE.test(part)) + 1;
+    if (MAJOR_VERSION.test(parts[end] ?? "")) end++;
+    return within(...parts.slice(0, end));
+  });
+  const unique = [...new Set(roots)];
+  return unique.filter((root) => !unique.some((other) => other !== root && contains(`/${other}`, `/${root}`)));
 }
 
 /** A neighbouring folder that this user may not read is no reason to give up. */

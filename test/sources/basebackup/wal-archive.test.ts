@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
-import { mkdir, rm, stat, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { mkdir, rename, rm, stat, symlink, utimes, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { constants, gzipSync } from "node:zlib";
 import { execa } from "execa";
 import { afterEach, expect, vi } from "vitest";
@@ -23,6 +23,15 @@ async function compress(program, content, ...flags) {
 
 const fetchOne = async (lab, name) =>
   (await withSource(lab, SOURCE, (source) => fetchContents(lab, source, [name])))[0];
+
+async function store(lab, files) {
+  for (const [path, content] of Array.isArray(files) ? files.map((path) => [path, ""]) : Object.entries(files)) {
+    await mkdir(dirname(join(lab.wal, path)), { recursive: true });
+    await writeFile(join(lab.wal, path), content);
+  }
+}
+
+const unreadable = (lab) => withSource(lab, SOURCE, (_, found) => found.unreadableWal.map(({ name }) => name).sort());
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -49,6 +58,49 @@ test("lists only WAL, under PostgreSQL's names", async ({ lab }) => {
   await mkdir(join(lab.wal, nameOf(8)));
   const names = await withSource(lab, SOURCE, (_, catalogue) => [...catalogue.wal].sort());
   expect(names).toEqual([NAME, `${nameOf(2)}.partial`, `${nameOf(3)}.partial`, "00000002.history"]);
+});
+
+test("names what is called after WAL but cannot be read, and not what lies beside WAL", async ({ lab }) => {
+  const odd = [`${nameOf(2)}.gz.gpg`, `db-${nameOf(3)}`, nameOf("4a"), "day/00000002.history.enc"];
+  const beside = [".sha256", ".gz.md5", ".00000028.backup.gpg", ".done", ".tmp", ".gz.part"];
+  await store(lab, [NAME, `${NAME}.gpg`, `.${nameOf(8)}.Xy12`, ...odd, ...beside.map((end) => nameOf(9) + end)]);
+  await mkdir(join(lab.wal, nameOf(5)));
+  await symlink("nowhere", join(lab.wal, nameOf(6)));
+  expect(await unreadable(lab)).toEqual([...[2, 3, 5, 6, "4A"].map(nameOf), "00000002.history"]);
+});
+
+test("takes one stale temporary file for an interrupted copy, and several for WAL", async ({ lab }) => {
+  await store(lab, [NAME, `${nameOf(2)}.tmp`, `${nameOf(3)}.tmp`]);
+  await utimes(join(lab.wal, `${nameOf(2)}.tmp`), 1, 1);
+  expect(await unreadable(lab)).toEqual([]);
+  await utimes(join(lab.wal, `${nameOf(3)}.tmp`), 1, 1);
+  expect(await unreadable(lab)).toEqual([2, 3].map(nameOf));
+});
+
+test("reads subfolders, but not those of a backup, a server or the filesystem", async ({ lab }) => {
+  const backup = ["monday/PG_VERSION", `monday/pg_wal/${nameOf(4)}`];
+  const server = [`live/${nameOf(5)}`, `live/archive_status/${nameOf(5)}.ready`];
+  await store(lab, [NAME, `2027/01/02/${nameOf(2)}.gz`, `lost+found/${nameOf(3)}`, ...backup, ...server]);
+  await symlink("..", join(lab.wal, "2027/loop"));
+  expect(await withSource(lab, SOURCE, (_, { wal }) => [...wal].sort())).toEqual([NAME, nameOf(2)]);
+});
+
+test("reads the fullest of a segment's copies, and never chooses between two that differ", async ({ lab }) => {
+  await store(lab, { [`a/${NAME}`]: SEGMENT.subarray(0, 9000), [`b/${NAME}.gz`]: gzipSync(SEGMENT) });
+  await store(lab, { [`c/${NAME}.gz`]: gzipSync(SEGMENT).subarray(0, 9000) });
+  expect((await fetchOne(lab, NAME)).equals(SEGMENT)).toBe(true);
+  await store(lab, { [`d/${NAME}`]: Buffer.from(SEGMENT).fill(7, 5000, 5010) });
+  await expect(fetchOne(lab, NAME)).rejects.toMatchObject({ code: "wal-corrupt" });
+});
+
+test("follows a segment that is filed away during the run, and rounds its time up", async ({ lab }) => {
+  await store(lab, { [NAME]: SEGMENT, "day/README": "" });
+  await utimes(join(lab.wal, NAME), 100, 100);
+  await withSource(lab, SOURCE, async (source) => {
+    await rename(join(lab.wal, NAME), join(lab.wal, "day", NAME));
+    expect(await source.storedBy(NAME, new AbortController().signal)).toBe(101e6);
+    expect((await fetchContents(lab, source, [NAME]))[0].equals(SEGMENT)).toBe(true);
+  });
 });
 
 test.for(Object.keys(SUFFIXES))("names a segment whose %s stream is cut short", async (program, { lab }) => {

@@ -22,6 +22,7 @@ describe.each(["on disk", "in a bucket"])("%s", (place) => {
     return JSON.parse(JSON.stringify(await recognise(root + at, hints, signal)).replaceAll(root, "~"));
   }
   const plain = ["b/mon/backup_label", `b/mon/pg_wal/${WAL}`, "b/tue/base.tar.gz", `wal-archive/${WAL}.gz`];
+  const daily = ["b/mon/base.tar", `wal/2027/01/01/${WAL}`, `wal/2027/01/15/${WAL}`];
   const barman = (name) => [`${name}/base/20270102T101500/backup.info`, `${name}/wals/0000000100000000/${WAL}`];
   const stanza = (name) => [`r/backup/${name}/backup.info`, `r/archive/${name}/15-1/0000000100000000/${WAL}-ab.gz`];
 
@@ -30,6 +31,8 @@ describe.each(["on disk", "in a bucket"])("%s", (place) => {
     [plain, "/b", { type: "basebackup", backups: "~/b", wal: "~/wal-archive" }],
     [plain, "/b/mon", { type: "basebackup", backups: "~/b/mon", wal: "~/wal-archive" }],
     [["base/20270102T101500/base.tar", `wals/${WAL}`], "", { type: "basebackup", backups: "~/base", wal: "~/wals" }],
+    [daily, "", { type: "basebackup", backups: "~/b", wal: "~/wal" }],
+    [daily, "/b", { type: "basebackup", backups: "~/b", wal: "~/wal" }],
     [["nightly.tar.zst"], "", { type: "basebackup", backups: "~" }],
     [barman("club"), "", { type: "barman", path: "~/club" }],
     [barman("club"), "/club", { type: "barman", path: "~/club" }],
@@ -46,6 +49,7 @@ describe.each(["on disk", "in a bucket"])("%s", (place) => {
 
   test.each([
     [[...plain, `other/${WAL}`], "name one with --wal"],
+    [["b/mon/base.tar", `wal/15/${WAL}`, `wal/17/${WAL}`], "name one with --wal"],
     [[...barman("a"), ...barman("b")], "several repositories"],
     [[...stanza("a"), ...stanza("b")], "choose one with --stanza"],
     [["basebackups_005/x"], "WAL-G"],
