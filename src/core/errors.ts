@@ -6,6 +6,8 @@ const BACKUP_FAULTS = [
   "backup-damaged",
   "wal-gap",
   "wal-corrupt",
+  "archive-unusable",
+  "timeline-conflict",
   "target-before-backup",
   "target-not-reached",
   "replay-failed",
@@ -23,6 +25,7 @@ type MachineFault =
   | "disk-full"
   | "stalled"
   | "objective-unjudged"
+  | "target-ambiguous"
   | "cause-unknown"
   | "internal";
 

@@ -18,6 +18,7 @@ import type { Attendant, DrillOptions, PipelineOptions, PublishedReport, Recover
 import { PhaseTimer } from "./phase-timer.ts";
 import { assembleReport } from "./report/assemble.ts";
 import { failureOf } from "./report/failure.ts";
+import { withDefaultRpo } from "./report/objectives.ts";
 import { judge } from "./stages/judge.ts";
 import { clearLeftovers, type OpenedSource, openRepository } from "./stages/open.ts";
 import { planRestores } from "./stages/plan.ts";
@@ -29,7 +30,8 @@ import { findingsOf, measureRpo, type TargetResult } from "./target-result.ts";
 type ReachedTarget = Pick<TargetResult, "recovered" | "verified" | "wall"> & { pausedAt: number };
 
 /** One drill, with a report for each of its targets whatever happens. It throws only a UsageError. */
-export function runDrill(drill: Drill, options: DrillOptions): Promise<PublishedReport[]> {
+export function runDrill(written: Drill, options: DrillOptions): Promise<PublishedReport[]> {
+  const drill = { ...written, objectives: withDefaultRpo(written.objectives) };
   const { backup, attendant, keep } = options;
   return Pipeline.run(drill, options, async (pipeline) => {
     await validateChecks(drill);

@@ -8,6 +8,12 @@ export interface PassEvidence {
   backup: { chosen: string; restored: string };
   /** Where the target lies, as the runner read it from the repository, and where the server says that it stopped. */
   position: { expected: string; reached: string };
+  /** By segment number: where the archive ends, and where it must have got to by the newest backup. */
+  archive: { reaches: number; needs: number; file: string; backup: string } | "none";
+  /** What is newer than the point reached and has no place in its history. Only `latest` has any. */
+  unexplained: { files: string[]; why: string }[];
+  /** "any" for a target that names its own point. */
+  timeline: { followed: number; production: number } | "any";
   examination: {
     /** The names of the drill's checks. */
     declared: string[];

@@ -26,8 +26,12 @@ export const drillKeys = {
   $schema: z.string().optional(),
   name: text.max(100).regex(/^[^\p{Cc}]*$/u, "must be one line of text"),
   target: target.optional().describe("The point to recover to; latest unless set"),
-  targets: z.array(target).min(1).optional().describe("Several points, checked in one restore that steps forward"),
-  timeline: positiveInteger.optional().describe("Follow this timeline rather than the highest"),
+  targets: z
+    .array(target)
+    .min(1)
+    .optional()
+    .describe("Several points; those that need the same backup share one restore"),
+  timeline: positiveInteger.optional().describe("Production's timeline, where the archive leaves that in doubt"),
   database: text.default("postgres").describe("Default database for checks"),
   sandbox: sandboxSchema.prefault({}),
   recovery: z.enum(["tuned", "as-configured"]).default("tuned"),

@@ -1,11 +1,19 @@
 import * as z from "zod";
 import { PHASES } from "../core/phases.ts";
-import { duration, path, size, throughput } from "./fields.ts";
+import { parseDuration } from "../core/units.ts";
+import { duration, path, readWith, size, throughput } from "./fields.ts";
 import { sloSchema } from "./slo.ts";
+
+const durationOrOff = readWith((written) => (/^off$/i.test(written.trim()) ? null : parseDuration(written)));
 
 /** The drill file's keys for what the team believes and has promised. */
 export const exerciseKeys = {
-  objectives: z.strictObject({ rto: duration.optional(), rpo: duration.optional() }).prefault({}),
+  objectives: z
+    .strictObject({
+      rto: duration.optional(),
+      rpo: durationOrOff.optional().describe("A duration, or off; 72h for run unless set"),
+    })
+    .prefault({}),
   tabletop: z
     .strictObject({
       phases: z.partialRecord(z.enum(PHASES), duration).prefault({}),

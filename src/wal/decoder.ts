@@ -1,10 +1,13 @@
+import { crc32c } from "@node-rs/crc32";
 import type { Lsn } from "../core/lsn.ts";
 import { isXlog, XLOG } from "./contents.ts";
+import { IN_PLACE, RM_HEAP } from "./heap.ts";
 import { ABANDONS_RECORD, CONTINUES_RECORD, PAGE_BYTES } from "./page.ts";
-import { RECORD_HEADER, RM, WalRecord } from "./record.ts";
+import { matchesChecksum, RECORD_HEADER, RM, WalRecord } from "./record.ts";
 
 /** PostgreSQL's own ceiling for one record. */
 const MAX_RECORD_BYTES = 2 ** 30;
+const MAX_HELD_BYTES = 2 ** 20;
 
 /** Why decoding cannot go on. `blank` means that nothing was written there, as at the end of unfinished WAL. */
 export class Break {
@@ -25,6 +28,8 @@ interface Pending {
   /** Its bytes so far; null once it is known that nobody wants them. */
   parts: Buffer[] | null;
   headerSeen: boolean;
+  /** Only its position matters, and it is too large to hold: `parts` keeps its head, and this the rest's checksum. */
+  bodyChecksum?: number;
 }
 
 /** A record header's resource manager and its four bits of info, as one number. */
@@ -51,12 +56,13 @@ export class Decoder {
   constructor(
     origin: Lsn,
     private readonly segmentBytes: number,
-    rmids: readonly number[],
+    { rmids = [], inPlaceUpdates }: { rmids?: readonly number[]; inPlaceUpdates?: boolean },
     private readonly visit: (record: WalRecord) => boolean,
   ) {
     this.record = new WalRecord(origin);
     this.originLow = Number(origin & 0xffffffffn);
     for (const rmid of [RM.xlog, RM.transaction, ...rmids]) this.wanted.fill(1, rmid << 4, (rmid + 1) << 4);
+    if (inPlaceUpdates) this.wanted[(RM_HEAP << 4) | (IN_PLACE >> 4)] = 1;
     // Page images can be most of the WAL, and each would have to be pieced together.
     for (const info of [XLOG.pageImage, XLOG.pageImageForHint]) this.wanted[(RM.xlog << 4) | (info >> 4)] = 0;
   }
@@ -130,13 +136,21 @@ export class Decoder {
       this.lastTo = base + next;
       return next;
     }
-    const step = this.deliver(Buffer.concat(pending.parts), 0, pending.length, pending.from, base + next);
+    const held = Buffer.concat(pending.parts);
+    const { bodyChecksum } = pending;
+    this.record.matchedChecksum = bodyChecksum === undefined ? undefined : matchesChecksum(held, bodyChecksum);
+    const step = this.deliver(held, 0, held.length, pending.from, base + next);
+    this.record.matchedChecksum = undefined;
     return step === "more" ? next : step;
   }
 
   private collect(pending: Pending, buffer: Buffer, from: number, to: number): Break | undefined {
     pending.missing -= to - from;
     if (!pending.parts) return undefined;
+    if (pending.bodyChecksum !== undefined) {
+      pending.bodyChecksum = crc32c(buffer.subarray(from, to), pending.bodyChecksum);
+      return undefined;
+    }
     if (!pending.headerSeen && pending.length - pending.missing >= RECORD_HEADER) {
       pending.headerSeen = true;
       const split = pending.parts[0];
@@ -147,6 +161,11 @@ export class Decoder {
       // Page headers lengthen a record on disk by well under a hundredth.
       const watched = pending.from + pending.length * 1.01 + 128 >= this.watchFrom;
       if (!this.wanted[kindAt(header, at)] && !watched) pending.parts = null;
+      else if (pending.length > MAX_HELD_BYTES && !this.wanted[kindAt(header, at)]) {
+        const head = Buffer.concat([...pending.parts, buffer.subarray(from, to)]);
+        Object.assign(pending, { parts: [head], bodyChecksum: crc32c(head.subarray(RECORD_HEADER)) });
+        return undefined;
+      }
     }
     pending.parts?.push(Buffer.from(buffer.subarray(from, to)));
     return undefined;

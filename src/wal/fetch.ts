@@ -5,8 +5,9 @@ import { DrillError } from "../core/errors.ts";
 import type { WalArchive } from "./archive.ts";
 import type { Route, SegmentFile } from "./route.ts";
 
-/** How long a live archiver gets to finish what it was writing when we looked. */
-export const ARCHIVER_MS = 1000;
+/** How long a file that an archiver may be writing can stay as it is before we take it for finished. */
+const QUIET_MS = 5000;
+const LOOK_EVERY_MS = 250;
 
 /** An archive, and where and until when its files may be fetched. */
 export interface WalSupply {
@@ -19,7 +20,7 @@ export interface FetchOptions {
   /** The last segment to fetch; the route's last unless given. */
   last?: number;
   readAhead?: boolean;
-  /** Give the route's newest segment a second try if it is short or undecodable: an archiver may be copying it. */
+  /** If the route's newest segment is short or undecodable, wait for as long as an archiver may be writing it. */
   awaitArchiver?: boolean;
 }
 
@@ -78,15 +79,17 @@ export async function* fetchInOrder(
       const fault = await settled;
       queue.shift();
       if (readAhead && !fault) fill(archive.walPace.parallel);
-      if (fault && !(fault instanceof DrillError && fault.code === "wal-corrupt")) throw fault;
+      if (fault && !isUndecodable(fault)) throw fault;
       for (const file of files) {
         outer.throwIfAborted();
         const path = join(folder, file.listedAs);
-        const mayGrow = awaitArchiver && file.number === route.last && !file.unfinished;
-        const unsure = mayGrow && (fault || (await stat(path)).size < route.geometry.segmentBytes);
-        if (unsure) await sleep(ARCHIVER_MS);
         // The damage may lie past the target, so the batch's good files must still get through.
-        if (fault || unsure) await rm(path, { force: true }).then(() => fetch([file]));
+        const again = (): Promise<void> => rm(path, { force: true }).then(() => fetch([file]));
+        if (awaitArchiver && file.number === route.last && !file.unfinished) {
+          const isWhole = async (): Promise<boolean> => (await stat(path)).size >= route.geometry.segmentBytes;
+          const retry = (): Promise<boolean> => again().then(isWhole);
+          if (fault || !(await isWhole())) await outwaitArchiver(archive, file.listedAs, retry, abandon.signal);
+        } else if (fault) await again();
         yield { ...file, path };
         await rm(path, { force: true });
       }
@@ -97,6 +100,33 @@ export async function* fetchInOrder(
     await Promise.all(queue.map(({ fault }) => fault));
     await rm(folder, { recursive: true, force: true });
   }
+}
+
+/** Fetches again until the file is whole, or has stopped changing. What the last try threw is thrown. */
+async function outwaitArchiver(
+  archive: WalArchive,
+  name: string,
+  fetchWhole: () => Promise<boolean>,
+  signal: AbortSignal,
+): Promise<void> {
+  const firstLook = Date.now();
+  let seen: { storedBy: number; at: number } | undefined;
+  for (;;) {
+    const storedBy = ((await archive.storedBy?.(name, signal)) ?? firstLook * 1000) / 1000;
+    // The store's clock may be ahead of ours.
+    if (storedBy !== seen?.storedBy) seen = { storedBy, at: seen ? Date.now() : Math.min(storedBy, firstLook) };
+    const isLastTry = Date.now() - seen.at > QUIET_MS;
+    try {
+      if ((await fetchWhole()) || isLastTry) return;
+    } catch (error) {
+      if (isLastTry || !isUndecodable(error)) throw error;
+    }
+    await sleep(LOOK_EVERY_MS, undefined, { signal });
+  }
+}
+
+function isUndecodable(error: unknown): boolean {
+  return error instanceof DrillError && error.code === "wal-corrupt";
 }
 
 function take<T>(iterator: Iterator<T>, most: number): T[] {

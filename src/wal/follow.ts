@@ -1,5 +1,4 @@
 import { DrillError } from "../core/errors.ts";
-import type { Micros } from "../core/time.ts";
 import { walGap, withReach } from "./faults.ts";
 import { type FetchedSegment, type FetchOptions, fetchInOrder, type WalSupply } from "./fetch.ts";
 import { type SegmentOutcome, WalReader, type WalScan } from "./reader.ts";
@@ -50,29 +49,4 @@ export async function scan(
 
 export function isWalFault(error: unknown): error is DrillError {
   return error instanceof DrillError && (error.code === "wal-corrupt" || error.code === "wal-gap");
-}
-
-/** The newest time on record from segment `first` to `last`, found by reading backwards. Damage hides what follows it. */
-export async function newestTime(
-  supply: WalSupply,
-  route: Route,
-  { first, last }: { first: number; last: number },
-  systemId: bigint | null,
-): Promise<Micros | null> {
-  for (const span of route.spans.toReversed()) {
-    const floor = Math.max(first, span.first);
-    // Doubling keeps a long run of segments without any time from costing a round trip each.
-    for (let to = Math.min(last, span.last), length = 1; to >= floor; length *= 2) {
-      const from = Math.max(floor, to - length + 1);
-      const reader = new WalReader(route, { from: route.geometry.startOf(from), visit: () => false, systemId });
-      try {
-        for await (const _ of follow(supply, reader, { last: to }));
-      } catch (error) {
-        if (!isWalFault(error)) throw error;
-      }
-      if (reader.lastTime !== null) return reader.lastTime;
-      to = from - 1;
-    }
-  }
-  return null;
 }

@@ -3,6 +3,7 @@ import { RECORD_HEADER, type WalRecord } from "./record.ts";
 export const RM_HEAP2 = 9;
 export const RM_HEAP = 10;
 
+export const IN_PLACE = 0x70;
 const OPERATION = 0x70;
 const HEAP = { insert: 0x00, delete: 0x10, update: 0x20, hotUpdate: 0x40 } as const;
 const MULTI_INSERT = 0x50;
@@ -58,6 +59,22 @@ export function rowChangeOf(record: WalRecord): RowChange | null {
       return { kind: "update", database, file, removed: oldPage + slotAt(4), added: [page + slotAt(12)] };
     }
   }
+}
+
+/** The page of a catalog that all databases share, such as pg_database, on which this record overwrites a row. */
+export function sharedPageUpdatedInPlace(record: WalRecord): string | null {
+  return sharedPageOf(record, IN_PLACE);
+}
+
+/** Likewise for a delete. */
+export function deletedPageOf(record: WalRecord): string | null {
+  return sharedPageOf(record, HEAP.delete);
+}
+
+function sharedPageOf(record: WalRecord, operation: number): string | null {
+  if (record.rmid !== RM_HEAP || (record.info & OPERATION) !== operation || !record.isIntact()) return null;
+  const { database, file, blocks } = layoutOf(record);
+  return database === 0 ? `${file}/${blocks[0]}` : null;
 }
 
 /** Walks the headers of a heap record, whose blocks are all of one file and whose main data comes last. */

@@ -24,7 +24,9 @@ export function parseHistory(timeline: number, text: string): Lineage {
     begins = ends;
   }
   if (lineage.length === 0) throw damaged("it is empty");
-  return [...lineage, { timeline, begins }];
+  // After a recovery to before an earlier promotion, the file still names the timeline that was never reached.
+  const all = [...lineage, { timeline, begins }];
+  return all.filter((each, at) => at === 0 || all.slice(at + 1).every((later) => later.begins > each.begins));
 }
 
 export function timelineAt(lineage: Lineage, lsn: Lsn): number {

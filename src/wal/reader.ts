@@ -2,6 +2,7 @@ import { type FileHandle, open } from "node:fs/promises";
 import type { DrillError } from "../core/errors.ts";
 import { formatLsn, type Lsn } from "../core/lsn.ts";
 import { type Micros, ONE_SECOND } from "../core/time.ts";
+import { WalClock } from "./clock.ts";
 import { isXlog, timeOf, XLOG } from "./contents.ts";
 import { Break, Decoder, type Step } from "./decoder.ts";
 import { walCorrupt } from "./faults.ts";
@@ -20,6 +21,8 @@ export interface WalScan {
   visit(record: WalRecord): boolean;
   /** Further resource managers whose records to visit. */
   rmids?: readonly number[];
+  /** Also visit the heap's updates in place, which are rare. */
+  inPlaceUpdates?: boolean;
   /** Visit and checksum every record; several times slower. */
   thorough?: boolean;
   /** The cluster that the WAL must belong to, where known. */
@@ -33,8 +36,7 @@ export type SegmentOutcome = "more" | "stopped" | "ended";
 export class WalReader {
   /** The header of the segment last read. */
   header: SegmentHeader | null = null;
-  /** The newest time in the records passed so far. */
-  lastTime: Micros | null = null;
+  readonly clock = new WalClock();
   private readonly decoder: Decoder;
   private readonly origin: Lsn;
   private readonly buffer = Buffer.from(new ArrayBuffer(WINDOW_BYTES));
@@ -49,11 +51,14 @@ export class WalReader {
   ) {
     const { geometry, lineage } = route;
     this.origin = geometry.startOf(geometry.segmentAt(reading.from));
-    this.decoder = new Decoder(this.origin, geometry.segmentBytes, reading.rmids ?? [], (record) =>
-      this.inspect(record),
-    );
+    this.decoder = new Decoder(this.origin, geometry.segmentBytes, reading, (record) => this.inspect(record));
     const later = lineage.slice(1).filter(({ begins }) => begins > reading.from);
     this.forks = later.map(({ begins }) => Number(begins - this.origin));
+  }
+
+  /** The server's clock, as of the records passed so far. */
+  get lastTime(): Micros | null {
+    return this.clock.time;
   }
 
   /** The last complete record. */
@@ -202,7 +207,7 @@ export class WalReader {
       this.aim();
     }
     const stop = this.reading.visit(record);
-    if (time !== null && time > (this.lastTime ?? 0)) this.lastTime = time;
+    if (time !== null) this.clock.note(record, time);
     return stop;
   }
 

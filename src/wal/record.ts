@@ -5,7 +5,7 @@ export const RECORD_HEADER = 24;
 const CRC_OFFSET = 20;
 
 /** Resource managers, by the id in a record's header. */
-export const RM = { xlog: 0, transaction: 1, tablespace: 5 } as const;
+export const RM = { xlog: 0, transaction: 1, database: 4, tablespace: 5 } as const;
 
 /**
  * The record that a reader is at. One object is reused for millions of records, so it is valid only during the visit,
@@ -23,6 +23,9 @@ export class WalRecord {
   to = 0;
   previousFrom = -1;
   previousTo = -1;
+
+  /** For a huge record of which only the head was kept: whether the whole matched its checksum. */
+  matchedChecksum: boolean | undefined;
 
   constructor(readonly origin: Lsn) {}
 
@@ -62,8 +65,13 @@ export class WalRecord {
 
   /** Readers skip this for speed, since PostgreSQL checks what it replays; ask before acting on a record's contents. */
   isIntact(): boolean {
-    return checksumOf(this.bytes()) === this.buffer.readUInt32LE(this.offset + CRC_OFFSET);
+    return this.matchedChecksum ?? checksumOf(this.bytes()) === this.buffer.readUInt32LE(this.offset + CRC_OFFSET);
   }
+}
+
+/** The checksum covers the body first, so that can be summed piece by piece. */
+export function matchesChecksum(header: Buffer, ofBody: number): boolean {
+  return crc32c(header.subarray(0, CRC_OFFSET), ofBody) === header.readUInt32LE(CRC_OFFSET);
 }
 
 function checksumOf(record: Buffer): number {

@@ -1,9 +1,17 @@
 import { HUMAN_PHASES } from "../../core/phases.ts";
 import { formatTime, type Micros, microsOf } from "../../core/time.ts";
 import type { Objective, Phase, Report } from "../../result/report.ts";
+import type { DrillSpec } from "../../spec/drill.ts";
 
-export function objectiveOf(limitMs: number | undefined, actualMs: number | null): Objective {
-  if (limitMs === undefined) return null;
+/** Long enough for a quiet weekend, and short enough that a dead archive cannot stay green. */
+const DEFAULT_RPO_MS = 72 * 3_600_000;
+
+export function withDefaultRpo(objectives: DrillSpec["objectives"]): DrillSpec["objectives"] {
+  return objectives.rpo === undefined ? { ...objectives, rpo: DEFAULT_RPO_MS } : objectives;
+}
+
+export function objectiveOf(limitMs: number | null | undefined, actualMs: number | null): Objective {
+  if (limitMs === undefined || limitMs === null) return null;
   return { limitMs, status: actualMs === null ? "untested" : actualMs <= limitMs ? "met" : "missed" };
 }
 
@@ -13,7 +21,11 @@ export interface WallClock {
   measuredMs: number | null;
 }
 
-export function measuredRto(phases: readonly Phase[], wall: WallClock, limitMs: number | undefined): Report["rto"] {
+export function measuredRto(
+  phases: readonly Phase[],
+  wall: WallClock,
+  limitMs: number | null | undefined,
+): Report["rto"] {
   const outside = phases.filter(({ name, basis }) => basis === "declared" || HUMAN_PHASES.includes(name));
   const totalMs =
     wall.measuredMs === null ? null : outside.reduce((sum, phase) => sum + (phase.durationMs ?? 0), wall.measuredMs);
@@ -21,7 +33,11 @@ export function measuredRto(phases: readonly Phase[], wall: WallClock, limitMs: 
   return { ...wall, totalMs, lowerBoundMs: null, excludes, objective: objectiveOf(limitMs, totalMs) };
 }
 
-export function measuredRpo(startedAt: Date, newestRecord: Micros | null, limitMs: number | undefined): Report["rpo"] {
+export function measuredRpo(
+  startedAt: Date,
+  newestRecord: Micros | null,
+  limitMs: number | null | undefined,
+): Report["rpo"] {
   if (newestRecord === null)
     return { ms: null, basis: "untested", newestRecordAt: null, objective: objectiveOf(limitMs, null) };
   // A live archive can gain a record between the run's start and its listing.

@@ -44,6 +44,38 @@ export const CLAIMS: { [C in Claim]: ClaimRule<PassEvidence[C]> } = {
             "See postgres.log beside the report.",
           ),
   },
+  archive: {
+    unproven: nothingShows("the WAL archive is alive"),
+    refute: (archive) =>
+      archive === "none" || archive.reaches >= archive.needs
+        ? null
+        : failure(
+            "wal-gap",
+            `The WAL archive ${archive.reaches < 0 ? "holds no WAL of this cluster" : "ends before the newest backup"}: it lacks ${archive.file}, which was complete when ${archive.backup} began.`,
+            "Archiving has stopped, or goes somewhere else. Check pg_stat_archiver in production, and the drill's source. Nothing since that backup can be recovered.",
+          ),
+  },
+  unexplained: {
+    unproven: nothingShows("the repository holds nothing newer"),
+    refute: (unexplained) =>
+      unexplained.length === 0
+        ? null
+        : failure(
+            "archive-unusable",
+            `The archive goes on beyond the point reached, with ${unexplained.map(({ files, why }) => `${why}: ${nameSome(files, 5)}`).join("; and with ")}.`,
+            "If production was upgraded or made anew, take a base backup of it, and give it an archive of its own. Otherwise store those files in a form that can be read, or remove them.",
+          ),
+  },
+  timeline: {
+    unproven: nothingShows("the timeline that was followed is production's"),
+    refute: (timeline) =>
+      timeline === "any" || timeline.followed === timeline.production
+        ? null
+        : failure(
+            "timeline-conflict",
+            `Timeline ${timeline.followed} was followed, but production is on ${timeline.production}.`,
+          ),
+  },
   examination: {
     unproven: nothingShows("the data was examined"),
     refute: (examination) => examination.failure ?? unexamined(examination),

@@ -5,14 +5,14 @@ import { verdictOf } from "../../result/verdict.ts";
 import { CLAIMS, type Claim } from "./claims.ts";
 
 const RECOVERED = ["isolation", "backup", "position"] as const;
-const REHEARSED = [...RECOVERED, "examination", "objectives"] as const;
+const REHEARSED = [...RECOVERED, "archive", "unexplained", "timeline", "examination", "objectives"] as const;
 
 /** What each kind of run must prove. A tabletop proves nothing, and no report shows it as if it did. */
 export const REQUIRED_CLAIMS = {
   drill: REHEARSED,
   restore: REHEARSED,
   bisect: [...RECOVERED, "answer"],
-  salvage: [...RECOVERED, "examination", "answer"],
+  salvage: [...RECOVERED, "unexplained", "timeline", "examination", "answer"],
   tabletop: [],
 } as const satisfies Record<Report["kind"], readonly Claim[]>;
 

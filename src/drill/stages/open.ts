@@ -3,13 +3,13 @@ import { dirname } from "node:path";
 import { messageOf } from "../../core/errors.ts";
 import type { Scope } from "../../core/scope.ts";
 import { refuseInsideRepository } from "../../evidence/repository-guard.ts";
-import { PhysicalRepository } from "../../recovery/physical/plan/repository.ts";
+import { listContents } from "../../recovery/physical/plan/listing.ts";
 import { PhysicalRecovery } from "../../recovery/physical/recovery.ts";
 import type { Recovery } from "../../recovery/recovery.ts";
 import { Watchdog } from "../../recovery/watchdog.ts";
 import type { Run } from "../../result/run.ts";
 import { createWorkspace, sweepWorkspaces, type Workspace } from "../../sandbox/workspace.ts";
-import { openSource } from "../../sources/registry.ts";
+import { hasWalArchive, openSource } from "../../sources/registry.ts";
 import type { Source } from "../../sources/source.ts";
 import type { WalArchive } from "../../wal/archive.ts";
 import type { Drill } from "../file/schema.ts";
@@ -39,14 +39,16 @@ export async function openRepository(
     get walPace() {
       return source.walPace;
     },
+    storedBy: source.storedBy?.bind(source),
     fetchWal: (names, folder, signal) => source.fetchWal(names, folder, signal).then(() => watchdog.touch()),
   };
   const opened: OpenedSource = { source, workspace, list };
   async function list(): Promise<PhysicalRecovery> {
     const supply = { archive, scratchDir: workspace.folder("wal"), signal: watchdog.signal };
-    const listing = PhysicalRepository.open(supply, () => source.catalogue(watchdog.signal));
+    const listing = listContents(supply, () => source.catalogue(watchdog.signal));
     const recovery = new PhysicalRecovery(
       await watchdog.watch("listing the repository", listing),
+      hasWalArchive(drill.source),
       source,
       drill,
       watchdog,

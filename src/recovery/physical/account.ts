@@ -5,12 +5,12 @@ import type { RecoveryFacts } from "../../result/report.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
 import { timelineAt } from "../../wal/history.ts";
 import type { LoadedBackup, RecoveryAccount } from "../recovery.ts";
-import { aboutArchive, aboutBackup } from "./assumptions.ts";
+import { aboutArchive, aboutBackup, aboutLeftOut } from "./assumptions.ts";
 import type { ReplayedServer } from "./cluster.ts";
 import type { LoadedBase } from "./load.ts";
 import { outboundInSettings } from "./outbound.ts";
+import type { RepositoryContents } from "./plan/listing.ts";
 import type { ReplayPlan } from "./plan/plan.ts";
-import type { PhysicalRepository } from "./plan/repository.ts";
 
 export interface PhysicalProgress {
   plan: ReplayPlan;
@@ -20,7 +20,7 @@ export interface PhysicalProgress {
 
 export function describeRecovery(
   progress: PhysicalProgress,
-  repository: PhysicalRepository,
+  contents: RepositoryContents,
   drill: DrillSpec,
 ): RecoveryAccount {
   const { plan, loaded, recovered } = progress;
@@ -29,9 +29,14 @@ export function describeRecovery(
   return {
     resolved: plan.resolved ?? (stop ? `lsn:${formatLsn(stop.lastRecord)}` : null),
     facts: factsOf(progress, drill),
-    assumptions: applicable({ ...(loaded && aboutBackup(loaded, drill)), ...aboutArchive(followed, stop, repository) }),
+    assumptions: applicable({
+      ...(loaded && aboutBackup(loaded, drill)),
+      ...aboutArchive(followed, stop, plan.repository),
+      ...aboutLeftOut(contents, plan.repository),
+    }),
     outbound: loaded ? outboundInSettings(loaded) : [],
     evidence: {
+      ...plan.audit,
       backup: loaded && { chosen: plan.backup.label, restored: loaded.base.label },
       position: recovered && { expected: formatLsn(recovered.stop.end), reached: formatLsn(recovered.replayLsn) },
     },

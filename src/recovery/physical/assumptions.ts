@@ -1,8 +1,9 @@
 import { formatLsn } from "../../core/lsn.ts";
-import { count } from "../../core/units.ts";
+import { count, nameSome } from "../../core/units.ts";
 import type { Candidates } from "../../result/assumptions.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
 import type { LoadedBase } from "./load.ts";
+import type { RepositoryContents } from "./plan/listing.ts";
 import type { ReplayPlan } from "./plan/plan.ts";
 import type { PhysicalRepository } from "./plan/repository.ts";
 import type { StopPoint } from "./stop.ts";
@@ -72,7 +73,7 @@ export function aboutBackup({ base, configuration, context }: LoadedBase, drill:
 export function aboutArchive(
   { backup, route }: Pick<ReplayPlan, "backup" | "route">,
   stop: StopPoint | undefined,
-  { catalogue, index, geometry, backups }: PhysicalRepository,
+  { index, geometry, backups }: PhysicalRepository,
 ): Candidates {
   const first = geometry.segmentAt(backup.startLsn);
   const last = stop ? geometry.segmentAt(stop.end - 1n) : -1;
@@ -105,8 +106,30 @@ export function aboutArchive(
       abandoned.length > 0 &&
       `The parent of timeline ${abandoned[0]?.timeline} went on after ${formatLsn(abandoned[0]?.begins ?? 0n)}; that WAL was not replayed. Set timeline: if the parent is production.`,
     "other-backups": backups.length > 1 && `Only ${backup.label} was restored, of ${count(backups.length, "backup")}.`,
-    "damaged-backups":
-      catalogue.damaged.length > 0 &&
-      `Not used, because damaged: ${catalogue.damaged.map(({ label }) => label).join(", ")}.`,
+  };
+}
+
+/** Whatever the repository holds that no recovery of this cluster would use. */
+export function aboutLeftOut({ clusters, pending }: RepositoryContents, own: PhysicalRepository): Candidates {
+  const { damaged, unreadableWal = [] } = own.catalogue;
+  const labels = (backups: readonly { label: string }[]): string =>
+    nameSome(
+      backups.map(({ label }) => label),
+      20,
+    );
+  const foreign = clusters.filter((cluster) => cluster !== own).flatMap(({ backups }) => backups);
+  return {
+    "damaged-backups": damaged.length > 0 && `Not used, because damaged: ${labels(damaged)}.`,
+    "backup-pending":
+      pending.length > 0 && `Left out, because their last WAL segment is not archived yet: ${labels(pending)}.`,
+    "other-cluster":
+      clusters.length > 1 &&
+      `The repository also holds WAL${foreign.length > 0 ? ` and backups (${labels(foreign)})` : ""} of another cluster. Their files can have the same names, so give each cluster an archive of its own.`,
+    "unreadable-wal":
+      unreadableWal.length > 0 &&
+      `Named like WAL, but not readable as such: ${nameSome(
+        unreadableWal.map(({ path }) => path),
+        5,
+      )}.`,
   };
 }

@@ -31,6 +31,8 @@ export interface RestoreContext {
   sandbox: Sandbox;
   workspace: Workspace;
   repository: PhysicalRepository;
+  /** The highest in the archive, whichever cluster used it. */
+  highestTimeline: number;
   prefetcher: WalPrefetcher;
   watchdog: Watchdog;
   meter: ReplayMeter;
@@ -77,7 +79,7 @@ export class RestoredCluster {
     const address = { sandbox: context.sandbox, port: place.port, major: context.profile.major, dataDir: this.dataDir };
     this.admin = new AdminConnection({ ...address, paused: false }, context.database);
     this.folder = context.workspace.folder("feed");
-    this.feed = new WalFeed(context.prefetcher, context.repository, this.folder, frontier);
+    this.feed = new WalFeed(context.prefetcher, context, this.folder, frontier);
   }
 
   /** Replays to the stop and waits there, read-only. Null if it cannot answer queries there; a fork can. */

@@ -84,5 +84,5 @@ export async function explainExit(prefetcher: WalPrefetcher, exit: ServerExit): 
   if (cause === "base") return backupDamaged(message);
   if (cause === "replay") return new DrillError("replay-failed", message, SEE_LOG);
   if (cause === undefined) return unknownCause(message, SEE_LOG);
-  return prefetcher.endTime === null ? targetBeforeBackup("the target", backup) : prefetcher.stops.neverConsistent();
+  return prefetcher.sawEnd ? prefetcher.stops.neverConsistent() : targetBeforeBackup("the target", backup);
 }

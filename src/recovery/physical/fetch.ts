@@ -28,6 +28,7 @@ export interface PhysicalRestoreRequest extends RestoreSite {
   watchdog: Watchdog;
   source: BaseWriter;
   repository: PhysicalRepository;
+  highestTimeline: number;
   plan: ReplayPlan;
   /** The plan's own, or several along its route. */
   conditions: readonly StopCondition[];

@@ -15,13 +15,12 @@ import type {
 import type { Watchdog } from "../watchdog.ts";
 import { describeRecovery, type PhysicalProgress } from "./account.ts";
 import type { ReplayedServer } from "./cluster.ts";
-import type { WalPrefetcher } from "./feed/prefetcher.ts";
 import { stageBackup } from "./fetch.ts";
 import { type LoadedBase, loadBase } from "./load.ts";
+import { newestDataIn } from "./plan/audit.ts";
 import { olderBackupHint } from "./plan/choose.ts";
+import type { RepositoryContents } from "./plan/listing.ts";
 import { planRecovery, type ReplayPlan } from "./plan/plan.ts";
-import type { PhysicalRepository } from "./plan/repository.ts";
-import { routeFrom } from "./plan/timelines.ts";
 
 export interface PhysicalRestore extends LoadedBackup, LoadedBase {
   promote(nth: number): Promise<ReplayedServer>;
@@ -30,17 +29,20 @@ export interface PhysicalRestore extends LoadedBackup, LoadedBase {
 
 /** A base backup, and WAL replayed on top of it. */
 export class PhysicalRecovery implements Recovery {
-  private prefetcher: WalPrefetcher | undefined;
-
   constructor(
-    readonly repository: PhysicalRepository,
+    readonly contents: RepositoryContents,
+    private readonly hasArchive: boolean,
     private readonly source: BaseWriter,
     private readonly drill: DrillSpec,
     private readonly watchdog: Watchdog,
   ) {}
 
   plan(target: Target, options: PlanOptions): Promise<ReplayPlan> {
-    const planning = planRecovery(this.repository, target, { ...options, timeline: this.drill.timeline });
+    const planning = planRecovery(this.contents, target, {
+      ...options,
+      timeline: this.drill.timeline,
+      hasArchive: this.hasArchive,
+    });
     return this.watchdog.watch("searching the WAL", planning);
   }
 
@@ -49,9 +51,20 @@ export class PhysicalRecovery implements Recovery {
   }
 
   async fetch(plans: readonly ReplayPlan[], site: RestoreSite): Promise<FetchedBackup<PhysicalRestore>> {
-    const { repository, source, drill, watchdog } = this;
+    const { source, drill, watchdog } = this;
+    const { highestTimeline } = this.contents;
     const plan = plans[0] as ReplayPlan;
-    const request = { ...site, drill, watchdog, source, repository, plan, conditions: plans.map(({ until }) => until) };
+    const { repository } = plan;
+    const request = {
+      ...site,
+      drill,
+      watchdog,
+      source,
+      repository,
+      highestTimeline,
+      plan,
+      conditions: plans.map(({ until }) => until),
+    };
     const points = [...new Set(plans.map(({ resolved, target }) => resolved ?? target.requested))].join(", ");
     site.run.emit({ type: "note", level: "info", text: `Restoring ${plan.backup.label} to ${points}` });
 
@@ -63,47 +76,33 @@ export class PhysicalRecovery implements Recovery {
     const staged = await stageBackup(request).catch(suggestOlder);
     return {
       bytes: staged.base.storedBytes ?? staged.base.restoredBytes,
-      load: async () => {
-        const loaded = await loadBase(request, staged).catch(suggestOlder);
-        this.prefetcher = loaded.context.prefetcher;
-        return steppingThrough(plans, loaded);
-      },
+      load: async () => steppingThrough(plans, await loadBase(request, staged).catch(suggestOlder)),
     };
   }
 
-  async newestDataAt(): Promise<Micros> {
-    const { repository, prefetcher } = this;
-    const [newest] = repository.backups;
-    if (!newest) throw new Error("the repository holds no backup");
-    const route = await routeFrom(repository, newest, this.drill.timeline);
-    const sameWal = prefetcher?.backup.label === newest.label && prefetcher.route.timeline === route.timeline;
-    if (sameWal && prefetcher.endTime !== null) return prefetcher.endTime;
-    const reading = repository.newestTime(route, newest, route.last);
-    const archived = await this.watchdog.watch("reading the archive's end", reading);
-    // WAL that came inside the backup may be newer than any in the archive.
-    const bundled = archived === null || prefetcher?.route.bundled.size ? prefetcher?.lastTime : null;
-    const time = Math.max(archived ?? 0, bundled ?? 0);
-    if (time === 0) throw new Error("no readable WAL since the newest backup has a record with a time");
-    return time;
+  newestDataAt(): Promise<Micros> {
+    return this.watchdog.watch("reading the archive's end", newestDataIn(this.contents, this.drill.timeline));
   }
 
   describe(progress: PhysicalProgress): RecoveryAccount {
-    return describeRecovery(progress, this.repository, this.drill);
+    return describeRecovery(progress, this.contents, this.drill);
   }
 }
 
 function steppingThrough(plans: readonly ReplayPlan[], loaded: LoadedBase): PhysicalRestore {
   const { cluster, context } = loaded;
   const { stops } = context.prefetcher;
+  const planOf = (nth: number): ReplayPlan =>
+    plans.find(({ until }) => until === stops.found[nth]?.condition) as ReplayPlan;
   return {
     ...loaded,
+    planOf,
     async promote(nth) {
       const promoted = await cluster.promoteAt(() => stops.stopAt(nth));
       context.meter.reportSteps();
       return promoted;
     },
     inspect: (nth, read) => cluster.inspectAt(() => stops.stopAt(nth), read),
-    planOf: (nth) => plans.find(({ until }) => until === stops.found[nth]?.condition) as ReplayPlan,
     faultOf: ({ until }: ReplayPlan) => stops.faults.get(until),
   };
 }

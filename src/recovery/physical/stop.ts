@@ -1,6 +1,7 @@
 import type { Backup } from "../../backup/catalogue.ts";
 import { formatLsn, type Lsn } from "../../core/lsn.ts";
 import { formatTime, type Micros } from "../../core/time.ts";
+import { CLOCK_SLACK } from "../../wal/clock.ts";
 import { backupEnded, endsTransaction, timeOf } from "../../wal/contents.ts";
 import type { WalRecord } from "../../wal/record.ts";
 
@@ -13,10 +14,10 @@ export type StopCondition =
   | { kind: "time"; time: Micros }
   /** After the first record that starts at or after `lsn`, like recovery_target_lsn. */
   | { kind: "through"; lsn: Lsn }
-  /** After the first record that ends at or after `lsn`. */
-  | { kind: "up-to"; lsn: Lsn }
-  /** Before the first record that starts at or after `lsn`. */
-  | { kind: "before"; lsn: Lsn };
+  /** After the first record that ends at or after `lsn`. `isMoment`: a person named an event there, not a position. */
+  | { kind: "up-to"; lsn: Lsn; isMoment?: boolean }
+  /** Before the first record that starts at or after `lsn`, which ends the transaction `xid`. */
+  | { kind: "before"; lsn: Lsn; xid: number };
 
 /** A stop condition, found: replay must end exactly at `end`. */
 export interface StopPoint {
@@ -24,12 +25,9 @@ export interface StopPoint {
   /** The start of the last record to replay. */
   lastRecord: Lsn;
   lastCommitAt: Micros | null;
-  /** The newest time in any record up to here. */
+  /** The server's clock as of here. */
   lastTime: Micros | null;
 }
-
-/** A commit takes its time a moment before it is written, so a checkpoint must be clearly later to rule one out. */
-const COMMIT_DELAY: Micros = 60e6;
 
 /** Whether replay stops at this record, and on which side. */
 export function sideToStopOn(
@@ -44,7 +42,8 @@ export function sideToStopOn(
       return backupEnded(record) === startLsn || (endLsn !== null && record.end >= endLsn) ? "after" : undefined;
     case "time": {
       const time = timeOf(record);
-      return time !== null && time > condition.time + (endsTransaction(record) ? 0 : COMMIT_DELAY)
+      // A commit takes its time a moment before it is written, so a checkpoint must be clearly later to rule one out.
+      return time !== null && time > condition.time + (endsTransaction(record) ? 0 : CLOCK_SLACK)
         ? "before"
         : undefined;
     }

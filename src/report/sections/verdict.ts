@@ -13,6 +13,10 @@ export const VERDICTS: Record<Verdict, { label: string; tone: Tone }> = {
   cancelled: { label: "Cancelled", tone: "muted" },
 };
 
+const MAY_BE_IDLE =
+  "Either archiving has stopped, or the database has been idle. To tell, run SELECT pg_switch_wal() and then CHECKPOINT in production, and look at pg_stat_archiver: " +
+  "if last_archived_wal moves on, archiving works. Then set archive_timeout and have a job commit something regularly, or set objectives.rpo to off.";
+
 export function statusOf(report: Report): Document["status"] {
   const { failure, verdict, kind, culprit, salvage } = report;
   const { label, tone } = VERDICTS[verdict];
@@ -20,7 +24,8 @@ export function statusOf(report: Report): Document["status"] {
   if (kind === "tabletop") return paperStatus(report);
   if (culprit) return culpritStatus(culprit);
   if (salvage) return salvageStatus(salvage);
-  return { label, tone, summary: joined([recovered(report), ...misses(report)], " ") };
+  const hint = report.rpo.objective?.status === "missed" ? MAY_BE_IDLE : undefined;
+  return { label, tone, summary: joined([recovered(report), ...misses(report)], " "), hint };
 }
 
 /** A tabletop proves nothing, so it is never shown in the colour of a pass. */

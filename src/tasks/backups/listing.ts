@@ -44,17 +44,22 @@ interface ListedTimeline {
 export function listRepository(drill: Drill, signal: AbortSignal): Promise<RepositoryListing> {
   return withScope(async (scope) => {
     const { source, recovery, watchdog } = await readRepository(drill, scope, signal);
-    const { repository } = recovery;
+    const { clusters, pending } = recovery.contents;
+    const [repository] = clusters;
     const reaches: BackupReach[] = [];
     const backups: ListedBackup[] = [];
-    for (const backup of repository.backups.toReversed()) {
-      const reach = await watchdog.watch(
-        "reading the WAL",
-        reachOf(repository, backup, drill.timeline).catch(keepWalFault),
-      );
-      if (!(reach instanceof DrillError)) reaches.push(reach);
-      backups.push(listBackup(backup, reach));
+    for (const cluster of clusters.toReversed()) {
+      for (const backup of cluster.backups.toReversed()) {
+        const reach = await watchdog.watch(
+          "reading the WAL",
+          reachOf(cluster, backup, drill.timeline).catch(keepWalFault),
+        );
+        if (!(reach instanceof DrillError)) reaches.push(reach);
+        backups.push(listBackup(backup, reach));
+      }
     }
+    for (const backup of pending)
+      backups.push(listBackup(backup, new Error("Its last WAL segment is not archived yet.")));
     const timelines = await Promise.all(
       repository.index.timelines.toReversed().map((timeline) => listTimeline(repository, timeline)),
     );
@@ -63,7 +68,10 @@ export function listRepository(drill: Drill, signal: AbortSignal): Promise<Repos
       backups,
       damaged: repository.catalogue.damaged.map(({ label, problem }) => ({ label, problem: redact(problem) })),
       timelines,
-      holes: findHoles(repository, reaches),
+      holes: findHoles(
+        repository,
+        reaches.filter(({ route }) => route.index === repository.index),
+      ),
       windows: mergeWindows(reaches).map((window) => ({
         ...window,
         from: formatTime(window.from),
@@ -78,9 +86,9 @@ function keepWalFault(error: unknown): DrillError {
   throw error;
 }
 
-function listBackup(backup: Backup, reach: BackupReach | DrillError): ListedBackup {
+function listBackup(backup: Backup, reach: BackupReach | Error): ListedBackup {
   const { label, kind, postgresMajor, timeline, storedBytes, startLsn, endLsn, endedBy } = backup;
-  const broken = reach instanceof DrillError;
+  const broken = reach instanceof Error;
   const hole =
     !broken && reach.firstAbsent < reach.route.last ? `${reach.route.nameAt(reach.firstAbsent)} is missing` : null;
   return {

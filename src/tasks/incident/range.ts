@@ -2,7 +2,7 @@ import type { Backup } from "../../backup/catalogue.ts";
 import { DrillError, UsageError } from "../../core/errors.ts";
 import type { StopLookup } from "../../recovery/physical/feed/feed.ts";
 import type { ReplayPlan } from "../../recovery/physical/plan/plan.ts";
-import { descendsFrom } from "../../recovery/physical/plan/timelines.ts";
+import { descendsFrom } from "../../recovery/physical/plan/production.ts";
 import type { PhysicalRestore } from "../../recovery/physical/recovery.ts";
 import type { StopCondition } from "../../recovery/physical/stop.ts";
 import { parseTarget, type Target } from "../../spec/target.ts";
@@ -43,7 +43,7 @@ function parseBound(flag: string, written: string): Target {
 /** Without a `from`, the range starts at the newest backup before its end. */
 export async function planRange(incident: IncidentRun, bounds: Bounds): Promise<Range> {
   const end = await incident.plan(bounds.to);
-  const { backups } = incident.recovery.repository;
+  const { backups } = end.repository;
   const line = backups
     .slice(backups.indexOf(end.backup))
     .filter((each) => each === end.backup || descendsFrom(end.route.lineage, each));

@@ -6,6 +6,14 @@ import { mayStartWorkers } from "../../postgres/libraries.ts";
 import type { LoadedBase } from "../../recovery/physical/load.ts";
 import { SHELVED_AUTO_CONF } from "../../recovery/physical/server/data-directory.ts";
 
+/** Left from an earlier recovery, they would make a standby that is built from this server promote itself. */
+const TARGET_LINE = /^\s*recovery_target\w*\b.*\n?/gim;
+const TARGET_DEFAULTS: Settings = {
+  recovery_target_inclusive: "on",
+  recovery_target_timeline: "latest",
+  recovery_target_action: "pause",
+};
+
 /**
  * Gives the data directory the backup's own postgresql.auto.conf back, followed by the few lines that keep it from
  * acting before the cut-over. Returns the SQL that lifts them.
@@ -16,8 +24,8 @@ export async function holdOutbound(
   unfinished: boolean,
 ): Promise<string[]> {
   const [shelved, autoConf] = [join(dataDir, SHELVED_AUTO_CONF), join(dataDir, "postgresql.auto.conf")];
-  const original = await readFile(shelved).catch(ifAbsent(""));
-  await writeFile(autoConf, original);
+  const original = await readFile(shelved, "latin1").catch(ifAbsent(""));
+  await writeFile(autoConf, original.replace(TARGET_LINE, ""), "latin1");
   await rm(shelved, { force: true });
 
   const { loadedWithoutWorkers, skipped, absent } = context.profile.libraries;
@@ -40,7 +48,13 @@ export async function holdOutbound(
       ? `ALTER SYSTEM RESET ${name};`
       : `ALTER SYSTEM SET ${name} = '${own.replace(/[^\w ]/g, "")}';`;
   });
+  // The other files are the operator's own, so what they set is overridden rather than removed.
+  const { settings: inherited } = await readConfiguration(dataDir);
+  const targets = [...inherited.keys()].filter((name) => name.startsWith("recovery_target"));
+  const cleared = formatSettings(Object.fromEntries(targets.map((name) => [name, TARGET_DEFAULTS[name] ?? ""])));
   const notice = ["Held by pgrehearse until the cut-over. To lift, run this and restart:", ...lift];
-  await writeFile(autoConf, `\n${notice.map((line) => `# ${line}\n`).join("")}${formatSettings(held)}`, { flag: "a" });
+  await writeFile(autoConf, `\n${cleared}${notice.map((line) => `# ${line}\n`).join("")}${formatSettings(held)}`, {
+    flag: "a",
+  });
   return lift;
 }

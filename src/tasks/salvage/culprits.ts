@@ -3,7 +3,7 @@ import { formatLsn, type Lsn } from "../../core/lsn.ts";
 import { backupBeforeLsn, targetBeforeBackup } from "../../recovery/physical/plan/choose.ts";
 import { locate } from "../../recovery/physical/plan/locate.ts";
 import type { ReplayPlan } from "../../recovery/physical/plan/plan.ts";
-import { descendsFrom } from "../../recovery/physical/plan/timelines.ts";
+import { descendsFrom } from "../../recovery/physical/plan/production.ts";
 import { endedXid, endsTransaction, isCommit, parseOutcome } from "../../wal/contents.ts";
 import type { WalRecord } from "../../wal/record.ts";
 import type { IncidentRun } from "../incident/incident-run.ts";
@@ -22,7 +22,7 @@ export async function locateCulprits(
   xids: readonly number[],
 ): Promise<{ culprits: [Culprit, ...Culprit[]]; plan: ReplayPlan }> {
   const latest = await incident.plan(incident.result.target);
-  const { repository } = incident.recovery;
+  const { repository } = latest;
   const { watchdog, drill } = incident.pipeline;
   const sought = new Set(xids);
   const found: Culprit[] = [];

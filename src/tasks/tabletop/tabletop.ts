@@ -63,7 +63,7 @@ function paperRto(phases: readonly Phase[], { size, throughput }: Beliefs, limit
 }
 
 /** The worst case: the disaster comes just before the next WAL file is archived or, without WAL, the next backup. */
-function paperRpo({ hasWal, walEvery, backupEvery }: Beliefs, limitMs: number | undefined): Report["rpo"] {
+function paperRpo({ hasWal, walEvery, backupEvery }: Beliefs, limitMs: number | null | undefined): Report["rpo"] {
   const ms = hasWal ? walEvery : backupEvery;
   return {
     ms,

@@ -23,6 +23,9 @@ const wholeEvidence = fc
     isolation: { interfaces: ["lo"], hostConnection: "refused", uid: 1000 },
     backup: { chosen: label, restored: label },
     position: { expected: position, reached: position },
+    archive: { reaches: 7, needs: 7, file: "", backup: label },
+    unexplained: [],
+    timeline: { followed: 2, production: 2 },
     examination: {
       declared: checks,
       checks: checks.map((name) => ({ name, status: "passed", severity: "error" })),
@@ -39,6 +42,9 @@ const SPOILERS = [
   ({ isolation }) => Object.assign(isolation, { uid: 0 }),
   ({ backup }) => Object.assign(backup, { restored: `${backup.chosen}, but older` }),
   ({ position }) => Object.assign(position, { reached: `${position.expected}0` }),
+  ({ archive }) => archive.reaches--,
+  ({ unexplained }) => unexplained.push({ files: ["000000010000000000000009.gpg"], why: "" }),
+  ({ timeline }) => timeline.followed++,
   ({ examination: { checks } }, n) => checks.splice(n % checks.length, 1),
   ...["skipped", "error", "failed", "empty"].map(
     (status) =>

@@ -33,6 +33,7 @@ export function withBundledWal(
   );
   const completed: WalArchive = {
     walPace: archive.walPace,
+    storedBy: archive.storedBy,
     async fetchWal(wanted, into, signal) {
       for (const name of wanted.filter((each) => bundled.has(each)))
         await copyFile(join(folder, name), join(into, name));

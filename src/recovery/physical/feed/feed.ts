@@ -32,7 +32,7 @@ export class WalFeed {
   /** `frontier` is the first segment that this copy has never been given. */
   constructor(
     private readonly prefetcher: WalPrefetcher,
-    private readonly repository: PhysicalRepository,
+    private readonly archive: { repository: PhysicalRepository; highestTimeline: number },
     private readonly folder: string,
     public frontier: number,
   ) {
@@ -84,8 +84,8 @@ export class WalFeed {
   /** Of timelines beyond its own the server asks only whether they exist, to give its new one a number not in use. */
   private async history(timeline: number): Promise<FeedReply> {
     const beyond = timeline > this.prefetcher.route.timeline;
-    const taken = timeline <= (this.repository.index.timelines[0] ?? 0) ? "" : null;
-    const text = beyond ? taken : await this.repository.history(timeline);
+    const taken = timeline <= this.archive.highestTimeline ? "" : null;
+    const text = beyond ? taken : await this.archive.repository.history(timeline);
     if (text === null) return ABSENT;
     const path = join(this.folder, "history");
     await writeFile(path, text, "latin1");

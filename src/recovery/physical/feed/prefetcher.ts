@@ -1,6 +1,5 @@
 import { EventEmitter, once } from "node:events";
 import type { Backup } from "../../../backup/catalogue.ts";
-import type { Micros } from "../../../core/time.ts";
 import { changedParameters } from "../../../wal/contents.ts";
 import { walCorrupt, walIncomplete } from "../../../wal/faults.ts";
 import type { WalSupply } from "../../../wal/fetch.ts";
@@ -9,6 +8,7 @@ import type { SegmentHeader } from "../../../wal/page.ts";
 import { WalReader } from "../../../wal/reader.ts";
 import { RM, type WalRecord } from "../../../wal/record.ts";
 import type { Route } from "../../../wal/route.ts";
+import { requireOneMoment } from "../clock-steps.ts";
 import type { StopCondition } from "../stop.ts";
 import { ReplayRequirements } from "./requirements.ts";
 import { WalSpool } from "./spool.ts";
@@ -22,8 +22,8 @@ export class WalPrefetcher {
   readonly stops: StopFinder;
   readonly requirements: ReplayRequirements;
   readonly finished: Promise<void>;
-  /** Set if it read the route to its true end: the newest time there. */
-  endTime: Micros | null = null;
+  /** Whether it read the route to its true end. */
+  sawEnd = false;
   private readonly reader: WalReader;
   private readonly spool: WalSpool;
   private readonly changes = new EventEmitter().setMaxListeners(0);
@@ -42,7 +42,13 @@ export class WalPrefetcher {
   ) {
     const { startLsn, systemId } = backup;
     const visit = (record: WalRecord): boolean => this.visit(record);
-    this.reader = new WalReader(route, { from: startLsn, visit, rmids: [RM.tablespace], systemId });
+    this.reader = new WalReader(route, {
+      from: startLsn,
+      visit,
+      rmids: [RM.tablespace, RM.database],
+      inPlaceUpdates: true,
+      systemId,
+    });
     this.stops = new StopFinder(this.reader, backup, conditions);
     this.requirements = new ReplayRequirements(route.geometry, (record) => this.reader.requireIntact(record));
     this.spool = new WalSpool(supply.scratchDir, budgetBytes);
@@ -51,11 +57,6 @@ export class WalPrefetcher {
       () => this.conclude(null),
       (error: unknown) => this.conclude(error),
     );
-  }
-
-  /** The newest time in the WAL read so far. */
-  get lastTime(): Micros | null {
-    return this.reader.lastTime;
   }
 
   /** The PostgreSQL version that wrote the first segment; null if that cannot be read, or is not read ahead. */
@@ -94,8 +95,10 @@ export class WalPrefetcher {
     for await (const { segment, outcome } of follow(this.supply, reader, options)) {
       if (reader.header) this.first ??= { name: segment.listedAs, header: reader.header };
       await this.spool.add(segment);
+      await this.confirmTimes();
       if (outcome !== "more" || segment.number === route.last) continue;
-      this.settledBefore = reader.undecided === null ? segment.number + 1 : route.geometry.segmentAt(reader.undecided);
+      const undecided = this.stops.heldFrom ?? reader.undecided;
+      this.settledBefore = undecided === null ? segment.number + 1 : route.geometry.segmentAt(undecided);
       this.changes.emit("change");
       await this.waitForRoom();
     }
@@ -104,13 +107,19 @@ export class WalPrefetcher {
   private visit(record: WalRecord): boolean {
     // PostgreSQL 13 only warns of this, and replays on without the data.
     if (changedParameters(record)?.wal_level === "minimal")
-      throw walIncomplete(this.route.nameAt(this.route.geometry.segmentAt(record.start)), this.lastTime);
+      throw walIncomplete(this.route.nameAt(this.route.geometry.segmentAt(record.start)), this.reader.lastTime);
     if (this.stops.passes(record)) this.requirements.note(record);
     return this.stops.isDone;
   }
 
-  private conclude(error: unknown): void {
-    if (error === null && !this.stops.isDone) this.endTime = this.lastTime;
+  /** Done before the server is given the segment, so a target that is refused holds up none of the others. */
+  private confirmTimes(): Promise<void> {
+    return this.stops.confirmTimes((time, stop, next) => requireOneMoment(this, time, stop, next));
+  }
+
+  private async conclude(error: unknown): Promise<void> {
+    await this.confirmTimes();
+    this.sawEnd = error === null && !this.stops.isDone;
     this.stops.conclude(error);
     this.changes.emit("change");
   }

@@ -3,9 +3,11 @@ import { DrillError, UsageError } from "../../../core/errors.ts";
 import { formatLsn, type Lsn } from "../../../core/lsn.ts";
 import { nearest } from "../../../core/nearest.ts";
 import { formatTime, type Micros, ONE_SECOND } from "../../../core/time.ts";
+import { CLOCK_SLACK, isInFuture } from "../../../wal/clock.ts";
+import { firstTime } from "../../../wal/ending.ts";
+import type { Route } from "../../../wal/route.ts";
+import type { RecoveryPlan } from "../../recovery.ts";
 import type { PhysicalRepository } from "./repository.ts";
-import { firstTime } from "./succession.ts";
-import { routeFrom } from "./timelines.ts";
 
 /** The backups that a run may use, newest first: all, or the one that `--backup` names. */
 export function candidates(repository: PhysicalRepository, label?: string): [Backup, ...Backup[]] {
@@ -29,7 +31,7 @@ export function candidates(repository: PhysicalRepository, label?: string): [Bac
   );
 }
 
-export function damagedBackup({ label, problem }: DamagedBackup, older: Backup | undefined): DrillError {
+function damagedBackup({ label, problem }: DamagedBackup, older: Backup | undefined): DrillError {
   return new DrillError("backup-damaged", `The backup ${label} is damaged: ${problem}`, olderBackupHint(older));
 }
 
@@ -58,21 +60,43 @@ export function targetBeforeBackup(what: string, oldest: Backup): DrillError {
  */
 export async function backupBeforeTime(
   repository: PhysicalRepository,
-  backups: readonly Backup[],
+  route: Route,
+  line: readonly Backup[],
   time: Micros,
 ): Promise<Backup | undefined> {
-  const started = backups.filter(({ startedBy }) => startedBy <= time);
+  // A backup that is dated before one that it follows was taken on a clock that had been set back.
+  const isMisdated = (backup: Backup, at: number): boolean =>
+    line
+      .slice(at + 1)
+      .some(
+        ({ startedBy }) => startedBy > (backup.endedBy ?? backup.startedBy) + CLOCK_SLACK && !isInFuture(startedBy),
+      );
+  const started = line.filter((backup, at) => backup.startedBy <= time && !isMisdated(backup, at));
   for (const backup of started) {
-    const endedBy = await certainEnd(repository, backup);
+    const endedBy = await certainEnd(repository, route, backup);
     if (endedBy !== null && endedBy <= time) return backup;
   }
   return started.findLast(({ endedBy }) => endedBy === null || endedBy - ONE_SECOND <= time);
 }
 
 /** A backup from a standby records no time for its end; the first record after it bounds that. */
-export async function certainEnd(repository: PhysicalRepository, backup: Backup): Promise<Micros | null> {
-  if (backup.endedBy !== null || backup.endLsn === null) return backup.endedBy;
-  return firstTime(repository, await routeFrom(repository, backup), backup.endLsn, () => true);
+export async function certainEnd({ supply }: PhysicalRepository, route: Route, backup: Backup): Promise<Micros | null> {
+  return backup.endedBy !== null || backup.endLsn === null ? backup.endedBy : firstTime(supply, route, backup.endLsn);
+}
+
+/** Passing on an older backup would hide that the one which should have served is broken. */
+export function refuseToSkipDamage(
+  { catalogue, backups }: PhysicalRepository,
+  chosen: Backup,
+  { target, time }: RecoveryPlan,
+): void {
+  const newest = target.kind === "latest" || target.kind === "immediate";
+  const next = newest ? undefined : backups[backups.indexOf(chosen) - 1];
+  const limit = time ?? next?.startedBy ?? Number.POSITIVE_INFINITY;
+  const skipped = catalogue.damaged.find(({ takenAt }) =>
+    takenAt === null ? newest : takenAt >= chosen.startedBy && takenAt <= limit,
+  );
+  if (skipped) throw damagedBackup(skipped, chosen);
 }
 
 export function backupBeforeLsn(backups: readonly Backup[], lsn: Lsn): Backup | undefined {

@@ -4,11 +4,13 @@ import type { Micros } from "../../../core/time.ts";
 import { timeOf } from "../../../wal/contents.ts";
 import { targetNotReached, walGap } from "../../../wal/faults.ts";
 import { follow, isWalFault } from "../../../wal/follow.ts";
+import { timelineAt } from "../../../wal/history.ts";
 import { WalReader } from "../../../wal/reader.ts";
 import type { WalRecord } from "../../../wal/record.ts";
 import type { Route } from "../../../wal/route.ts";
+import { contenders, descendsFrom, productionNow, type TimelineFacts } from "./production.ts";
 import type { PhysicalRepository } from "./repository.ts";
-import { routeFrom, routesFrom } from "./timelines.ts";
+import { pinnedTimeline, routesFrom } from "./routes.ts";
 
 export interface LocatedRecord {
   route: Route;
@@ -18,7 +20,7 @@ export interface LocatedRecord {
 }
 
 /**
- * Finds a commit, abort or restore point: first after the newest backup, then after older ones, then on abandoned
+ * Finds a commit, abort or restore point: first on production's timeline after the newest backup, then after older ones, then on abandoned
  * timelines, and last in WAL older than any backup. No segment is read twice, and damage does not end the search.
  */
 export async function locate(
@@ -72,22 +74,26 @@ export async function locate(
     return undefined;
   }
 
-  const usual: [Route, number][] = [];
-  for (const backup of repository.backups.filter(({ timeline }) => timeline <= (pinned ?? timeline))) {
-    const [route, from] = [await routeFrom(repository, backup, pinned), geometry.segmentAt(backup.startLsn)];
-    usual.push([route, from]);
-    const found = await search(route, from);
-    if (found) return found;
+  // Ids and names are used again after a recovery, so production's own come first.
+  const [production, ...rivals] =
+    pinned === undefined ? contenders(await repository.timelines()) : [await pinnedTimeline(repository, pinned)];
+  const { route: own } = production as TimelineFacts;
+  for (const backup of repository.backups.filter((each) => descendsFrom(own.lineage, each))) {
+    const found = await search(own, geometry.segmentAt(backup.startLsn));
+    const isShared = ({ route }: TimelineFacts): boolean =>
+      timelineAt(route.lineage, found?.start ?? 0n) === timelineAt(own.lineage, found?.start ?? 0n);
+    if (found && rivals.every(isShared)) return found;
+    if (found) break;
   }
+  if (rivals.length > 0) productionNow(await repository.timelines());
   const [fault] = faults;
   for (const backup of pinned === undefined ? repository.backups : []) {
-    for await (const route of routesFrom(repository, backup)) {
+    for (const route of await routesFrom(repository, backup)) {
       const found = await search(route, geometry.segmentAt(backup.startLsn));
       if (found) return found;
     }
   }
-  const oldest = usual.at(-1);
-  const found = oldest && (await search(oldest[0], 0));
+  const found = await search(own, 0);
   if (found) return found;
   throw fault ?? targetNotReached(`${what}, which is nowhere in it`, lastTime);
 }

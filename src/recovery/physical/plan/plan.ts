@@ -1,7 +1,9 @@
 import { randomInt } from "node:crypto";
 import type { Backup } from "../../../backup/catalogue.ts";
+import { UsageError } from "../../../core/errors.ts";
 import { formatLsn, type Lsn } from "../../../core/lsn.ts";
 import { formatTime, type Micros, microsOf } from "../../../core/time.ts";
+import type { PassEvidence } from "../../../result/pass-evidence.ts";
 import type { Target } from "../../../spec/target.ts";
 import { endedXid, endsTransaction, restorePointName } from "../../../wal/contents.ts";
 import { walGap } from "../../../wal/faults.ts";
@@ -9,149 +11,173 @@ import type { WalRecord } from "../../../wal/record.ts";
 import type { Route } from "../../../wal/route.ts";
 import type { PlanOptions, RecoveryPlan } from "../../recovery.ts";
 import type { StopCondition } from "../stop.ts";
-import { backupBeforeLsn, backupBeforeTime, candidates, damagedBackup, targetBeforeBackup } from "./choose.ts";
-import { type LocatedRecord, locate } from "./locate.ts";
+import { auditRepository } from "./audit.ts";
+import { backupBeforeLsn, backupBeforeTime, candidates, refuseToSkipDamage, targetBeforeBackup } from "./choose.ts";
+import type { RepositoryContents } from "./listing.ts";
+import { locate } from "./locate.ts";
 import { pickRandom, pickWorst } from "./pick.ts";
+import { contenders, descendsFrom, productionAt, productionNow, type TimelineFacts } from "./production.ts";
 import type { PhysicalRepository } from "./repository.ts";
-import { routeAtTime, successorAt } from "./succession.ts";
-import { descendsFrom, routeFrom } from "./timelines.ts";
+import { backupsLeadingTo, noBackupLeadsTo, pinnedTimeline, routeFrom } from "./routes.ts";
 import { reachOf } from "./windows.ts";
 
 /** Which backup to restore, along which timelines, to where. */
 export interface ReplayPlan extends RecoveryPlan {
+  /** The cluster that it is of. */
+  repository: PhysicalRepository;
   backup: Backup;
   route: Route;
   until: StopCondition;
+  /** What the rest of the repository says about a recovery to this target. */
+  audit?: Pick<PassEvidence, "archive" | "unexplained" | "timeline">;
 }
 
-interface ReplayOptions extends PlanOptions {
+export interface ReplayOptions extends PlanOptions {
   timeline?: number;
+  hasArchive: boolean;
 }
 
 export async function planRecovery(
-  repository: PhysicalRepository,
+  contents: RepositoryContents,
   target: Target,
   options: ReplayOptions,
 ): Promise<ReplayPlan> {
-  const plan = await resolve(repository, target, options);
-  if (options.backup === undefined) refuseToSkipDamage(repository, plan, target);
-  await refuseKnownHole(repository, plan);
-  return plan;
+  const repository = clusterFor(contents, timeOf(target, options), options.backup);
+  const backups = candidates(repository, options.backup);
+  const pinned = options.timeline === undefined ? undefined : await pinnedTimeline(repository, options.timeline);
+  const plan = await new Planner(repository, target, backups, pinned).plan(options);
+  if (options.backup === undefined) refuseToSkipDamage(repository, plan.backup, plan);
+  await refuseKnownHole(plan);
+  return { ...plan, audit: await auditRepository(contents, plan, options) };
 }
 
-async function resolve(repository: PhysicalRepository, target: Target, options: ReplayOptions): Promise<ReplayPlan> {
-  const named = candidates(repository, options.backup);
-  const backups = await onTimeline(repository, named, options.timeline);
-  const oldest = backups.at(-1) ?? named[0];
-  const blank = { target, resolved: null, time: null, seed: null };
+function timeOf(target: Target, { now }: PlanOptions): Micros | null {
+  if (target.kind === "ago") return microsOf(now) - Math.round(target.ms * 1000);
+  return target.kind === "time" ? target.time : null;
+}
 
-  const fromBackup = async (backup: Backup, until: StopCondition): Promise<ReplayPlan> => ({
-    ...blank,
-    backup,
-    route: await routeFrom(repository, backup, options.timeline),
-    until,
-  });
-  const immediately = (backup: Backup): Promise<ReplayPlan> =>
-    fromBackup(backup, backup.endLsn === null ? { kind: "consistent" } : { kind: "up-to", lsn: backup.endLsn });
+/** The newest cluster, unless the backup that is named, or all that began before the time, are an earlier one's. */
+function clusterFor({ clusters }: RepositoryContents, time: Micros | null, label?: string): PhysicalRepository {
+  const suits = (backup: Backup): boolean => (label ? backup.label === label : backup.startedBy <= (time ?? Infinity));
+  return clusters.find(({ backups }) => backups.some(suits)) ?? clusters[0];
+}
 
-  async function atTime(time: Micros, given?: Backup): Promise<ReplayPlan> {
-    const backup = given ?? (await backupBeforeTime(repository, backups, time));
-    if (!backup) throw targetBeforeBackup(formatTime(time), oldest);
-    const plan = { ...(await fromBackup(backup, { kind: "time", time })), time, resolved: formatTime(time) };
-    if (options.timeline) return plan;
-    const route = await routeAtTime(repository, backup, plan.route, time);
-    const successor = await successorAt(repository, backup, route, time);
-    const ancestors = successor ? backups.filter((each) => descendsFrom(successor.lineage, each)) : [];
-    const ancestor = await backupBeforeTime(repository, ancestors, time);
-    return successor && ancestor ? { ...plan, backup: ancestor, route: successor } : { ...plan, route };
-  }
+/** Finds what a person who knew the repository's whole history would restore for one target. */
+class Planner {
+  constructor(
+    private readonly repository: PhysicalRepository,
+    private readonly target: Target,
+    /** Newest first. */
+    private readonly backups: [Backup, ...Backup[]],
+    private readonly pinned: TimelineFacts | undefined,
+  ) {}
 
-  /** Between an abandoned timeline's end and the next promotion nothing ran, so a time there moves back to that end. */
-  async function atPickedTime(time: Micros, given?: Backup): Promise<ReplayPlan> {
-    const plan = await atTime(time, given);
-    const end = await repository.newestTime(plan.route, plan.backup, plan.route.last);
-    if (end === null || end >= time) return plan;
-    return end < (plan.backup.endedBy ?? plan.backup.startedBy) ? immediately(plan.backup) : atTime(end, plan.backup);
-  }
-
-  async function atRecord(matches: (record: WalRecord) => boolean, inclusive: boolean): Promise<ReplayPlan> {
-    const { route, start, end, time }: LocatedRecord = await locate(
-      repository,
-      target.requested,
-      matches,
-      options.timeline,
-    );
-    const backup = backupBeforeLsn(
-      backups.filter((each) => descendsFrom(route.lineage, each)),
-      start,
-    );
-    if (!backup) throw targetBeforeBackup(`${target.requested} (${formatLsn(start)})`, oldest);
-    const until: StopCondition = inclusive ? { kind: "up-to", lsn: end } : { kind: "before", lsn: start };
-    return { ...blank, backup, route, until, time, resolved: inclusive ? `lsn:${formatLsn(start)}` : null };
-  }
-
-  switch (target.kind) {
-    case "latest":
-      return fromBackup(backups[0] ?? named[0], { kind: "end" });
-    case "immediate":
-      return immediately(backups[0] ?? named[0]);
-    case "time":
-      return atTime(target.time);
-    case "ago":
-      return atTime(microsOf(options.now) - Math.round(target.ms * 1000));
-    case "xid":
-      return atRecord((record) => endsTransaction(record) && endedXid(record) === target.xid, target.inclusive);
-    case "name":
-      return atRecord((record) => restorePointName(record) === target.name, true);
-    case "lsn": {
-      const backup = backupBeforeLsn(backups, target.lsn);
-      if (!backup) throw targetBeforeBackup(formatLsn(target.lsn), oldest);
-      return {
-        ...(await fromBackup(backup, { kind: "through", lsn: target.lsn })),
-        resolved: `lsn:${formatLsn(target.lsn)}`,
-      };
-    }
-    case "random":
-    case "worst": {
-      const reaches = await Promise.all(backups.map((backup) => reachOf(repository, backup, options.timeline)));
-      const seed = target.kind === "random" ? (target.seed ?? randomInt(2 ** 32)) : null;
-      const { backup, time } = seed === null ? pickWorst(reaches) : pickRandom(reaches, seed);
-      return { ...(await (time === null ? immediately(backup ?? oldest) : atPickedTime(time, backup))), seed };
+  async plan(options: PlanOptions): Promise<ReplayPlan> {
+    const { target } = this;
+    switch (target.kind) {
+      case "latest":
+        return this.latest(options.backup);
+      case "immediate":
+        return this.atEndOf((await this.likeliestLine())[0] as Backup);
+      case "time":
+      case "ago":
+        return this.atTime(timeOf(target, options) as Micros);
+      case "xid":
+        return this.atRecord((record) => endsTransaction(record) && endedXid(record) === target.xid);
+      case "name":
+        return this.atRecord((record) => restorePointName(record) === target.name);
+      case "lsn":
+        return this.atLsn(target.lsn);
+      case "worst":
+        return this.atPickedTime(null);
+      case "random":
+        return this.atPickedTime(target.seed ?? randomInt(2 ** 32));
     }
   }
-}
 
-async function onTimeline(
-  repository: PhysicalRepository,
-  backups: Backup[],
-  pinned: number | undefined,
-): Promise<Backup[]> {
-  if (pinned === undefined) return backups;
-  const lineage = await repository.lineage(pinned);
-  return backups.filter((backup) => backup.timeline === pinned || (lineage !== null && descendsFrom(lineage, backup)));
-}
+  private planFor(backup: Backup, route: Route, until: StopCondition, known: Partial<RecoveryPlan> = {}): ReplayPlan {
+    const { repository, target } = this;
+    return { repository, target, backup, route, until, resolved: null, time: null, seed: null, ...known };
+  }
 
-/** Passing on an older backup would hide that the one which should have served is broken. */
-function refuseToSkipDamage(
-  { catalogue, backups }: PhysicalRepository,
-  { backup, time }: ReplayPlan,
-  target: Target,
-): void {
-  const newest = target.kind === "latest" || target.kind === "immediate";
-  const limit =
-    time ??
-    (newest ? Number.POSITIVE_INFINITY : (backups[backups.indexOf(backup) - 1]?.startedBy ?? Number.POSITIVE_INFINITY));
-  const skipped = catalogue.damaged.find(({ takenAt }) =>
-    takenAt === null ? newest : takenAt >= backup.startedBy && takenAt <= limit,
-  );
-  if (skipped) throw damagedBackup(skipped, backup);
+  private async latest(label: string | undefined): Promise<ReplayPlan> {
+    const production = this.pinned ?? productionNow(await this.repository.timelines());
+    const [backup] = backupsLeadingTo(production, this.backups);
+    if (!backup && label !== undefined) {
+      const remedy = `to follow its own, set timeline: ${this.backups[0].timeline} in the drill file`;
+      throw new UsageError(
+        `--backup: production's timeline ${production.timeline} does not descend from ${label}; ${remedy}`,
+      );
+    }
+    if (!backup) throw noBackupLeadsTo(production);
+    return this.planFor(backup, production.route, { kind: "end" });
+  }
+
+  private async atEndOf(backup: Backup): Promise<ReplayPlan> {
+    const until: StopCondition =
+      backup.endLsn === null ? { kind: "consistent" } : { kind: "up-to", lsn: backup.endLsn };
+    return this.planFor(backup, await routeFrom(this.repository, backup, this.pinned?.timeline), until);
+  }
+
+  private async atTime(time: Micros): Promise<ReplayPlan> {
+    const { repository, backups } = this;
+    const timelines = await repository.timelines();
+    const production = this.pinned ?? productionAt(timelines, time);
+    const line = backupsLeadingTo(production, backups);
+    const backup = await backupBeforeTime(repository, production.route, line, time);
+    if (!backup) throw targetBeforeBackup(formatTime(time), line.at(-1) ?? (backups.at(-1) as Backup));
+    return this.planFor(backup, production.route, { kind: "time", time }, { time, resolved: formatTime(time) });
+  }
+
+  private async atRecord(matches: (record: WalRecord) => boolean): Promise<ReplayPlan> {
+    const { repository, target, backups } = this;
+    const { route, start, end, time } = await locate(repository, target.requested, matches, this.pinned?.timeline);
+    const line = backups.filter((each) => descendsFrom(route.lineage, each));
+    const backup = backupBeforeLsn(line, start);
+    if (!backup) throw targetBeforeBackup(`${target.requested} (${formatLsn(start)})`, line.at(-1) ?? backups[0]);
+    if (target.kind === "xid" && !target.inclusive)
+      return this.planFor(backup, route, { kind: "before", lsn: start, xid: target.xid }, { time });
+    const until: StopCondition = { kind: "up-to", lsn: end, isMoment: true };
+    return this.planFor(backup, route, until, { time, resolved: `lsn:${formatLsn(start)}` });
+  }
+
+  /** The same position can lie on several timelines, so it means production's. */
+  private async atLsn(lsn: Lsn): Promise<ReplayPlan> {
+    const { repository, backups } = this;
+    const production = this.pinned ?? productionNow(await repository.timelines());
+    const line = backupsLeadingTo(production, backups);
+    const backup = backupBeforeLsn(line, lsn);
+    if (!backup) throw targetBeforeBackup(formatLsn(lsn), line.at(-1) ?? backups[0]);
+    return this.planFor(backup, production.route, { kind: "through", lsn }, { resolved: `lsn:${formatLsn(lsn)}` });
+  }
+
+  /** At random, or without a seed at the point that needs the most WAL. */
+  private async atPickedTime(seed: number | null): Promise<ReplayPlan> {
+    const { repository, pinned } = this;
+    const backups = pinned ? backupsLeadingTo(pinned, this.backups) : this.backups;
+    const reaches = await Promise.all(backups.map((backup) => reachOf(repository, backup, pinned?.timeline)));
+    const { backup = this.backups[0], time } = seed === null ? pickWorst(reaches) : pickRandom(reaches, seed);
+    if (time === null) return { ...(await this.atEndOf(backup)), seed };
+    const plan = await this.atTime(time);
+    // Between an abandoned timeline's end and the next promotion nothing ran, so a time there moves back to that end.
+    const end = await repository.newestTime(plan.route, plan.backup);
+    if (end === null || end >= time) return { ...plan, seed };
+    const isPastBackup = end >= (plan.backup.endedBy ?? plan.backup.startedBy);
+    return { ...(await (isPastBackup ? this.atTime(end) : this.atEndOf(plan.backup))), seed };
+  }
+
+  /** The backups on production's line, or all of them if that is in doubt or has none. */
+  private async likeliestLine(): Promise<Backup[]> {
+    const leading = this.pinned ? [this.pinned] : contenders(await this.repository.timelines());
+    const line = this.backups.filter((backup) => leading.some(({ route }) => descendsFrom(route.lineage, backup)));
+    return line.length > 0 ? line : this.backups;
+  }
 }
 
 /** A hole that the listing shows on the way to the target fails the drill before a large backup is unpacked in vain. */
-async function refuseKnownHole(repository: PhysicalRepository, { backup, route, until }: ReplayPlan): Promise<void> {
+async function refuseKnownHole({ repository, backup, route, until }: ReplayPlan): Promise<void> {
   if (backup.endLsn === null || until.kind === "time" || until.kind === "consistent") return;
-  const { geometry } = repository;
-  const lastByte = (lsn: Lsn): number => geometry.segmentAt(lsn - 1n);
+  const lastByte = (lsn: Lsn): number => repository.geometry.segmentAt(lsn - 1n);
   const needed = Math.min(route.last, until.kind === "end" ? route.last : lastByte(until.lsn));
   const hole = route.firstAbsent(lastByte(backup.endLsn) + 1);
   if (hole <= needed) throw walGap(route.nameAt(hole), await repository.newestTime(route, backup, hole - 1));

@@ -1,49 +1,45 @@
 import { open, readFile } from "node:fs/promises";
-import { setTimeout as sleep } from "node:timers/promises";
-import type { Backup, Catalogue } from "../../../backup/catalogue.ts";
+import { type Backup, type Catalogue, lastByteOf } from "../../../backup/catalogue.ts";
 import type { Micros } from "../../../core/time.ts";
-import { ARCHIVER_MS, type WalSupply, withWalFile } from "../../../wal/fetch.ts";
-import { isWalFault, newestTime } from "../../../wal/follow.ts";
+import { readEnding, type WalEnding } from "../../../wal/ending.ts";
+import { type WalSupply, withWalFile } from "../../../wal/fetch.ts";
+import { isWalFault } from "../../../wal/follow.ts";
 import { type Lineage, parseHistory } from "../../../wal/history.ts";
 import { Geometry, historyName, sizesThatFit } from "../../../wal/names.ts";
 import { LONG_HEADER, parseSegmentHeader, type SegmentHeader } from "../../../wal/page.ts";
 import { type Route, WalIndex } from "../../../wal/route.ts";
+import type { TimelineFacts } from "./production.ts";
+import { readTimelines } from "./timeline-facts.ts";
 
 const USUAL_SEGMENT_BYTES = 2 ** 24;
-const IN_FLIGHT_SEGMENTS = 32;
 
-/** A catalogue, with what can be learnt by reading its WAL. */
+/** One cluster's backups and WAL, with what can be learnt by reading that WAL. */
 export class PhysicalRepository {
-  /** Newest first. */
+  /** Newest first, by the order of the WAL, since a clock can be wrong. */
   readonly backups: Backup[];
   readonly index: WalIndex;
   private readonly histories = new Map<number, Promise<string>>();
-  private readonly times = new Map<string, Promise<Micros | null>>();
+  private readonly endings = new Map<string, Promise<WalEnding>>();
+  private timelineFacts: Promise<TimelineFacts[]> | undefined;
 
-  private constructor(
+  constructor(
     readonly supply: WalSupply,
     readonly catalogue: Catalogue,
     readonly geometry: Geometry,
+    index: WalIndex = new WalIndex(catalogue.wal, geometry),
   ) {
     this.backups = catalogue.backups.toSorted(
-      (a, b) => (b.endedBy ?? b.startedBy) - (a.endedBy ?? a.startedBy) || Number(b.startLsn - a.startLsn),
+      (a, b) =>
+        (b.endTimeline ?? b.timeline) - (a.endTimeline ?? a.timeline) ||
+        Number(lastByteOf(b) - lastByteOf(a)) ||
+        b.startedBy - a.startedBy,
     );
-    this.index = new WalIndex(catalogue.wal, geometry);
+    this.index = index;
   }
 
-  /** Parallel archivers finish out of order, so a hole at the very end gets a second look. The end itself stays put. */
-  static async open(supply: WalSupply, list: () => Promise<Catalogue>): Promise<PhysicalRepository> {
-    const catalogue = await list();
-    const geometry = new Geometry(catalogue.segmentBytes ?? (await findSegmentBytes(supply, catalogue)));
-    const repository = new PhysicalRepository(supply, catalogue, geometry);
-    const [timeline = 1] = repository.index.timelines;
-    const [before, end] = repository.index.spansOf(timeline).slice(-2);
-    if (!before || !end || end.last - before.last > IN_FLIGHT_SEGMENTS) return repository;
-    await sleep(ARCHIVER_MS);
-    const late = [...(await list()).wal].filter(
-      (name) => name > geometry.name(timeline, before.last) && name < geometry.name(timeline, end.first),
-    );
-    return new PhysicalRepository(supply, { ...catalogue, wal: new Set([...catalogue.wal, ...late]) }, geometry);
+  static async of(supply: WalSupply, catalogue: Catalogue): Promise<PhysicalRepository> {
+    const segmentBytes = catalogue.segmentBytes ?? (await findSegmentBytes(supply, catalogue));
+    return new PhysicalRepository(supply, catalogue, new Geometry(segmentBytes));
   }
 
   /** The text of a timeline's history file, or null if the archive has none. */
@@ -60,18 +56,28 @@ export class PhysicalRepository {
     return text === null ? null : parseHistory(timeline, text);
   }
 
+  /** Oldest first. */
+  timelines(): Promise<TimelineFacts[]> {
+    this.timelineFacts ??= readTimelines(this);
+    return this.timelineFacts;
+  }
+
   /** Null if the archive lacks the backup's first segment, or that is damaged. */
   async firstHeaderOf({ startSegment }: Backup): Promise<SegmentHeader | null> {
     return this.catalogue.wal.has(startSegment) ? readHeader(this.supply, startSegment) : null;
   }
 
-  /** The newest time that replay from a backup can reach without passing segment `last`. */
-  newestTime(route: Route, backup: Backup, last: number): Promise<Micros | null> {
-    const key = route.nameAt(last);
-    const first = route.spans.find((span) => span.last >= this.geometry.segmentAt(backup.startLsn))?.first ?? last;
-    const time = this.times.get(key) ?? newestTime(this.supply, route, { first, last }, backup.systemId);
-    this.times.set(key, time);
-    return time;
+  /** How the WAL that replay from a backup can reach ends, without passing segment `last`. */
+  ending(route: Route, backup: Backup, last: number = route.last): Promise<WalEnding> {
+    const first = Math.min(last, this.geometry.segmentAt(backup.startLsn));
+    const key = `${first} ${route.nameAt(last)}`;
+    const ending = this.endings.get(key) ?? readEnding(this.supply, route, { first, last }, "credibleTime");
+    this.endings.set(key, ending);
+    return ending;
+  }
+
+  async newestTime(route: Route, backup: Backup, last?: number): Promise<Micros | null> {
+    return (await this.ending(route, backup, last)).credibleTime;
   }
 }
 
@@ -87,7 +93,7 @@ async function findSegmentBytes(supply: WalSupply, { backups, wal }: Catalogue):
 }
 
 /** Null if the segment is damaged, which replay will report if it matters. */
-async function readHeader(supply: WalSupply, name: string): Promise<SegmentHeader | null> {
+export async function readHeader(supply: WalSupply, name: string): Promise<SegmentHeader | null> {
   try {
     return await withWalFile(supply, name, async (path) => {
       const file = await open(path);

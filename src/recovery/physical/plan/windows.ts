@@ -4,7 +4,7 @@ import type { Micros } from "../../../core/time.ts";
 import type { Route } from "../../../wal/route.ts";
 import { certainEnd } from "./choose.ts";
 import type { PhysicalRepository } from "./repository.ts";
-import { routeFrom } from "./timelines.ts";
+import { routeFrom } from "./routes.ts";
 
 /** How far the listed WAL carries one backup. */
 export interface BackupReach {
@@ -31,7 +31,7 @@ export async function reachOf(repository: PhysicalRepository, backup: Backup, pi
   const firstOwnAbsent = route.firstAbsent(repository.geometry.segmentAt(backup.startLsn));
   if (firstOwnAbsent <= end && !backup.bundlesWal) return { backup, route, firstAbsent: firstOwnAbsent, window: null };
   const firstAbsent = route.firstAbsent(end + 1);
-  const from = Math.max((await certainEnd(repository, backup)) ?? 0, backup.startedBy);
+  const from = Math.max((await certainEnd(repository, route, backup)) ?? 0, backup.startedBy);
   const to = await repository.newestTime(route, backup, firstAbsent - 1);
   return { backup, route, firstAbsent, window: to !== null && to >= from ? { from, to } : null };
 }

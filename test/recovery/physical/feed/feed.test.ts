@@ -46,7 +46,7 @@ async function prefetch(conditions, { budget = 2 ** 30, without = "" } = {}) {
   const route = new Route(index, [{ timeline: 1, begins: 0n }]);
   const backup = { label: "monday", startLsn: geometry.startOf(first), endLsn: parseLsn(steps[1].lsn), endedBy: 0 };
   const prefetcher = new WalPrefetcher(supply, route, backup, conditions, budget);
-  const feed = new WalFeed(prefetcher, { index }, await mkdtemp(join(lab.scratch, "feed-")), first);
+  const feed = new WalFeed(prefetcher, { highestTimeline: 1 }, await mkdtemp(join(lab.scratch, "feed-")), first);
   onTestFinished(async () => {
     stop.abort();
     await Promise.all([prefetcher.finished, feed.close()]);
@@ -65,7 +65,7 @@ describe("the prefetcher", () => {
     expect(stops.stopAt(1).lastCommitAt).toBeLessThan(late.time);
     expect(stops.stopAt(1).lastCommitAt).toBeGreaterThan(after(4).time);
     expect(fetched).not.toContain(made.steps[9].segment);
-    expect(prefetcher.endTime).toBeNull();
+    expect(prefetcher.sawEnd).toBe(false);
   });
 
   test("gives each unreachable stop its own fault, and still finds the others", async () => {

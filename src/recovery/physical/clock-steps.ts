@@ -1,0 +1,62 @@
+import type { Backup } from "../../backup/catalogue.ts";
+import { DrillError } from "../../core/errors.ts";
+import { formatLsn } from "../../core/lsn.ts";
+import { formatTime, type Micros } from "../../core/time.ts";
+import { CLOCK_SLACK } from "../../wal/clock.ts";
+import { isXlog, XLOG } from "../../wal/contents.ts";
+import { firstTime } from "../../wal/ending.ts";
+import type { WalSupply } from "../../wal/fetch.ts";
+import type { WalRecord } from "../../wal/record.ts";
+import type { Route } from "../../wal/route.ts";
+import type { StopPoint } from "./stop.ts";
+
+export function ambiguousTime(time: Micros, stop: StopPoint, because: string): DrillError {
+  return new DrillError(
+    "target-ambiguous",
+    `The server's clock was changed, so ${formatTime(time)} does not name one point in the WAL: ${because}.`,
+    `Give a position or a transaction instead; PostgreSQL would stop at lsn:${formatLsn(stop.lastRecord)}. pgrehearse transactions lists commits in their true order.`,
+  );
+}
+
+/**
+ * Replay stops at the first commit dated after the target, which is dated `next`. If that date is wrong, later commits
+ * are dated before the target and would be lost. So the rest of its segment is read. Where the clock jumped over the
+ * target instead of ticking through it, so are segments at doubling distances, and the one before the backup.
+ */
+export async function requireOneMoment(
+  { supply, route, backup }: { supply: WalSupply; route: Route; backup: Backup },
+  time: Micros,
+  stop: StopPoint,
+  next: Micros,
+): Promise<void> {
+  const { geometry } = route;
+  const jumped = next - (stop.lastTime ?? 0) > CLOCK_SLACK;
+  const own = geometry.segmentAt(stop.end);
+  const samples = [own];
+  for (let distance = 1; jumped && (samples.at(-1) ?? 0) < route.last; distance *= 2)
+    samples.push(Math.min(own + distance, route.last));
+
+  let peak = next;
+  const wentBack = (each: Micros, record: WalRecord): boolean => {
+    peak = Math.max(peak, each);
+    // A checkpoint bears the time at which it began.
+    return each <= time && each < peak - CLOCK_SLACK && !isXlog(record, XLOG.onlineCheckpoint);
+  };
+  for (const segment of samples) {
+    const again = await firstTime(
+      supply,
+      route,
+      segment === own ? stop.end : geometry.startOf(segment),
+      wentBack,
+      segment,
+    );
+    if (again !== null)
+      throw ambiguousTime(time, stop, `a record dated ${formatTime(again)} follows one dated ${formatTime(peak)}`);
+  }
+  if (!jumped) return;
+  const before = geometry.segmentAt(backup.startLsn) - 1;
+  const isLater = (each: Micros): boolean => each > backup.startedBy + CLOCK_SLACK && each <= next;
+  const earlier = await firstTime(supply, route, geometry.startOf(before), isLater, before);
+  if (earlier !== null && (stop.lastTime ?? 0) < earlier)
+    throw ambiguousTime(time, stop, `the backup ${backup.label} is dated before a record that precedes it`);
+}

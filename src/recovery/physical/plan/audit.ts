@@ -1,0 +1,98 @@
+import type { Backup } from "../../../backup/catalogue.ts";
+import { formatTime, type Micros, ONE_SECOND } from "../../../core/time.ts";
+import { formatDuration } from "../../../core/units.ts";
+import type { PassEvidence } from "../../../result/pass-evidence.ts";
+import { readEnding } from "../../../wal/ending.ts";
+import { timelineOf } from "../../../wal/names.ts";
+import { Route } from "../../../wal/route.ts";
+import type { RepositoryContents } from "./listing.ts";
+import { contenders, descendsFrom, productionNow } from "./production.ts";
+import type { PhysicalRepository } from "./repository.ts";
+import { routeFrom } from "./routes.ts";
+
+type Unexplained = PassEvidence["unexplained"];
+
+/** What a pass must know of the repository beyond the files that its own recovery reads. */
+export async function auditRepository(
+  contents: RepositoryContents,
+  plan: { target: { kind: string }; repository: PhysicalRepository; backup: Backup; route: Route },
+  { timeline: pinned, hasArchive }: { timeline?: number; hasArchive: boolean },
+): Promise<Pick<PassEvidence, "archive" | "unexplained" | "timeline">> {
+  const { backup, route } = await newestOf(contents.clusters[0], pinned);
+  const first = route.geometry.segmentAt(backup.startLsn);
+  // A new cluster's first segment is number 1.
+  const needs = Math.max(first - 1, 1);
+  const archive = hasArchive ? { reaches: route.last, needs, file: route.nameAt(needs), backup: backup.label } : "none";
+  if (plan.target.kind !== "latest") return { archive, unexplained: [], timeline: "any" };
+  const production = pinned ?? productionNow(await plan.repository.timelines()).timeline;
+  return {
+    archive,
+    unexplained: [...unreadableBeyond(plan.repository, plan.route), ...(await laterClusters(contents, plan))],
+    timeline: { followed: plan.route.timeline, production },
+  };
+}
+
+/** The newest backup on production's line, and the way on from it. In a conflict, either side will do. */
+async function newestOf(repository: PhysicalRepository, pinned?: number): Promise<{ backup: Backup; route: Route }> {
+  const timelines = await repository.timelines();
+  const leading = pinned ? timelines.filter(({ timeline }) => timeline === pinned) : contenders(timelines);
+  const onLine = (backup: Backup): boolean => leading.some(({ route }) => descendsFrom(route.lineage, backup));
+  const backup = repository.backups.find(onLine) ?? repository.backups[0];
+  if (!backup) throw new Error("the repository holds no backup.");
+  return { backup, route: await routeFrom(repository, backup, pinned) };
+}
+
+function unreadableBeyond({ catalogue, geometry }: PhysicalRepository, route: Route): Unexplained {
+  const isBeyond = (name: string): boolean =>
+    timelineOf(name) > route.timeline ||
+    (timelineOf(name) === route.timeline && !name.endsWith(".history") && geometry.numberOf(name) > route.last);
+  const files = (catalogue.unreadableWal ?? [])
+    .filter(({ name }) => !catalogue.wal.has(name) && isBeyond(name))
+    .map(({ path }) => path);
+  return files.length > 0
+    ? [{ files: files.sort(), why: "files named like newer WAL that cannot be read as WAL" }]
+    : [];
+}
+
+async function laterClusters(
+  { clusters }: RepositoryContents,
+  { repository, backup, route }: { repository: PhysicalRepository; backup: Backup; route: Route },
+): Promise<Unexplained> {
+  const others = clusters.filter((cluster) => cluster !== repository);
+  if (others.length === 0) return [];
+  const ours = (await repository.newestTime(route, backup)) ?? backup.startedBy - ONE_SECOND;
+  const unexplained: Unexplained = [];
+  for (const { supply, index } of others) {
+    for (const timeline of index.timelines) {
+      // Only its own segments are read, so it needs no ancestors; its first may begin with their records.
+      const [first, last] = [index.spansOf(timeline)[0]?.first, index.spansOf(timeline).at(-1)?.last];
+      if (first === undefined || last === undefined) continue;
+      const own = new Route(index, [{ timeline, begins: index.geometry.startOf(first + 1) - 1n }]);
+      const { time } = await readEnding(supply, own, { first, last }, "credibleTime");
+      // A checkpoint keeps whole seconds, and WAL with no time at all cannot be shown to be the older.
+      if (time !== null && time + (time % ONE_SECOND === 0 ? ONE_SECOND : 0) <= ours) continue;
+      const files = [...new Set([own.nameAt(first), own.nameAt(last)])];
+      const when = time === null ? "" : `, written up to ${formatTime(time)}`;
+      unexplained.push({
+        files: [files.join(" to ")],
+        why: `WAL of another cluster, such as pg_upgrade or initdb makes${when}`,
+      });
+    }
+  }
+  return unexplained;
+}
+
+/** The time of the newest data that a recovery to `latest` would have. It throws if that cannot be told. */
+export async function newestDataIn({ clusters: [repository] }: RepositoryContents, pinned?: number): Promise<Micros> {
+  const { backup, route } = await newestOf(repository, pinned);
+  const { time, credibleTime, futureFrom, fault } = await repository.ending(route, backup);
+  // One step forward leaves a gap at least as long as the lead. A clock that was ahead all along dates nothing rightly.
+  const lead = (time ?? 0) - Date.now() * 1000;
+  if (futureFrom !== null && (credibleTime === null || futureFrom - credibleTime < lead))
+    throw new Error(`the server's clock is at least ${formatDuration(lead / 1000)} ahead of this machine's.`);
+  // WAL that came inside the backup is newer than an archive that ends before it.
+  const isBundled = backup.bundlesWal && route.last < route.geometry.segmentAt(backup.startLsn);
+  const newest = Math.max(credibleTime ?? 0, isBundled ? backup.startedBy - ONE_SECOND : 0);
+  if (newest === 0) throw fault ?? new Error("the WAL since the newest backup has no record with a time.");
+  return newest;
+}

@@ -1,0 +1,131 @@
+import { type Backup, lastByteOf } from "../../../backup/catalogue.ts";
+import { DrillError } from "../../../core/errors.ts";
+import type { Lsn } from "../../../core/lsn.ts";
+import { formatTime, type Micros } from "../../../core/time.ts";
+import { isInFuture } from "../../../wal/clock.ts";
+import { type Lineage, timelineAt } from "../../../wal/history.ts";
+import type { Route } from "../../../wal/route.ts";
+
+/** What the repository shows of one timeline. */
+export interface TimelineFacts {
+  timeline: number;
+  /** Without a usable history file it has no ancestors, and `historyFault` says why. */
+  route: Route;
+  historyFault: DrillError | null;
+  hasWal: boolean;
+  /** Those that ended on it. */
+  backups: Backup[];
+  /** A time by which it certainly existed; null if nothing tells. */
+  createdBy: Micros | null;
+  /** Its own, not one that it inherited. */
+  lastCommit: { time: Micros; lsn: Lsn } | null;
+  /** Damage that may hide later commits. */
+  endFault: DrillError | null;
+}
+
+/** Whether the whole backup lies on this lineage, rather than on a branch that it left. */
+export function descendsFrom(lineage: Lineage, backup: Backup): boolean {
+  const endTimeline = backup.endTimeline ?? backup.timeline;
+  return (
+    timelineAt(lineage, backup.startLsn) === backup.timeline && timelineAt(lineage, lastByteOf(backup)) === endTimeline
+  );
+}
+
+/** Which of two timelines was production once both existed; null if the repository cannot tell. */
+function prevailing(older: TimelineFacts, younger: TimelineFacts): TimelineFacts | null {
+  const { createdBy } = younger;
+  const last = older.lastCommit;
+  const backedUp = [older, younger].filter(({ backups }) =>
+    backups.some(({ startedBy }) => startedBy >= (createdBy ?? 0) && !isInFuture(startedBy)),
+  );
+  // Promoted, and nothing archived since.
+  if (!younger.hasWal && younger.backups.length === 0) {
+    if (addsNothingTo(younger, older)) return older;
+    // With no date for the promotion, only a backup beyond the fork shows that the older went on.
+    if (createdBy === null)
+      return older.backups.every((each) => descendsFrom(younger.route.lineage, each)) ? younger : older;
+  }
+  const wentOn = last !== null && last.time > (createdBy ?? 0);
+  // Where damage or a wrong clock hides the dates that matter, only a backup job's choice still shows production.
+  const isObscure = wentOn
+    ? isInFuture(last.time) || isInFuture(younger.lastCommit?.time ?? 0) || (younger.endFault && !younger.lastCommit)
+    : older.endFault;
+  if (isObscure) return backedUp.length === 1 ? (backedUp[0] ?? null) : null;
+  if (!wentOn) return younger;
+  if (!younger.lastCommit) return older;
+  const newest = younger.lastCommit.time > last.time ? younger : older;
+  return backedUp.includes(newest) ? newest : null;
+}
+
+/** Whether every commit of `earlier` is also on the way to `later`. */
+function keepsAllOf(later: TimelineFacts, earlier: TimelineFacts): boolean {
+  const { lineage } = later.route;
+  if (earlier.lastCommit) return timelineAt(lineage, earlier.lastCommit.lsn) === earlier.timeline;
+  return !earlier.endFault && lineage.some(({ timeline }) => timeline === earlier.timeline);
+}
+
+/** Whether the older timeline's own WAL holds exactly the commits that the younger began with. */
+function addsNothingTo(younger: TimelineFacts, older: TimelineFacts): boolean {
+  const { route } = older;
+  return keepsAllOf(younger, older) && route.last >= route.geometry.segmentAt(partingOf(younger, older) - 1n);
+}
+
+/** The position up to which two timelines are the same WAL. */
+function partingOf(one: TimelineFacts, other: TimelineFacts): Lsn {
+  const [a, b] = [one.route.lineage, other.route.lineage];
+  const forks = [...a, ...b].map(({ begins }) => begins).sort((x, y) => Number(x - y));
+  return forks.find((lsn) => timelineAt(a, lsn) !== timelineAt(b, lsn)) ?? 2n ** 64n;
+}
+
+/** Those of the timelines, oldest first, that none prevails over. Just one of them is production; more are in conflict. */
+export function contenders(timelines: readonly TimelineFacts[]): TimelineFacts[] {
+  const outcome = (a: TimelineFacts, b: TimelineFacts): TimelineFacts | null =>
+    a.timeline < b.timeline ? prevailing(a, b) : prevailing(b, a);
+  const rivalsOf = (facts: TimelineFacts): TimelineFacts[] =>
+    timelines.filter((other) => other !== facts && outcome(facts, other) !== facts);
+  const winner = timelines.find((facts) => rivalsOf(facts).length === 0);
+  if (winner) return [winner];
+  const unbeaten = timelines.filter((facts) => rivalsOf(facts).every((other) => outcome(facts, other) === null));
+  const inConflict = new Set(unbeaten.flatMap((facts) => [facts, ...rivalsOf(facts)]));
+  return timelines.filter((facts) => inConflict.size === 0 || inConflict.has(facts));
+}
+
+export function productionNow(timelines: readonly TimelineFacts[]): TimelineFacts {
+  return onlyOne(contenders(timelines));
+}
+
+/** The timeline whose route holds production's commits up to that time, and shows that none is missing. */
+export function productionAt(timelines: readonly TimelineFacts[], time: Micros): TimelineFacts {
+  const existed = timelines.filter(({ createdBy }) => createdBy !== null && createdBy <= time);
+  const [today, ...rivalsToday] = contenders(timelines) as [TimelineFacts, ...TimelineFacts[]];
+  let then = contenders(existed);
+  // Where commits leave it open, hindsight settles it: production is what today's went on from.
+  if (rivalsToday.length === 0 && (then.length > 1 || !then[0]?.lastCommit)) {
+    const heir = existed.findLast((facts) => today.route.lineage.some(({ timeline }) => timeline === facts.timeline));
+    if (heir && then.every((rival) => rival === heir || partingOf(today, heir) > partingOf(rival, heir))) then = [heir];
+  }
+  const reigning = onlyOne(then);
+  if ((reigning.lastCommit?.time ?? 0) > time || reigning.endFault) return reigning;
+  // After a failover, the last segment and the proof that nothing followed are both under the successor's name.
+  const takesOverAll = (later: TimelineFacts): boolean =>
+    keepsAllOf(later, reigning) && reigning.backups.every((each) => descendsFrom(later.route.lineage, each));
+  const successors = [today, ...timelines.toReversed()]
+    .filter((later) => !existed.includes(later) && later.hasWal && takesOverAll(later))
+    .sort((a, b) => Number(partingOf(b, reigning) - partingOf(a, reigning)));
+  return successors[0] ?? reigning;
+}
+
+function onlyOne([first, ...rivals]: TimelineFacts[]): TimelineFacts {
+  if (first && rivals.length === 0) return first;
+  const all = [first, ...rivals] as TimelineFacts[];
+  const hint = `Find out which is production, and name it in the drill file, as in timeline: ${all[0]?.timeline}. Then take a new base backup, and keep other servers from archiving here.`;
+  const fault = all.find(({ endFault }) => endFault)?.endFault;
+  if (fault) throw new DrillError(fault.code, `${fault.message} That hides which timeline is production.`, hint);
+  const each = all.map(({ timeline, lastCommit }) =>
+    lastCommit
+      ? `timeline ${timeline} last committed at ${formatTime(lastCommit.time)}`
+      : `timeline ${timeline} has no commit`,
+  );
+  const message = `More than one server has been writing to the archive, and nothing shows which is production: ${each.join("; ")}.`;
+  throw new DrillError("timeline-conflict", message, hint);
+}

@@ -1,0 +1,50 @@
+import type { Backup } from "../../../backup/catalogue.ts";
+import { DrillError, UsageError } from "../../../core/errors.ts";
+import { walGap } from "../../../wal/faults.ts";
+import type { Route } from "../../../wal/route.ts";
+import { contenders, descendsFrom, type TimelineFacts } from "./production.ts";
+import type { PhysicalRepository } from "./repository.ts";
+
+/** The backups from which replay can follow a timeline, newest first. It throws if a missing file rules that out. */
+export function backupsLeadingTo(facts: TimelineFacts, backups: readonly Backup[]): Backup[] {
+  const { timeline, route, historyFault, hasWal } = facts;
+  const line = backups.filter((backup) => descendsFrom(route.lineage, backup));
+  // A backup on the timeline itself can do without its history, but PostgreSQL would refuse a damaged one.
+  if (historyFault && (line.length === 0 || historyFault.code === "wal-corrupt")) throw historyFault;
+  if (hasWal || facts.backups.length > 0) return line;
+  const parent = route.lineage.at(-2)?.timeline;
+  const because = `is missing: timeline ${timeline} left timeline ${parent} there (set timeline: ${parent} if it was only a test)`;
+  throw walGap(route.nameAt(route.geometry.segmentAt(route.lineage.at(-1)?.begins ?? 0n)), null, because);
+}
+
+export function noBackupLeadsTo({ timeline }: TimelineFacts): DrillError {
+  return new DrillError(
+    "no-backup",
+    `Production is on timeline ${timeline}, which descends from none of the backups that may be used.`,
+    "Take a new base backup now. If that timeline is not production, name the right one with timeline: in the drill file.",
+  );
+}
+
+/** The timeline that a drill file names. */
+export async function pinnedTimeline(repository: PhysicalRepository, pinned: number): Promise<TimelineFacts> {
+  const facts = (await repository.timelines()).find(({ timeline }) => timeline === pinned);
+  if (facts && backupsLeadingTo(facts, repository.backups).length > 0) return facts;
+  throw new UsageError(`timeline: the archive has no WAL of a timeline ${pinned} that descends from a backup`);
+}
+
+/** Every route that replay from the backup could take. The one that was production for longest comes first. */
+export async function routesFrom(repository: PhysicalRepository, backup: Backup, pinned?: number): Promise<Route[]> {
+  const all = await repository.timelines();
+  const open = all.filter(
+    (facts) => descendsFrom(facts.route.lineage, backup) && (facts.hasWal || facts.backups.includes(backup)),
+  );
+  const own = all.find(({ backups }) => backups.includes(backup)) as TimelineFacts;
+  if (open.length === 0) throw own.historyFault ?? noBackupLeadsTo(own);
+  const named = open.filter(({ timeline }) => timeline === pinned);
+  const likeliest = [...named, ...contenders(all).filter((facts) => open.includes(facts)), ...contenders(open)];
+  return [...new Set([...likeliest, ...open.toReversed()])].map(({ route }) => route);
+}
+
+export async function routeFrom(repository: PhysicalRepository, backup: Backup, pinned?: number): Promise<Route> {
+  return (await routesFrom(repository, backup, pinned))[0] as Route;
+}

@@ -1,0 +1,108 @@
+import type { DrillError } from "../core/errors.ts";
+import type { Lsn } from "../core/lsn.ts";
+import type { Micros } from "../core/time.ts";
+import { isInFuture } from "./clock.ts";
+import { isCommit, timeOf } from "./contents.ts";
+import type { WalSupply } from "./fetch.ts";
+import { follow, isWalFault } from "./follow.ts";
+import { WalReader } from "./reader.ts";
+import type { WalRecord } from "./record.ts";
+import type { Route, SegmentSpan } from "./route.ts";
+
+/** How a stretch of WAL ends. Null means that the part which was read holds no such record. */
+export interface WalEnding {
+  /** The server's clock at the last record. */
+  time: Micros | null;
+  /** The same before any last records that are dated in the future, and the date of the first of those. */
+  credibleTime: Micros | null;
+  futureFrom: Micros | null;
+  lastCommit: { time: Micros; lsn: Lsn } | null;
+  /** Damage hides what follows it in its part. */
+  fault: DrillError | null;
+}
+
+const NOTHING: WalEnding = { time: null, credibleTime: null, futureFrom: null, lastCommit: null, fault: null };
+
+/** Reads backwards from the end of `range` until it has found what is `wanted`. */
+export async function readEnding(
+  supply: WalSupply,
+  route: Route,
+  range: SegmentSpan,
+  wanted: "credibleTime" | "lastCommit",
+): Promise<WalEnding> {
+  let ending = NOTHING;
+  for (const span of route.spans.toReversed()) {
+    const floor = Math.max(range.first, span.first);
+    // Doubling keeps a long run of segments without any such record from costing a round trip each.
+    for (let last = Math.min(range.last, span.last), length = 1; last >= floor; length *= 2) {
+      const first = Math.max(floor, last - length + 1);
+      // Whether a timeline took another commit can hang on a segment that is being archived just now.
+      ending = joined(await readPart(supply, route, { first, last }, wanted === "lastCommit"), ending);
+      if (ending[wanted] !== null) return ending;
+      last = first - 1;
+    }
+  }
+  return ending;
+}
+
+function joined(earlier: WalEnding, later: WalEnding): WalEnding {
+  const credible = later.credibleTime === null ? earlier : later;
+  return {
+    time: later.time ?? earlier.time,
+    credibleTime: credible.credibleTime,
+    futureFrom: credible.futureFrom ?? later.futureFrom,
+    lastCommit: later.lastCommit ?? earlier.lastCommit,
+    fault: later.fault ?? earlier.fault,
+  };
+}
+
+async function readPart(
+  supply: WalSupply,
+  route: Route,
+  part: SegmentSpan,
+  awaitArchiver: boolean,
+): Promise<WalEnding> {
+  const ending = { ...NOTHING };
+  const visit = (record: WalRecord): boolean => {
+    const time = timeOf(record);
+    if (time === null) return false;
+    if (isCommit(record)) ending.lastCommit = { time, lsn: record.start };
+    if (!isInFuture(time)) ending.futureFrom = null;
+    else if (ending.futureFrom === null) Object.assign(ending, { futureFrom: time, credibleTime: reader.lastTime });
+    return false;
+  };
+  const reader = new WalReader(route, { from: route.geometry.startOf(part.first), visit });
+  try {
+    for await (const _ of follow(supply, reader, { last: part.last, awaitArchiver }));
+  } catch (error) {
+    if (!isWalFault(error)) throw error;
+    ending.fault = error;
+  }
+  const time = reader.lastTime;
+  return time !== null && isInFuture(time)
+    ? { ...ending, time }
+    : { ...ending, time, credibleTime: time, futureFrom: null };
+}
+
+/** The time of the first such record from a position on; null if the WAL ends or breaks before there is one. */
+export async function firstTime(
+  supply: WalSupply,
+  route: Route,
+  from: Lsn,
+  counts: (time: Micros, record: WalRecord) => boolean = () => true,
+  last: number = route.last,
+): Promise<Micros | null> {
+  let found: Micros | null = null;
+  const visit = (record: WalRecord): boolean => {
+    const time = timeOf(record);
+    if (time !== null && record.start >= from && counts(time, record)) found = time;
+    return found !== null;
+  };
+  const reader = new WalReader(route, { from: route.geometry.startOf(route.geometry.segmentAt(from)), visit });
+  try {
+    for await (const _ of follow(supply, reader, { last, readAhead: false }));
+  } catch (error) {
+    if (!isWalFault(error)) throw error;
+  }
+  return found;
+}
