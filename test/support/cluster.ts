@@ -13,6 +13,8 @@ insert into student select g, 'student' || g || '@example.test' from generate_se
 insert into lesson select g, 12 from generate_series(1, 20) g;
 insert into booking(lesson_id, student_id) select (g + 9) / 10, g from generate_series(1, 200) g;`;
 
+const FAKETIME = "/usr/$LIB/faketime/libfaketime.so.1";
+
 /** A running server that plays production. `step()` commits the next number, so `max(n)` tells how far a restore got. */
 export class Cluster {
   /** By step number: `{ xid, after (a time just after its commit), lsn (just after it), segment }`. */
@@ -28,10 +30,28 @@ export class Cluster {
     lab.clusters.push(this);
   }
 
-  async start(settings = "") {
+  /** `clock`, such as "-9d", shifts the server's time. */
+  async start(settings = "", { clock = "" } = {}) {
     const options = `-p ${this.port} -k ${this.lab.root} -c listen_addresses= -c fsync=off ${settings}`;
-    await this.lab.sh("pg_ctl", "-D", this.dataDir, "-l", `${this.dataDir}.log`, "-o", options, "-w", "start");
+    const shifted = clock ? ["env", `LD_PRELOAD=${FAKETIME}`, `FAKETIME=${clock}`] : [];
+    await this.lab.sh(
+      ...shifted,
+      "pg_ctl",
+      "-D",
+      this.dataDir,
+      "-l",
+      `${this.dataDir}.log`,
+      "-o",
+      options,
+      "-w",
+      "start",
+    );
     return this;
+  }
+
+  async restartWithClock(clock) {
+    await this.stop("fast");
+    return this.start("", { clock });
   }
 
   async stop(mode = "immediate") {

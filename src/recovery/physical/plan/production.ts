@@ -17,6 +17,8 @@ export interface TimelineFacts {
   backups: Backup[];
   /** A time by which it certainly existed; null if nothing tells. */
   createdBy: Micros | null;
+  /** Set if it may have been created up to a second earlier: the start of that second. */
+  createdAfter?: Micros;
   /** Its own, not one that it inherited. */
   lastCommit: { time: Micros; lsn: Lsn } | null;
   /** Damage that may hide later commits. */
@@ -46,10 +48,12 @@ function prevailing(older: TimelineFacts, younger: TimelineFacts): TimelineFacts
       return older.backups.every((each) => descendsFrom(younger.route.lineage, each)) ? younger : older;
   }
   const wentOn = last !== null && last.time > (createdBy ?? 0);
-  // Where damage or a wrong clock hides the dates that matter, only a backup job's choice still shows production.
+  const isTooClose =
+    (last?.time ?? 0) > (younger.createdAfter ?? Infinity) && !younger.lastCommit && !keepsAllOf(younger, older);
+  // Where damage or a wrong or coarse clock hides the dates that matter, only a backup job's choice still shows production.
   const isObscure = wentOn
     ? isInFuture(last.time) || isInFuture(younger.lastCommit?.time ?? 0) || (younger.endFault && !younger.lastCommit)
-    : older.endFault;
+    : older.endFault || isTooClose;
   if (isObscure) return backedUp.length === 1 ? (backedUp[0] ?? null) : null;
   if (!wentOn) return younger;
   if (!younger.lastCommit) return older;

@@ -29,7 +29,7 @@ export async function readTimelines(repository: PhysicalRepository): Promise<Tim
   return inParallel(all, AT_ONCE, supply.signal, async (facts) => ({
     ...facts,
     ...(await lastCommitOf(repository, facts)),
-    createdBy: facts === all[0] ? 0 : await createdBy(repository, facts),
+    ...(facts !== all[0] && (await creationOf(repository, facts))),
   }));
 }
 
@@ -68,30 +68,24 @@ async function lastCommitOf(
   return { lastCommit: isOwn ? lastCommit : null, endFault: fault };
 }
 
-/** The earliest time by which the timeline certainly existed. */
-async function createdBy(
+async function creationOf(
   { supply, index, geometry }: PhysicalRepository,
-  facts: TimelineFacts,
-): Promise<Micros | null> {
-  const { timeline, route, backups, historyFault } = facts;
+  { timeline, route, backups, historyFault }: TimelineFacts,
+): Promise<Pick<TimelineFacts, "createdBy" | "createdAfter">> {
   const name = historyName(timeline);
   const stored = (index.names.has(name) && (await supply.archive.storedBy?.(name, supply.signal))) || null;
+  const first = index.spansOf(timeline)[0]?.first ?? route.last + 1;
   const begins = route.lineage.at(-1)?.begins ?? 0n;
-  const first = index.spansOf(timeline)[0]?.first;
-  const bounds = backups.map(({ startedBy }) => startedBy);
-  if (first !== undefined) {
-    const from = begins > geometry.startOf(first) ? begins : geometry.startOf(first);
-    const ownStart = { first, last: first };
-    const marked =
-      (await firstTime(supply, route, from)) ??
-      (historyFault && (await readEnding(supply, route, ownStart, "credibleTime")).time);
-    if (marked !== null && marked % ONE_SECOND !== 0) bounds.push(marked);
-    else if (marked !== null) {
-      // The checkpoint that may mark a promotion keeps only whole seconds.
-      const next = await firstTime(supply, route, from, (time) => time > marked, first);
-      bounds.push(marked + ONE_SECOND, next ?? Number.POSITIVE_INFINITY);
-      if (stored !== null && stored >= marked) bounds.push(stored);
-    }
-  }
-  return bounds.length > 0 ? Math.min(...bounds) : stored;
+  const from = begins > geometry.startOf(first) ? begins : geometry.startOf(first);
+  const marked =
+    (await firstTime(supply, route, from)) ??
+    (historyFault && (await readEnding(supply, route, { first, last: first }, "credibleTime")).time);
+  const backedUpBy = Math.min(...backups.map(({ startedBy }) => startedBy));
+  if (marked === null) return { createdBy: backups.length > 0 ? backedUpBy : stored };
+  if (marked % ONE_SECOND !== 0) return { createdBy: Math.min(marked, backedUpBy) };
+  // The checkpoint that may mark a promotion keeps only whole seconds, but the history file is archived at once.
+  const next = (await firstTime(supply, route, from, (time) => time > marked, first)) ?? Infinity;
+  const createdBy = Math.min(marked + ONE_SECOND, next, backedUpBy);
+  const isStoredThen = stored !== null && stored >= marked && stored < createdBy;
+  return isStoredThen ? { createdBy: stored } : { createdBy, createdAfter: marked };
 }

@@ -1,0 +1,75 @@
+import { readdir, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { expect } from "vitest";
+import { onAnyVersion } from "../../support/any-version.ts";
+import { startFromBackup } from "../../support/failover.ts";
+import { expectFailure, expectPassed } from "../../support/lab.ts";
+
+const test = onAnyVersion();
+
+/** The backup `monday`, then steps 1 to 3 on a server that stays up. */
+async function production(lab) {
+  lab.defaults.integrity = "off";
+  const live = await lab.cluster();
+  await live.backup("monday");
+  for (let n = 1; n <= 3; n++) await live.step();
+  return live;
+}
+
+test("a test restore's timeline is not followed, with its first segment or with only its history", async ({ lab }) => {
+  const live = await production(lab);
+  const stray = await startFromBackup(lab, "monday", "stray", { until: live.steps[1].after });
+  await stray.archive();
+  await stray.stop();
+  await live.step();
+  await live.step();
+  await live.stop();
+  expectPassed(await lab.run(), 5);
+  expectPassed(await lab.run({ target: live.steps[4].after }), 4);
+  for (const name of await readdir(lab.wal)) if (/^00000002\w{16}$/.test(name)) await rm(join(lab.wal, name));
+  expectPassed(await lab.run(), 5);
+});
+
+test("a split brain is a conflict until a backup or the drill file shows which side is production", async ({ lab }) => {
+  const live = await production(lab);
+  const rival = await startFromBackup(lab, "monday", "rival", { until: live.steps[1].after });
+  await rival.sql("insert into step values (20)");
+  await rival.step();
+  await live.step();
+  await rival.stop();
+  const outcome = await lab.run();
+  expectFailure(outcome, "timeline-conflict");
+  expect(outcome.report.failure.message).toMatch(/timeline 1 last committed at .*timeline 2 last committed at/);
+  expectFailure(await lab.run({ target: `xid:${live.steps[4].xid}` }), "timeline-conflict");
+  expectPassed(await lab.run({ target: live.steps[2].after }), 2);
+  expectPassed(await lab.run({ timeline: 2 }), 21);
+  await live.backup("tuesday");
+  await live.step();
+  await live.stop();
+  expectPassed(await lab.run(), 5);
+});
+
+test("after recoveries to before the newest backup and then further back, latest is the last of them", async ({
+  lab,
+}) => {
+  const first = await production(lab);
+  await first.backup("tuesday", [], { settle: false });
+  await first.stop();
+  const second = await startFromBackup(lab, "monday", "second", { until: first.steps[2].after });
+  await second.sql("insert into step values (20)");
+  await second.step();
+  await second.stop();
+  const outcome = await lab.run();
+  expectPassed(outcome, 21);
+  expect(outcome.report.recovery.backup).toBe("monday");
+  expect((await lab.call(["run", await lab.drill(), "--backup", "tuesday"])).stderr).toContain("set timeline: 1");
+
+  // Aimed at the newest timeline, this recovery stops before that one began.
+  const conf = "recovery_target_timeline = latest";
+  const third = await startFromBackup(lab, "monday", "third", { until: first.steps[1].after, conf });
+  await third.sql("insert into step values (30)");
+  await third.step();
+  await third.stop();
+  expectPassed(await lab.run(), 31);
+  expectPassed(await lab.run({ target: `xid:${second.steps[21].xid}`, timeline: 2 }), 21);
+});
