@@ -148,5 +148,5 @@ test("restore clears the recovery target that its backup inherited", async ({ la
   await live.stop();
   expectPassed(await lab.call(["restore", await lab.drill({ integrity: "off" }), "--to", lab.path("recovered")]), 1);
   const recovered = await new Cluster(lab, lab.path("recovered")).start();
-  expect(await recovered.sql("show recovery_target_name; show recovery_target_action")).toBe("pause");
+  expect(await recovered.sql("show recovery_target_name; show recovery_target_action")).toBe("\npause");
 });

@@ -1,5 +1,5 @@
 import { inParallel } from "../../../core/parallel.ts";
-import { type Micros, ONE_SECOND } from "../../../core/time.ts";
+import { ONE_SECOND } from "../../../core/time.ts";
 import { firstTime, readEnding } from "../../../wal/ending.ts";
 import { walCorrupt, walGap } from "../../../wal/faults.ts";
 import { isWalFault } from "../../../wal/follow.ts";
@@ -26,11 +26,10 @@ export async function readTimelines(repository: PhysicalRepository): Promise<Tim
       ));
   const all = listed.filter((facts) => !isOnlyAncestor(facts));
   if (all.length === 1) return all;
-  return inParallel(all, AT_ONCE, supply.signal, async (facts) => ({
-    ...facts,
-    ...(await lastCommitOf(repository, facts)),
-    ...(facts !== all[0] && (await creationOf(repository, facts))),
-  }));
+  return inParallel(all, AT_ONCE, supply.signal, async (named) => {
+    const facts = { ...named, ...(await lastCommitOf(repository, named)) };
+    return named === all[0] ? facts : { ...facts, ...(await creationOf(repository, facts)) };
+  });
 }
 
 async function fromListing(repository: PhysicalRepository, timeline: number): Promise<TimelineFacts> {
@@ -70,7 +69,7 @@ async function lastCommitOf(
 
 async function creationOf(
   { supply, index, geometry }: PhysicalRepository,
-  { timeline, route, backups, historyFault }: TimelineFacts,
+  { timeline, route, backups, historyFault, lastCommit }: TimelineFacts,
 ): Promise<Pick<TimelineFacts, "createdBy" | "createdAfter">> {
   const name = historyName(timeline);
   const stored = (index.names.has(name) && (await supply.archive.storedBy?.(name, supply.signal))) || null;
@@ -81,7 +80,10 @@ async function creationOf(
     (await firstTime(supply, route, from)) ??
     (historyFault && (await readEnding(supply, route, { first, last: first }, "credibleTime")).time);
   const backedUpBy = Math.min(...backups.map(({ startedBy }) => startedBy));
-  if (marked === null) return { createdBy: backups.length > 0 ? backedUpBy : stored };
+  if (marked === null) {
+    const bound = Math.min(backedUpBy, stored ?? Infinity, lastCommit?.time ?? Infinity);
+    return { createdBy: bound === Infinity ? null : bound };
+  }
   if (marked % ONE_SECOND !== 0) return { createdBy: Math.min(marked, backedUpBy) };
   // The checkpoint that may mark a promotion keeps only whole seconds, but the history file is archived at once.
   const next = (await firstTime(supply, route, from, (time) => time > marked, first)) ?? Infinity;
