@@ -139,7 +139,7 @@ export class Decoder {
     const held = Buffer.concat(pending.parts);
     const { bodyChecksum } = pending;
     this.record.matchedChecksum = bodyChecksum === undefined ? undefined : matchesChecksum(held, bodyChecksum);
-    const step = this.deliver(held, 0, held.length, pending.from, base + next);
+    const step = this.deliver(held, 0, pending.length, pending.from, base + next);
     this.record.matchedChecksum = undefined;
     return step === "more" ? next : step;
   }

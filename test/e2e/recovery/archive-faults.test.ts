@@ -92,11 +92,13 @@ describe("an archive that stock PostgreSQL would take for ended", () => {
     await rm(join(lab.wal, start));
     expectPassed(await lab.run(), 5);
     for (const name of await readdir(lab.wal)) await rm(join(lab.wal, name));
-    const alone = await lab.run();
+    expectFailure(await lab.run(), "wal-gap", "holds no WAL");
+    const source = { type: "basebackup", backups: "./repo/backups" };
+    const alone = await lab.run({ source });
     expectPassed(alone, 1);
     expect(alone.report.rpo.basis).toBe("measured");
     await rm(join(lab.backups, "monday/pg_wal", start));
-    expectFailure(await lab.run(), "wal-gap", start);
+    expectFailure(await lab.run({ source }), "wal-gap", start);
   });
 
   test("a damaged PG_VERSION is the backup's fault, not a version that this machine lacks", async () => {
