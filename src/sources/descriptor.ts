@@ -19,7 +19,10 @@ export function defineSource<Schema extends z.ZodType>(descriptor: SourceDescrip
   return descriptor;
 }
 
-/** A drill file's `source`, with absolute locations. Any `configText` is to be written to a file named as `config`. */
+/**
+ * A drill file's `source`, with absolute locations. Any `configText` describes the repository `configFor`, and is to be
+ * written to a file named as `config`.
+ */
 export type RecognisedSource = Record<string, string>;
 
 /** How `init` knows a tool's repository. */

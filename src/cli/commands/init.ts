@@ -4,7 +4,8 @@ import type { Command } from "commander";
 import { DrillError, type FailureCode, UsageError } from "../../core/errors.ts";
 import { withScope } from "../../core/scope.ts";
 import { shellJoin } from "../../core/shell.ts";
-import { count } from "../../core/units.ts";
+import { count, formatDuration } from "../../core/units.ts";
+import { DEFAULT_RPO_MS } from "../../drill/report/objectives.ts";
 import { location as locationField } from "../../spec/fields.ts";
 import { BUCKET_URL } from "../../storage/location.ts";
 import { initDrill } from "../../tasks/init/init.ts";
@@ -50,6 +51,10 @@ async function writeFirstDrill(
   }
   const { failure } = report;
   if (failure) throw new DrillError(failure.code as FailureCode, failure.message, failure.hint);
+  if ((report.rpo.ms ?? 0) > DEFAULT_RPO_MS)
+    tell(
+      `warning: the newest data is ${formatDuration(report.rpo.ms ?? 0)} old, so run will exit 3 unless you set objectives.rpo.`,
+    );
   tell(`Next: ${shellJoin(["pgrehearse", "run", file])}`);
 }
 

@@ -4,7 +4,7 @@ import type { Objective, Phase, Report } from "../../result/report.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
 
 /** Long enough for a quiet weekend, and short enough that a dead archive cannot stay green. */
-const DEFAULT_RPO_MS = 72 * 3_600_000;
+export const DEFAULT_RPO_MS = 72 * 3_600_000;
 
 export function withDefaultRpo(objectives: DrillSpec["objectives"]): DrillSpec["objectives"] {
   return objectives.rpo === undefined ? { ...objectives, rpo: DEFAULT_RPO_MS } : objectives;

@@ -14,7 +14,7 @@ export const VERDICTS: Record<Verdict, { label: string; tone: Tone }> = {
 };
 
 const MAY_BE_IDLE =
-  "Either archiving has stopped, or the database has been idle. To tell, run SELECT pg_switch_wal() and then CHECKPOINT in production, and look at pg_stat_archiver: " +
+  "Either archiving has stopped, or the database has been idle. To tell, commit something in production, run SELECT pg_switch_wal(), and look at pg_stat_archiver: " +
   "if last_archived_wal moves on, archiving works. Then set archive_timeout and have a job commit something regularly, or set objectives.rpo to off.";
 
 export function statusOf(report: Report): Document["status"] {

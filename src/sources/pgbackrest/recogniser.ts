@@ -23,7 +23,7 @@ export const recogniser: RepositoryRecogniser = {
     const stanzas = folders.map((folder) => basename(folder));
     const stanza = pickStanza(stanzas, search);
     const configText = await withStorage(repository, (storage) => configFor(storage, stanza, search.signal));
-    return { type: "pgbackrest", stanza, configText };
+    return { type: "pgbackrest", stanza, configText, configFor: repository };
   },
 };
 

@@ -36,7 +36,7 @@ export function compose({ name, source, image, database, suggestions }: DrillDra
     "# An image with production's extensions and locales makes the truest copy.",
     image ? `sandbox: ${flow({ type: "container", image })}` : "# sandbox: { type: container, image: IMAGE }",
     "",
-    "# A drill that recovers correctly but misses one of these exits with 3.",
+    "# A drill that recovers correctly but misses one of these exits with 3. Unless set, rpo is 72h.",
     "# objectives: { rto: 1h, rpo: 5m }",
     "",
     "# Guessed from the catalog. Keep those that are real rules, and add your own.",

@@ -12,6 +12,8 @@ import { compose, type DrillDraft } from "./compose.ts";
 import { type InitHints, recognise } from "./recognise.ts";
 import { study } from "./study.ts";
 
+const ELSEWHERE = "give --out a file elsewhere";
+
 export interface InitRequest extends InitHints {
   /** An absolute path or a bucket's URL. */
   location: string;
@@ -30,9 +32,10 @@ export async function initDrill(
   if (existsSync(file)) throw new UsageError(`${file} exists already; choose another name with --out.`);
   if (!existsSync(dirname(file))) throw new UsageError(`There is no folder ${dirname(file)}.`);
   let draft: DrillDraft | undefined;
-  let { configText, ...source } = await recognise(location, request, options.signal);
+  let { configText, configFor = "", ...source } = await recognise(location, request, options.signal);
   if (configText !== undefined) {
     const config = join(dirname(file), `${basename(file).replace(/\.\w+$/, "")}.pgbackrest.conf`);
+    await refuseInsideRepository([{ source: { location: configFor } }], config, ELSEWHERE);
     await create(config, configText);
     scope.defer(() => draft ?? rm(config));
     source = { ...source, config };
@@ -41,7 +44,7 @@ export async function initDrill(
   const sandbox = image && { sandbox: { type: "container", image } };
   const keys = drillSchema.parse({ name: "init", source, ...sandbox });
   const drill = { ...keys, runbook: undefined, file: { path: file, text: "" } };
-  await refuseInsideRepository([drill], file, "give --out a file elsewhere");
+  await refuseInsideRepository([drill], file, ELSEWHERE);
   const { report, found } = await Pipeline.run(drill, options, async (pipeline) => {
     const results = await pipeline.recoverTargets({});
     const [report] = (await pipeline.judge("drill", results)) as [Report];
