@@ -104,6 +104,22 @@ export function ifAbsent<T>(fallback: T): (error: unknown) => T {
   };
 }
 
+/** For a `catch`: an error of this class gives `fallback`, and every other goes on. */
+export function ifThrown<T>(kind: new (...args: never[]) => Error, fallback: T): (error: unknown) => T {
+  return (error) => {
+    if (error instanceof kind) return fallback;
+    throw error;
+  };
+}
+
+/** For a `catch`: a path that the system refuses, for whatever reason, gives `fallback`. */
+export function ifUnreadable<T>(fallback: T): (error: unknown) => T {
+  return (error) => {
+    if (error instanceof Error && "syscall" in error) return fallback;
+    throw error;
+  };
+}
+
 /** Gives any thrown value a code; what nobody expected is `internal`. */
 export function asDrillError(error: unknown): DrillError {
   if (error instanceof DrillError) return error;

@@ -1,7 +1,7 @@
 import { mkdir, mkdtemp, readdir, rm, rmdir, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
-import { codeOf, messageOf, UsageError } from "../core/errors.ts";
+import { codeOf, ifThrown, messageOf, UsageError } from "../core/errors.ts";
 import { FILES } from "../result/files.ts";
 import { type RepositoryOwner, refuseInsideRepository } from "./repository-guard.ts";
 import { stateDir } from "./state-folder.ts";
@@ -49,11 +49,11 @@ export async function claimOutFolder(given: string, owners: readonly RepositoryO
 /** Without --out, a run is written here and then moves to its history. */
 export async function claimDraftFolder(id: string, drill: RepositoryOwner): Promise<OutFolder> {
   // A state folder that cannot be written is reported when the run is not kept in the history.
-  return claimOutFolder(join(stateDir(), "drafts", id), [drill]).catch(async () => {
-    await refuseInsideRepository([drill], tmpdir(), "point TMPDIR elsewhere");
-    const path = await mkdtemp(join(tmpdir(), "pgrehearse-report-"));
-    return { ...(await claimOutFolder(path, [])), discard: () => rm(path, { recursive: true }) };
-  });
+  const draft = await claimOutFolder(join(stateDir(), "drafts", id), [drill]).catch(ifThrown(UsageError, null));
+  if (draft) return draft;
+  await refuseInsideRepository([drill], tmpdir(), "point TMPDIR elsewhere");
+  const path = await mkdtemp(join(tmpdir(), "pgrehearse-report-"));
+  return { ...(await claimOutFolder(path, [])), discard: () => rm(path, { recursive: true }) };
 }
 
 function taken(given: string): string {

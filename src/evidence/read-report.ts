@@ -3,7 +3,7 @@ import { stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { readAtMost } from "../core/bytes.ts";
-import { codeOf, messageOf, UsageError } from "../core/errors.ts";
+import { codeOf, ifUnreadable, messageOf, UsageError } from "../core/errors.ts";
 import { FILES } from "../result/files.ts";
 import { type Report, reportSchema, SCHEMA_VERSION } from "../result/report.ts";
 
@@ -11,7 +11,7 @@ export const MAX_REPORT_BYTES = 32 * 1024 * 1024;
 
 /** Reads a stored report, given its folder or its report.json. Any fault is a UsageError. */
 export async function readReport(path: string): Promise<Report> {
-  const isFolder = (await stat(path).catch(() => null))?.isDirectory();
+  const isFolder = (await stat(path).catch(ifUnreadable(null)))?.isDirectory();
   const file = isFolder ? join(path, FILES.report) : path;
   const text = await readReportText(createReadStream(file)).catch((error) => {
     const absence = isFolder ? explainAbsence(path) : "does not exist";

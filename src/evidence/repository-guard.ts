@@ -1,6 +1,6 @@
 import { realpath } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { UsageError } from "../core/errors.ts";
+import { ifUnreadable, UsageError } from "../core/errors.ts";
 import { contains } from "../core/paths.ts";
 import { ownedLocations, type SourceSpec } from "../sources/registry.ts";
 import type { DrillSpec } from "../spec/drill.ts";
@@ -50,5 +50,6 @@ export async function repositoriesOf(owners: readonly RepositoryOwner[]): Promis
 export async function realLocation(location: string): Promise<string> {
   if (/^\w+:\/\//.test(location)) return location;
   const absolute = resolve(location);
-  return realpath(absolute).catch(async () => join(await realLocation(dirname(absolute)), basename(absolute)));
+  const real = await realpath(absolute).catch(ifUnreadable(null));
+  return real ?? join(await realLocation(dirname(absolute)), basename(absolute));
 }

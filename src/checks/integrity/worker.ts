@@ -1,5 +1,5 @@
 import pg from "pg";
-import { DrillError } from "../../core/errors.ts";
+import { DrillError, ifThrown } from "../../core/errors.ts";
 import { Scope } from "../../core/scope.ts";
 import { formatDuration } from "../../core/units.ts";
 import type { Database } from "../../postgres/catalog/databases.ts";
@@ -80,11 +80,9 @@ export class IntegrityWorker {
         coalesce((select oid from pg_class where reltoastrelid = coalesce(i.indrelid, c.oid)), i.indrelid, c.oid)::regclass)
         as name
       from pg_class c left join pg_index i on i.indexrelid = c.oid where c.oid = ${oid}`;
-    const found = await this.within(database, (session) => session.catalog<{ name: string }>(query)).catch((error) => {
-      // The catalog may be what is damaged.
-      if (!(error instanceof pg.DatabaseError)) throw error;
-      return [];
-    });
+    const lookUp = this.within(database, (session) => session.catalog<{ name: string }>(query));
+    // The catalog may be what is damaged.
+    const found = await lookUp.catch(ifThrown(pg.DatabaseError, []));
     return found[0]?.name ?? `the relation with OID ${oid}`;
   }
 

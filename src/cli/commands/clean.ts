@@ -1,6 +1,6 @@
 import { tmpdir } from "node:os";
 import type { Command } from "commander";
-import { DrillError } from "../../core/errors.ts";
+import { DrillError, ifThrown } from "../../core/errors.ts";
 import { loadDrill } from "../../drill/file/load.ts";
 import { escapeTerminal } from "../../report/escape.ts";
 import { sweepContainers } from "../../sandbox/engine.ts";
@@ -16,11 +16,8 @@ export function define(command: Command): void {
 async function clean(paths: readonly string[]): Promise<void> {
   const drills = await Promise.all(paths.map((path) => loadDrill(path)));
   const parents = new Set([tmpdir(), ...drills.flatMap(({ sandbox }) => sandbox.workDir ?? [])]);
-  const containers = await sweepContainers().catch((error: unknown) => {
-    // Where no engine answers, no run has left a container.
-    if (error instanceof DrillError) return [];
-    throw error;
-  });
+  // Where no engine answers, no run has left a container.
+  const containers = await sweepContainers().catch(ifThrown(DrillError, []));
   const folders = await Promise.all([...parents].map((parent) => sweepWorkspaces(parent)));
   const removed = [...containers.map((id) => `container ${id}`), ...folders.flat()];
   process.stdout.write(

@@ -1,6 +1,6 @@
 import { lstat, readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { codeOf } from "../../core/errors.ts";
+import { ifAbsent, ifThrown, ifUnreadable, UsageError } from "../../core/errors.ts";
 import { FILES, isShareable } from "../../result/files.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
 import { readReport } from "../read-report.ts";
@@ -46,25 +46,21 @@ function startOf(name: string): number {
 
 /** A folder to which someone has added a note of their own is no longer ours to delete. */
 async function isOurs(folder: string, runId: string, drill: string): Promise<boolean> {
-  const entries = await readdir(folder, { withFileTypes: true }).catch(() => []);
+  const entries = await readdir(folder, { withFileTypes: true }).catch(ifUnreadable([]));
   const onlyOurs = entries.every((entry) => entry.isFile() && isShareable(entry.name));
   if (!onlyOurs || !entries.some(({ name }) => name === FILES.manifest)) return false;
-  const report = await readReport(folder).catch(() => null);
+  const report = await readReport(folder).catch(ifThrown(UsageError, null));
   return report?.runId === runId && report.drill === drill;
 }
 
 /** Renamed first, so that a reader or a kill never meets half a run. */
 async function remove(drillDir: string, name: string): Promise<void> {
   const doomed = join(drillDir, PARTIAL_PREFIX + name);
-  try {
-    await rename(join(drillDir, name), doomed);
-  } catch (error) {
-    if (codeOf(error) !== "ENOENT") throw error;
-  }
+  await rename(join(drillDir, name), doomed).catch(ifAbsent(null));
   await rm(doomed, { recursive: true, force: true });
 }
 
 async function sweep(partial: string): Promise<void> {
-  const facts = await lstat(partial).catch(() => null);
+  const facts = await lstat(partial).catch(ifAbsent(null));
   if (facts && Date.now() - facts.mtimeMs > ABANDONED_MS) await rm(partial, { recursive: true, force: true });
 }

@@ -1,7 +1,7 @@
 import { type KeyObject, verify } from "node:crypto";
 import { readFile, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { codeOf, messageOf, UsageError } from "../../core/errors.ts";
+import { codeOf, ifThrown, ifUnreadable, messageOf, UsageError } from "../../core/errors.ts";
 import { FILES } from "../../result/files.ts";
 import { fingerprint, readPublicKey } from "./keys.ts";
 import { type Digests, digestFile, listContents, parseManifest } from "./manifest.ts";
@@ -96,13 +96,13 @@ async function checkFolder(
 async function signerOf(folder: string, manifest: Buffer, contents: Digests): Promise<string | null> {
   const signature = await readOwn(folder, FILES.signature, contents);
   if (!signature || contents.get(FILES.signer) === NOT_A_FILE) return null;
-  const key = await readPublicKey(join(folder, FILES.signer)).catch(() => null);
+  const key = await readPublicKey(join(folder, FILES.signer)).catch(ifThrown(UsageError, null));
   return key && verify(null, manifest, key, signature) ? fingerprint(key) : null;
 }
 
 async function readOwn(folder: string, name: string, contents: Digests): Promise<Buffer | null> {
   if (contents.get(name) === NOT_A_FILE) return null;
-  const facts = await stat(join(folder, name)).catch(() => null);
+  const facts = await stat(join(folder, name)).catch(ifUnreadable(null));
   return facts?.isFile() && facts.size <= MAX_MANIFEST_BYTES ? readFile(join(folder, name)) : null;
 }
 

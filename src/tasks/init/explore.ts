@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import { DrillError } from "../../core/errors.ts";
+import { DrillError, ifThrown } from "../../core/errors.ts";
 import { inParallel } from "../../core/parallel.ts";
 import { contains } from "../../core/paths.ts";
 import type { RepositoryRecogniser } from "../../sources/descriptor.ts";
@@ -61,5 +61,5 @@ function archivesOf(walFolders: string[]): string[] {
 
 /** A neighbouring folder that this user may not read is no reason to give up. */
 export function unlessForbidden<T>(look: Promise<T>): Promise<T | null> {
-  return look.catch((error) => (error instanceof DrillError ? null : Promise.reject(error)));
+  return look.catch(ifThrown(DrillError, null));
 }

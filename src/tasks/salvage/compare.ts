@@ -1,5 +1,7 @@
 import { join } from "node:path";
+import { ifThrown } from "../../core/errors.ts";
 import { withScope } from "../../core/scope.ts";
+import { LookupError } from "../../postgres/catalog/tables.ts";
 import type { Server } from "../../postgres/server.ts";
 import { SqlSession } from "../../postgres/sql-session.ts";
 import type { Salvage } from "../../result/incident.ts";
@@ -39,8 +41,9 @@ export async function compare(
     const accepted = all.filter(({ refused }) => !refused);
     const rules = await readRules(session, accepted, checks);
     const ordered = inKeyOrder(accepted, rules);
-    for (const check of checks) {
-      if (check.type === "erased") await screenErased(session, all, check, { scope, scratchDir, signal });
+    for (const check of checks.filter((check) => check.type === "erased")) {
+      // A check that names what is not there is reported when the checks run.
+      await screenErased(session, all, check, { scope, scratchDir, signal }).catch(ifThrown(LookupError, null));
     }
     for (const staged of ordered) {
       await session.client.query(prepare(staged));

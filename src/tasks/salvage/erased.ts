@@ -2,7 +2,7 @@ import pg from "pg";
 import type { CheckContext } from "../../checks/check.ts";
 import { isInteger } from "../../checks/keys/key-file.ts";
 import { erasedIds } from "../../checks/kinds/erased.ts";
-import { findColumn, findTable, LookupError } from "../../postgres/catalog/tables.ts";
+import { findColumn, findTable } from "../../postgres/catalog/tables.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { SpecOf } from "../../spec/checks.ts";
 import { holdsKey, mark, PatchedTables } from "./screen.ts";
@@ -27,28 +27,23 @@ export async function screenErased(
   spec: SpecOf<"erased">,
   context: LedgerContext,
 ): Promise<void> {
-  try {
-    // By name, since a refused table may have been dropped.
-    for (const staged of all.filter(({ refused, table }) => refused && `.${table.name}`.endsWith(`.${spec.table}`))) {
-      await blankRefused(session, staged, spec, context);
-    }
-    const table = await findTable(session, spec.table);
-    const column = findColumn(table, spec.column);
-    const staged = all.find((each) => each.table.oid === table.oid && !each.refused);
-    if (!staged) return;
-    const side = { table: staged.table, columns: [column.sql], where: spec.where };
-    const listed = (version: "good" | "bad"): string =>
-      `n in (select n from (${new PatchedTables(all).version(side, staged, version)}) r
-        where k0 in (select unnest($1::${isInteger(column) ? "int8" : column.typeSql}[])))`;
-    // A row that the damage inserted and that is gone again is in neither file.
-    const stillThere = `exists (select from ${staged.table.own} t where ${holdsKey(staged, "bad")})`;
-    const erased = `(${listed("good")} or ${listed("bad")} and (undo <> 'delete' or ${stillThere}))`;
-    for await (const ids of erasedIds(spec, column.type, context))
-      await session.query(mark(staged, ERASED, erased), [ids]);
-  } catch (error) {
-    // A check that names what is not there is reported when the checks run.
-    if (!(error instanceof LookupError)) throw error;
+  // By name, since a refused table may have been dropped.
+  for (const staged of all.filter(({ refused, table }) => refused && `.${table.name}`.endsWith(`.${spec.table}`))) {
+    await blankRefused(session, staged, spec, context);
   }
+  const table = await findTable(session, spec.table);
+  const column = findColumn(table, spec.column);
+  const staged = all.find((each) => each.table.oid === table.oid && !each.refused);
+  if (!staged) return;
+  const side = { table: staged.table, columns: [column.sql], where: spec.where };
+  const listed = (version: "good" | "bad"): string =>
+    `n in (select n from (${new PatchedTables(all).version(side, staged, version)}) r
+        where k0 in (select unnest($1::${isInteger(column) ? "int8" : column.typeSql}[])))`;
+  // A row that the damage inserted and that is gone again is in neither file.
+  const stillThere = `exists (select from ${staged.table.own} t where ${holdsKey(staged, "bad")})`;
+  const erased = `(${listed("good")} or ${listed("bad")} and (undo <> 'delete' or ${stillThere}))`;
+  for await (const ids of erasedIds(spec, column.type, context))
+    await session.query(mark(staged, ERASED, erased), [ids]);
 }
 
 /** A refused table's rows are only text. Where they cannot be matched with the ledger, none of them is shown. */

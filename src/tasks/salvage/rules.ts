@@ -1,4 +1,5 @@
 import pg from "pg";
+import { ifThrown } from "../../core/errors.ts";
 import {
   findColumn,
   findKey,
@@ -55,9 +56,7 @@ export async function readRules(
   };
   for (const check of checks) {
     // A check that names what is not there cannot guard anything; it is reported when the checks run.
-    await addCheck(session, rules, check).catch((error: unknown) => {
-      if (!(error instanceof LookupError)) throw error;
-    });
+    await addCheck(session, rules, check).catch(ifThrown(LookupError, null));
   }
   return rules;
 }
