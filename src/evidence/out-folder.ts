@@ -46,6 +46,18 @@ export async function claimOutFolder(given: string, owners: readonly RepositoryO
   };
 }
 
+/** Claims a folder and writes texts into it, by file name. Returns its absolute path. */
+export async function fillOutFolder(
+  given: string,
+  owners: readonly RepositoryOwner[],
+  files: Record<string, string>,
+): Promise<string> {
+  const { path, finish } = await claimOutFolder(given, owners);
+  for (const [name, text] of Object.entries(files)) await writeFile(join(path, name), text);
+  await finish();
+  return path;
+}
+
 /** Without --out, a run is written here and then moves to its history. */
 export async function claimDraftFolder(id: string, drill: RepositoryOwner): Promise<OutFolder> {
   // A state folder that cannot be written is reported when the run is not kept in the history.

@@ -1,8 +1,9 @@
 import { cp, mkdir, readdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { renderHtml } from "../report/html.tsx";
+import { describeReport } from "../report/describe.ts";
+import { toHtml } from "../report/html.tsx";
 import { renderJunit } from "../report/junit.ts";
-import { renderMarkdown } from "../report/markdown.ts";
+import { toMarkdown } from "../report/markdown.ts";
 import { FILES, jsonText } from "../result/files.ts";
 import type { Report } from "../result/report.ts";
 import type { DrillSpec } from "../spec/drill.ts";
@@ -20,9 +21,10 @@ export async function spreadRunFiles(outDir: string, folders: string[]): Promise
 
 export async function writeReportFiles(folder: string, report: Report, drill: DrillSpec): Promise<void> {
   const write = (name: string, text: string): Promise<void> => writeFile(join(folder, name), text, { mode: 0o600 });
+  const document = describeReport(report);
   await write(FILES.report, jsonText(report));
-  await write(FILES.markdown, renderMarkdown(report));
-  await write(FILES.html, renderHtml(report));
+  await write(FILES.markdown, toMarkdown(document));
+  await write(FILES.html, toHtml(document));
   await write(FILES.junit, renderJunit(report));
   await write(FILES.drill, redactDrillText(drill.file.text));
 }

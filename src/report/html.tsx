@@ -1,13 +1,7 @@
 import type { JSX } from "preact";
-import type { Report } from "../result/report.ts";
-import { describeReport } from "./describe.ts";
 import type { Document } from "./document.ts";
 import { Blocks, CellView } from "./html/blocks.tsx";
 import { renderPage } from "./html/page.tsx";
-
-export function renderHtml(report: Report): string {
-  return toHtml(describeReport(report));
-}
 
 export function toHtml(document: Document): string {
   return renderPage(`${document.status.label} · ${document.kind}: ${document.title}`, <DocumentView {...document} />);

@@ -1,15 +1,9 @@
-import type { Report } from "../result/report.ts";
-import { describeReport } from "./describe.ts";
 import { type Block, type Cell, columnsOf, type Document, type GridColumn, rich } from "./document.ts";
 import { escapeMarkdown } from "./escape.ts";
 import { drawBar, spellPath } from "./text-bar.ts";
 import { joined } from "./words.ts";
 
 const BAR_WIDTH = 24;
-
-export function renderMarkdown(report: Report): string {
-  return toMarkdown(describeReport(report));
-}
 
 export function toMarkdown({ kind, title, subtitle, status, figures, sections }: Document): string {
   const parts = [

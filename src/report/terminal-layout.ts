@@ -10,6 +10,12 @@ export interface Screen {
   width: number;
 }
 
+/** Colour and wrapping are for terminals only; `hasColors` honours NO_COLOR and TERM=dumb. */
+export function screenOf(stream: NodeJS.WriteStream): Screen {
+  if (!stream.isTTY) return { color: false, width: Number.POSITIVE_INFINITY };
+  return { color: stream.hasColors(), width: Math.min(stream.columns || 80, 120) };
+}
+
 const STYLES = { good: "green", bad: "red", warn: "yellow", muted: "dim", strong: "bold" } as const;
 
 export function paint(screen: Screen, style: Tone | "strong" | undefined, text: string): string {

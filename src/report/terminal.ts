@@ -1,6 +1,4 @@
 import stringWidth from "string-width";
-import type { Report } from "../result/report.ts";
-import { describeReport } from "./describe.ts";
 import {
   type Block,
   type Cell,
@@ -17,10 +15,6 @@ import { drawBar, spellPath } from "./text-bar.ts";
 const INDENT = "  ";
 const GAP = "  ";
 const NARROWEST_COLUMN = 20;
-
-export function renderTerminal(report: Report, screen: Screen): string {
-  return toTerminal(describeReport(report), screen);
-}
 
 export function toTerminal({ kind, title, status, figures, sections }: Document, screen: Screen): string {
   const inner = { ...screen, width: screen.width - INDENT.length };

@@ -2,8 +2,12 @@ import { chromium } from "playwright-core";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { compareReports } from "../../src/report/compare/comparison.ts";
 import { describeComparison } from "../../src/report/compare/describe.ts";
-import { renderHtml, toHtml } from "../../src/report/html.tsx";
+import { describeReport } from "../../src/report/describe.ts";
+import { toHtml } from "../../src/report/html.tsx";
+import type { Report } from "../../src/result/report.ts";
 import { MINUTE, reportSaying, sampleReport } from "./sample.ts";
+
+const renderHtml = (report: Report): string => toHtml(describeReport(report));
 
 const HOSTILE = `"><script>document.title="ran"</script><img src=x></style></title>${"W".repeat(200)}`;
 const report = sampleReport({ rtoMs: 15 * MINUTE });

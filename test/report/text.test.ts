@@ -1,9 +1,15 @@
 import { stripVTControlCharacters } from "node:util";
 import { describe, expect, test } from "vitest";
+import { describeReport } from "../../src/report/describe.ts";
 import { escapeMarkdown } from "../../src/report/escape.ts";
-import { renderMarkdown } from "../../src/report/markdown.ts";
-import { renderTerminal } from "../../src/report/terminal.ts";
+import { toMarkdown } from "../../src/report/markdown.ts";
+import { toTerminal } from "../../src/report/terminal.ts";
+import type { Screen } from "../../src/report/terminal-layout.ts";
+import type { Report } from "../../src/result/report.ts";
 import { BISECT, check, declared, MINUTE, measured, reportSaying, SALVAGE, sampleReport } from "./sample.ts";
+
+const renderMarkdown = (report: Report): string => toMarkdown(describeReport(report));
+const renderTerminal = (report: Report, screen: Screen): string => toTerminal(describeReport(report), screen);
 
 const plain = (report) => renderTerminal(report, { color: false, width: Number.POSITIVE_INFINITY });
 

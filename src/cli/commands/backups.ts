@@ -11,13 +11,11 @@ export function define(command: Command, signal: AbortSignal): void {
     .argument("<drill>", "a drill file")
     .option("--json", "print the listing as JSON")
     .addHelpText("after", "\nExample:\n  pgrehearse backups drill.yaml")
-    .action((path: string, { json }: { json?: boolean }) => printBackups(path, json, signal));
-}
-
-async function printBackups(path: string, json: boolean | undefined, signal: AbortSignal): Promise<void> {
-  const listing = await listRepository(await loadDrill(path), signal);
-  printListing(listing, blocksOf(listing), json);
-  if (listing.backups.length === 0) process.exitCode = 1;
+    .action(async (path: string, { json }: { json?: boolean }) => {
+      const listing = await listRepository(await loadDrill(path), signal);
+      printListing(listing, blocksOf(listing), json);
+      if (listing.backups.length === 0) process.exitCode = 1;
+    });
 }
 
 function blocksOf({ backups, damaged, timelines, holes, windows }: RepositoryListing): Block[] {

@@ -2,19 +2,16 @@ import type { Command } from "commander";
 import { readReport } from "../../evidence/read-report.ts";
 import { beliefFirst, compareReports } from "../../report/compare/comparison.ts";
 import { describeComparison } from "../../report/compare/describe.ts";
-import { type DocumentOptions, withDocumentOptions } from "../terminal/document-options.ts";
-import { printDocument } from "../terminal/print-document.ts";
+import { type DocumentOptions, printDocument, withDocumentOptions } from "../terminal/print-document.ts";
 
 export function define(command: Command): void {
   withDocumentOptions(command)
     .argument("<a>", "a report's folder or its report.json: the tabletop, or the earlier run")
     .argument("<b>", "the report to hold against it")
     .addHelpText("after", "\nExample:\n  pgrehearse compare paper real --out comparison")
-    .action(compare);
-}
-
-async function compare(first: string, second: string, options: DocumentOptions): Promise<void> {
-  const [a, b] = beliefFirst(await readReport(first), await readReport(second));
-  const comparison = compareReports(a, b);
-  await printDocument("compare", describeComparison(comparison, a, b), comparison, { ...options, about: [a, b] });
+    .action(async (first: string, second: string, options: DocumentOptions) => {
+      const [a, b] = beliefFirst(await readReport(first), await readReport(second));
+      const comparison = compareReports(a, b);
+      await printDocument("compare", describeComparison(comparison, a, b), comparison, { ...options, about: [a, b] });
+    });
 }

@@ -12,7 +12,7 @@ import type { LoadedHistory } from "../../tasks/history/places.ts";
 import { printListing } from "../terminal/print-listing.ts";
 import { describeVerification } from "../terminal/verification.ts";
 
-interface ExportFlags {
+export interface ExportFlags {
   from?: string;
   to?: string;
   out?: string;

@@ -1,4 +1,4 @@
-import { mkdir, writeFile } from "node:fs/promises";
+import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { Command } from "commander";
 import writeFileAtomic from "write-file-atomic";
@@ -6,28 +6,24 @@ import { messageOf, UsageError } from "../../core/errors.ts";
 import { withScope } from "../../core/scope.ts";
 import { count } from "../../core/units.ts";
 import { loadHistory } from "../../evidence/history/load.ts";
-import { claimOutFolder, type OutFolder } from "../../evidence/out-folder.ts";
+import { fillOutFolder } from "../../evidence/out-folder.ts";
 import { stateDir } from "../../evidence/state-folder.ts";
 import { type Block, paragraph } from "../../report/document.ts";
 import { renderDashboard } from "../../report/history/dashboard.tsx";
 import { factBlocks, overviewBlocks, trendBlocks, troubleBlocks } from "../../report/history/describe.ts";
 import { analyse, type DrillHistory } from "../../report/history/trend.ts";
 import { blocksToTerminal } from "../../report/terminal.ts";
+import { screenOf } from "../../report/terminal-layout.ts";
 import { formatInstant, listOf } from "../../report/words.ts";
 import { FILES, jsonText } from "../../result/files.ts";
 import { exampleBucketUrl } from "../../storage/location.ts";
 import { openStorage } from "../../storage/open.ts";
 import { historyPlaces, type LoadedHistory } from "../../tasks/history/places.ts";
-import { screenOf } from "../terminal/screen.ts";
-import { tell } from "../terminal/tell.ts";
+import { tell } from "../terminal/live-lines.ts";
+import type { ExportFlags } from "./history-export.ts";
 
-interface HistoryFlags {
+interface HistoryFlags extends ExportFlags {
   drill?: string;
-  json?: boolean;
-  out?: string;
-  from?: string;
-  to?: string;
-  signingKey?: string;
 }
 
 /** Beyond this many drills, the terminal gets only the overview. */
@@ -82,9 +78,9 @@ async function showTrends({ runs, unreadable, owners }: LoadedHistory, { out, js
   const histories = analyse(runs.map(({ run }) => run));
   const data = jsonText({ drills: histories.map(toData), unreadable });
   const html = renderDashboard(histories, `As of ${formatInstant(new Date().toISOString())}`, unreadable.length);
-  const dashboard = await (out === undefined
-    ? saveInState(html)
-    : saveInFolder(await claimOutFolder(out, owners), html, data));
+  const files = { [FILES.dashboard]: html, "history.json": data };
+  const dashboard =
+    out === undefined ? await saveInState(html) : join(await fillOutFolder(out, owners, files), FILES.dashboard);
   const screen = screenOf(process.stdout);
   const parts = [...describe(histories), dashboard ? [paragraph(`Dashboard: ${dashboard}`)] : []];
   const texts = parts.filter(({ length }) => length > 0).map((blocks) => blocksToTerminal(blocks, screen));
@@ -108,13 +104,6 @@ function describe(histories: DrillHistory[]): Block[][] {
 
 function toData({ drill, verdicts, lastPassedAt, trends, forecast, runs }: DrillHistory): object {
   return { drill, verdicts, lastPassedAt, trends: trends.map(({ points: _, ...trend }) => trend), forecast, runs };
-}
-
-async function saveInFolder({ path, finish }: OutFolder, html: string, data: string): Promise<string> {
-  await writeFile(join(path, FILES.dashboard), html);
-  await writeFile(join(path, "history.json"), data);
-  await finish();
-  return join(path, FILES.dashboard);
 }
 
 async function saveInState(html: string): Promise<string | null> {

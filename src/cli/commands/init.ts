@@ -9,13 +9,12 @@ import { DEFAULT_RPO_MS } from "../../drill/report/objectives.ts";
 import { location as locationField } from "../../spec/fields.ts";
 import { BUCKET_URL } from "../../storage/location.ts";
 import { initDrill } from "../../tasks/init/init.ts";
+import type { InitHints } from "../../tasks/init/recognise.ts";
+import { tell } from "../terminal/live-lines.ts";
 import { terminalObserver } from "../terminal/observer.ts";
-import { tell } from "../terminal/tell.ts";
 
-interface InitFlags {
+interface InitFlags extends InitHints {
   out: string;
-  wal?: string;
-  stanza?: string;
   image?: string;
 }
 

@@ -3,8 +3,7 @@ import { readReport } from "../../evidence/read-report.ts";
 import { describePostmortem } from "../../tasks/postmortem/describe.ts";
 import { readEvents } from "../../tasks/postmortem/events-file.ts";
 import { buildPostmortem } from "../../tasks/postmortem/postmortem.ts";
-import { type DocumentOptions, withDocumentOptions } from "../terminal/document-options.ts";
-import { printDocument } from "../terminal/print-document.ts";
+import { type DocumentOptions, printDocument, withDocumentOptions } from "../terminal/print-document.ts";
 
 interface PostmortemFlags extends DocumentOptions {
   events?: string;

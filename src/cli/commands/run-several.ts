@@ -10,11 +10,10 @@ import { readSigningKey } from "../../evidence/seal/keys.ts";
 import { table } from "../../report/document.ts";
 import { VERDICTS } from "../../report/sections/verdict.ts";
 import { blocksToTerminal } from "../../report/terminal.ts";
+import { screenOf } from "../../report/terminal-layout.ts";
 import { formatOptionalDuration } from "../../report/words.ts";
-import { type ReportFlags, statusOf, terminalObserver } from "../terminal/observer.ts";
-import { printReports } from "../terminal/print-reports.ts";
-import { screenOf } from "../terminal/screen.ts";
-import { tell } from "../terminal/tell.ts";
+import { tell } from "../terminal/live-lines.ts";
+import { printReports, type ReportFlags, statusOf, terminalObserver } from "../terminal/observer.ts";
 
 /** `run` with several drills, so many at a time. One that cannot start does not stop the others. */
 export async function runSeveral(

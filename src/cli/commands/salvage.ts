@@ -5,7 +5,8 @@ import { UsageError } from "../../core/errors.ts";
 import { loadDrill } from "../../drill/file/load.ts";
 import { escapeTerminal } from "../../report/escape.ts";
 import { parseXid } from "../../spec/target.ts";
-import { CONFLICTS_FILE, PATCH_FILE, salvage } from "../../tasks/salvage/salvage.ts";
+import { CONFLICTS_FILE, PATCH_FILE } from "../../tasks/salvage/files.ts";
+import { salvage } from "../../tasks/salvage/salvage.ts";
 import { type ReportFlags, runAndPrint } from "../terminal/observer.ts";
 
 interface SalvageFlags extends ReportFlags {

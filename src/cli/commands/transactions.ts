@@ -5,19 +5,18 @@ import { count } from "../../core/units.ts";
 import { loadDrill } from "../../drill/file/load.ts";
 import { Pipeline } from "../../drill/pipeline.ts";
 import { escapeTerminal } from "../../report/escape.ts";
+import { withEffects } from "../../report/sections/culprit.ts";
 import { joined } from "../../report/words.ts";
 import { parseBounds } from "../../tasks/incident/range.ts";
 import { listTransactions, type Transaction } from "../../tasks/transactions/transactions.ts";
-import { terminalObserver } from "../terminal/observer.ts";
-import { tell } from "../terminal/tell.ts";
+import { tell } from "../terminal/live-lines.ts";
+import { type ReportFlags, terminalObserver } from "../terminal/observer.ts";
 
-interface TransactionsFlags {
+interface TransactionsFlags extends ReportFlags {
   table?: string[];
   from?: string;
   to?: string;
   database?: string;
-  json?: boolean;
-  out?: string;
 }
 
 /** Columns have fixed widths, because rows are printed as they are found and may be millions. */
@@ -69,16 +68,14 @@ async function printTransactions(path: string, flags: TransactionsFlags, signal:
 }
 
 function cellsOf({ xid, committedAt, lsn, inserted, updated, deleted, tables, partial }: Transaction): string[] {
-  const names = tables.map(({ table, effects }) =>
-    joined([table, effects.length > 0 && `(${effects.join(", ")})`], " "),
-  );
+  const names = tables.map(withEffects).join(", ");
   const note = partial && "(began before the archive does: counts are lower bounds)";
   return [
     xid,
     committedAt,
     lsn,
     ...[inserted, updated, deleted].map(String),
-    escapeTerminal(joined([names.join(", "), note], " ")),
+    escapeTerminal(joined([names, note], " ")),
   ];
 }
 

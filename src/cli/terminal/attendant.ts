@@ -5,13 +5,12 @@ import { formatDuration } from "../../core/units.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import type { Attendant } from "../../drill/options.ts";
 import { escapeTerminal } from "../../report/escape.ts";
-import { paint } from "../../report/terminal-layout.ts";
+import { paint, screenOf } from "../../report/terminal-layout.ts";
 import { joined } from "../../report/words.ts";
 import type { Run } from "../../result/run.ts";
 import type { RunbookStep } from "../../spec/runbook-steps.ts";
 import { addLiveLines, printAbove } from "./live-lines.ts";
 import { seconds } from "./progress-line.ts";
-import { screenOf } from "./screen.ts";
 
 /** What to ask for when the runbook has no step in a phase. */
 const TASKS = {

@@ -1,3 +1,6 @@
+import { redact } from "../../core/secrets.ts";
+import { escapeTerminal } from "../../report/escape.ts";
+
 const REDRAW_MS = 100;
 
 export const isLive = Boolean(process.stderr.isTTY) && process.env.TERM !== "dumb";
@@ -25,6 +28,11 @@ export function addLiveLines(source: () => string[]): () => void {
 export function printAbove(text: string, stream: NodeJS.WriteStream = process.stderr): void {
   display?.clear();
   stream.write(`${text}\n`);
+}
+
+/** One safe line on standard error. */
+export function tell(text: string): void {
+  printAbove(escapeTerminal(redact(text)));
 }
 
 function redraw(): void {

@@ -1,8 +1,13 @@
+import { join } from "node:path";
 import type { PipelineOptions, PublishedReport, RunObserver } from "../../drill/options.ts";
+import { describeReport } from "../../report/describe.ts";
+import { escapeTerminal } from "../../report/escape.ts";
+import { toTerminal } from "../../report/terminal.ts";
+import { screenOf } from "../../report/terminal-layout.ts";
+import { FILES } from "../../result/files.ts";
 import { exitStatus } from "../../result/verdict.ts";
-import { printReports } from "./print-reports.ts";
+import { printAbove, tell } from "./live-lines.ts";
 import { showProgress } from "./progress.ts";
-import { tell } from "./tell.ts";
 
 export interface ReportFlags {
   out?: string;
@@ -41,4 +46,18 @@ export async function runAndPrint(
 export function statusOf(published: readonly PublishedReport[], signal: AbortSignal): number {
   const verdicts = published.map(({ report }) => report.verdict);
   return exitStatus(verdicts, signal);
+}
+
+/** Each report's summary and where its HTML is; with `json`, the report itself, or an array if there are several. */
+export function printReports(published: readonly PublishedReport[], { json }: { json?: boolean }): void {
+  const reports = published.map(({ report }) => report);
+  const text = json
+    ? JSON.stringify(reports.length === 1 ? reports[0] : reports, null, 2)
+    : published.map(summarize).join("\n\n");
+  printAbove(text, process.stdout);
+}
+
+function summarize({ report, folder }: PublishedReport): string {
+  const summary = toTerminal(describeReport(report), screenOf(process.stdout));
+  return `${summary}\nReport: ${escapeTerminal(join(folder, FILES.html))}`;
 }

@@ -1,15 +1,29 @@
-import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { claimOutFolder } from "../../evidence/out-folder.ts";
+import { type Command, Option } from "commander";
+import { fillOutFolder } from "../../evidence/out-folder.ts";
 import type { Document } from "../../report/document.ts";
 import { escapeTerminal } from "../../report/escape.ts";
 import { toHtml } from "../../report/html.tsx";
 import { toMarkdown } from "../../report/markdown.ts";
 import { toTerminal } from "../../report/terminal.ts";
+import { screenOf } from "../../report/terminal-layout.ts";
 import { jsonText } from "../../result/files.ts";
 import type { Report } from "../../result/report.ts";
-import type { DocumentOptions } from "./document-options.ts";
-import { screenOf } from "./screen.ts";
+
+const FORMATS = ["text", "markdown", "html", "json"] as const;
+
+export interface DocumentOptions {
+  format?: (typeof FORMATS)[number];
+  out?: string;
+}
+
+/** The options of a command whose result is a document rather than a run's report. */
+export function withDocumentOptions(command: Command): Command {
+  return command
+    .addOption(new Option("--format <format>", "what to print").choices(FORMATS))
+    .addOption(new Option("--json", "the same as --format json").implies({ format: "json" }))
+    .option("--out <dir>", `a new or empty folder for ${command.name()}.md, .html and .json`);
+}
 
 /** Prints one format and, with `out`, writes the others as `name.*`. `data` is the document's JSON form. */
 export async function printDocument(
@@ -26,12 +40,13 @@ export async function printDocument(
   };
   let where = "";
   if (out !== undefined) {
-    const { path, finish } = await claimOutFolder(out, about);
-    await writeFile(join(path, `${name}.md`), render.markdown());
-    await writeFile(join(path, `${name}.html`), render.html());
-    await writeFile(join(path, `${name}.json`), render.json());
-    await finish();
-    if (format === "text") where = `\nDocument: ${escapeTerminal(join(path, `${name}.html`))}\n`;
+    const files = {
+      [`${name}.md`]: render.markdown(),
+      [`${name}.html`]: render.html(),
+      [`${name}.json`]: render.json(),
+    };
+    const folder = await fillOutFolder(out, about, files);
+    if (format === "text") where = `\nDocument: ${escapeTerminal(join(folder, `${name}.html`))}\n`;
   }
   process.stdout.write(render[format]() + where);
 }

@@ -1,5 +1,5 @@
 import { count } from "../../core/units.ts";
-import type { Culprit } from "../../result/incident.ts";
+import type { Culprit, TableChange } from "../../result/incident.ts";
 import type { Report } from "../../result/report.ts";
 import { code, type Document, facts, type Section, table } from "../document.ts";
 import { formatInstant, formatNumber, joined } from "../words.ts";
@@ -16,9 +16,9 @@ export function culpritStatus({ xid, check, committedAt, flips }: Culprit): Docu
 
 export function culpritSection({ culprit }: Report): Section {
   if (!culprit) return { title: "Culprit", blocks: [] };
-  const rows = culprit.tables.map(({ table, inserted, updated, deleted, effects }) => [
-    joined([table, effects.length > 0 && `(${joined(effects)})`], " "),
-    ...[inserted, updated, deleted].map(formatNumber),
+  const rows = culprit.tables.map((change) => [
+    withEffects(change),
+    ...[change.inserted, change.updated, change.deleted].map(formatNumber),
   ]);
   const about = facts([
     ["Transaction", `${culprit.xid} in ${culprit.database}`],
@@ -28,4 +28,9 @@ export function culpritSection({ culprit }: Report): Section {
     ["Searched", `${count(culprit.commits, "commit")} in ${count(culprit.probes, "probe")}`],
   ]);
   return { title: "Culprit", blocks: [...about, ...table(["Table", ">Inserted", ">Updated", ">Deleted"], rows)] };
+}
+
+/** `public.booking (truncated)`. */
+export function withEffects({ table, effects }: TableChange): string {
+  return effects.length > 0 ? `${table} (${joined(effects)})` : table;
 }

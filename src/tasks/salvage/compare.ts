@@ -9,15 +9,12 @@ import type { IncidentRun } from "../incident/incident-run.ts";
 import type { Capture } from "./capture.ts";
 import { countOutcome, eventTriggers, screenHistory, triggersOn } from "./decide.ts";
 import { screenErased } from "./erased.ts";
-import { writeConflicts, writePatch } from "./files.ts";
+import { CONFLICTS_FILE, PATCH_FILE, writeConflicts, writePatch } from "./files.ts";
 import { prepare, ROUTINE_SETTINGS, routine } from "./routine.ts";
 import { inKeyOrder, readRules } from "./rules.ts";
 import { EXACT_SETTINGS } from "./shape.ts";
 import { type StagedTable, stage } from "./stage.ts";
 import type { DamageTrace } from "./trace.ts";
-
-export const PATCH_FILE = "salvage.sql";
-export const CONFLICTS_FILE = "conflicts.csv";
 
 /**
  * Holds the damaged rows against the latest copy, which is left as it was, and fills in the summary. Returns the scratch

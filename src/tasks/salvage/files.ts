@@ -12,6 +12,9 @@ import { holdsKey, REPAIRED } from "./screen.ts";
 import { EXACT_SETTINGS } from "./shape.ts";
 import type { StagedTable } from "./stage.ts";
 
+export const PATCH_FILE = "salvage.sql";
+export const CONFLICTS_FILE = "conflicts.csv";
+
 const BATCH_CHARACTERS = 2 ** 15;
 
 /** Lends a function that appends to a new owner-only file. It is synchronous, which holds back the server's rows. */

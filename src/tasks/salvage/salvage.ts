@@ -14,12 +14,11 @@ import { parseTarget } from "../../spec/target.ts";
 import { investigate } from "../incident/incident-run.ts";
 import { databasesOf, viewAt, withoutPrepared } from "../incident/view.ts";
 import { Capture } from "./capture.ts";
-import { CONFLICTS_FILE, compare, PATCH_FILE } from "./compare.ts";
+import { compare } from "./compare.ts";
 import { locateCulprits } from "./culprits.ts";
+import { CONFLICTS_FILE, PATCH_FILE } from "./files.ts";
 import { noteLimits, salvageFailed, summarise } from "./summary.ts";
 import { type DamageTrace, traceDamage } from "./trace.ts";
-
-export { CONFLICTS_FILE, PATCH_FILE };
 
 /** Writes the patch that undoes some transactions, and tries it on the latest copy. It throws only a UsageError. */
 export function salvage(drill: Drill, xids: readonly number[], options: PipelineOptions): Promise<PublishedReport[]> {
