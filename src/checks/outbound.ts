@@ -3,7 +3,7 @@ import type pg from "pg";
 import { messageOf } from "../core/errors.ts";
 import { inParallel } from "../core/parallel.ts";
 import { count } from "../core/units.ts";
-import { type Server, withClient } from "../postgres/server.ts";
+import { queryOnce, type Server, withClient } from "../postgres/server.ts";
 import type { Assumption, Outbound } from "../result/report.ts";
 
 const NO_NETWORK = "The sandbox has no network";
@@ -57,11 +57,7 @@ function unlisted(what: string, error: unknown): Assumption {
 async function inCluster(server: Server, database: string, signal: AbortSignal): Promise<OutboundInventory> {
   const overview =
     "select array(select datname::text from pg_catalog.pg_database where datallowconn and datname <> 'template0' and datconnlimit <> -2 order by 1) as names, (select count(*)::int from pg_catalog.pg_prepared_xacts) as prepared";
-  const { names, prepared } = await withClient(
-    server,
-    database,
-    async (client) => (await client.query(overview)).rows[0],
-  );
+  const { names, prepared } = (await queryOnce(server, database, overview)).rows[0];
   const assumptions: Assumption[] = [];
   if (prepared > 0) {
     const text = `The copy holds ${count(prepared, "prepared transaction")}, with locks, that someone must commit or roll back.`;

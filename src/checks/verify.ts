@@ -109,11 +109,10 @@ function assumptionsOf(drill: DrillSpec, outcomes: CheckOutcome[]): Assumption[]
       .join(", ");
   const empty = namesOf(({ status, examined }) => status === "passed" && examined === 0);
   const deleted = namesOf(({ counts }) => counts.deletedAfterTarget);
-  const texts = {
+  return applicable({
     "no-checks": drill.checks.length === 0 && "No checks are declared, so the application's own rules were not tested.",
     "empty-checks": empty && `These checks passed with no rows to examine, as allowEmpty permits: ${empty}.`,
     "media-deleted":
       deleted && `Objects deleted after the target would have to be undeleted in the bucket: ${deleted}.`,
-  };
-  return applicable(texts);
+  });
 }

@@ -20,14 +20,13 @@ export async function notify(
   run: AnnouncedReport[],
   signal: AbortSignal,
 ): Promise<void> {
-  const { runId } = worstOf(run.map(({ report }) => report));
-  const request = requestFor(to, run);
+  const worst = worstOf(run.map(({ report }) => report));
+  const request = requestFor(to, run, worst);
   if (!request) return;
-  await send({ ...request, headers: { "idempotency-key": `${runId}-${position}`, ...request.headers } }, signal);
+  await send({ ...request, headers: { "idempotency-key": `${worst.runId}-${position}`, ...request.headers } }, signal);
 }
 
-function requestFor(to: Notification, run: AnnouncedReport[]): HttpRequest | null {
-  const worst = worstOf(run.map(({ report }) => report));
+function requestFor(to: Notification, run: AnnouncedReport[], worst: Report): HttpRequest | null {
   const passed = worst.verdict === "passed";
   if (to.type === "heartbeat") {
     const url = passed ? to.url : to.failureUrl;
@@ -68,12 +67,7 @@ function slackText({ report, evidence }: AnnouncedReport): string {
     ]),
     `Report: ${evidence}, from ${report.runner.host}`,
   ];
+  const text = lines.flatMap((line) => (line ? escapeTerminal(line) : [])).join("\n");
   // These three are all that Slack reads as markup, and <!channel> would wake everyone.
-  return joined(
-    lines.map((line) => line && escapeTerminal(line)),
-    "\n",
-  )
-    .replaceAll("&", "&amp;")
-    .replaceAll("<", "&lt;")
-    .replaceAll(">", "&gt;");
+  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 }

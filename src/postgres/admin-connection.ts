@@ -1,6 +1,6 @@
 import { type Lsn, parseLsn } from "../core/lsn.ts";
 import { findLogin, type Login } from "./login.ts";
-import { type Server, withClient } from "./server.ts";
+import { queryOnce, type Server } from "./server.ts";
 
 /** Puts questions to a copy's server, finding a way in the first time. */
 export class AdminConnection {
@@ -19,7 +19,7 @@ export class AdminConnection {
 
   async query(sql: string): Promise<Record<string, unknown>> {
     const { server, database } = await this.entrance();
-    return withClient(server, database, async (client) => (await client.query(sql)).rows[0]);
+    return (await queryOnce(server, database, sql)).rows[0];
   }
 
   async position(): Promise<{ lsn: Lsn; promoted: boolean }> {

@@ -110,3 +110,8 @@ export async function withClient<T>(
     await client.end();
   }
 }
+
+/** One statement on a connection of its own. */
+export function queryOnce(server: Server, database: string, sql: string): Promise<pg.QueryResult> {
+  return withClient(server, database, (client) => client.query(sql));
+}

@@ -2,7 +2,7 @@ import { Gauge, Registry } from "prom-client";
 import { PHASES } from "../core/phases.ts";
 import { checkResultSchema } from "../result/check.ts";
 import { type Report, reportSchema } from "../result/report.ts";
-import { worstOf } from "./history/runs.ts";
+import { measuredPhases, worstOf } from "./history/runs.ts";
 
 type MetricSample = [value: number | null | undefined, labels?: Record<string, string>];
 type MetricFamily = [name: string, help: string, ...samples: MetricSample[]];
@@ -20,8 +20,6 @@ export function renderMetrics(reports: readonly Report[], expectEveryMs: number)
   const seconds = (pick: (report: Report) => number | null | undefined): number | null => most(pick, 1000);
   const verdicts = reportSchema.shape.verdict.options.filter((one) => one !== "cancelled");
   const checks = reports.flatMap((report) => report.checks);
-  const phaseMs = ({ phases }: Report, name: string): number | null | undefined =>
-    phases.find((phase) => phase.name === name && phase.basis === "measured" && phase.complete)?.durationMs;
 
   return expose(drill, [
     ["last_run_timestamp_seconds", "When the last drill started.", [Date.parse(startedAt) / 1000]],
@@ -40,7 +38,7 @@ export function renderMetrics(reports: readonly Report[], expectEveryMs: number)
     [
       "phase_seconds",
       "Duration of each measured phase. Phases overlap.",
-      ...PHASES.map((phase): MetricSample => [seconds((report) => phaseMs(report, phase)), { phase }]),
+      ...PHASES.map((phase): MetricSample => [seconds((report) => measuredPhases(report)[phase]), { phase }]),
     ],
     [
       "checks",

@@ -23,20 +23,15 @@ export function expandVariables(written: unknown, env: NodeJS.ProcessEnv): { val
   function expand(value: unknown, at: PropertyKey[]): unknown {
     if (typeof value === "string") return expandText(value, at);
     if (typeof value !== "object" || value === null) return value;
-    if (at.length >= MAX_DEPTH) throw new RangeError();
+    if (at.length >= MAX_DEPTH) {
+      problems.push({ at: [], message: `it is nested deeper than the limit of ${MAX_DEPTH} levels` });
+      return null;
+    }
     if (Array.isArray(value)) return value.map((item, index) => expand(item, [...at, index]));
     return Object.fromEntries(
       Object.entries(value).map(([key, item]) => [key, VERBATIM_KEYS.has(key) ? item : expand(item, [...at, key])]),
     );
   }
 
-  try {
-    return { value: expand(written, []), problems };
-  } catch (error) {
-    if (!(error instanceof RangeError)) throw error;
-    return {
-      value: null,
-      problems: [{ at: [], message: `it is nested deeper than the limit of ${MAX_DEPTH} levels` }],
-    };
-  }
+  return { value: expand(written, []), problems };
 }

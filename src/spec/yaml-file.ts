@@ -10,17 +10,12 @@ import { readText } from "./read-text.ts";
 
 const MAX_PROBLEMS = 10;
 
-export interface YamlFile<T> {
-  value: T;
-  file: { path: string; text: string };
-}
-
 /** Parses, expands `${VAR}` and validates, and reports each problem at its line. */
 export async function readYamlFile<T>(
   path: string,
   schema: z.ZodType<T>,
   env: NodeJS.ProcessEnv,
-): Promise<YamlFile<T>> {
+): Promise<{ value: T; file: { path: string; text: string } }> {
   const text = await readText(path);
   const { document, placeOf } = parseYaml(path, text, { merge: true });
   const locate = (problems: KeyProblem[]): UsageError => {

@@ -4,7 +4,8 @@ const DEFAULT_COLLATION = 100;
 
 export interface CollationDrift {
   oid: number;
-  description: string;
+  remark: "collation-drift";
+  name: string;
 }
 
 /** The collations in use whose version here differs from the one that production recorded. */
@@ -17,7 +18,7 @@ export function findDrift(session: SqlSession, major: number): Promise<Collation
           where datname = current_database() and collprovider = 'c'
             and lower(replace(collcollate, '-', '')) = lower(replace(datcollate, '-', '')) limit 1`;
   return session.catalog<CollationDrift>(`
-    select oid, format('%s (%s, here %s)', name, recorded, coalesce(actual, 'unknown')) as description from (
+    select oid, 'collation-drift' as remark, format('%s (%s, here %s)', name, recorded, coalesce(actual, 'unknown')) as name from (
       select ${DEFAULT_COLLATION}::oid as oid, 'default' as name, * from (${ofDatabase}) d(recorded, actual)
       union all
       select oid, collname, collversion, pg_collation_actual_version(oid) from pg_collation

@@ -27,19 +27,13 @@ interface ScannedTable {
 
 /** Queries that re-prove each unique, foreign-key, check and not-null constraint from the rows. */
 export async function planConstraints(session: SqlSession): Promise<ProbePlan> {
-  const skipped = await session.catalog<{ name: string }>(`
-    select format('%I on %s', conname, conrelid::regclass) as name from pg_constraint k
-    where conrelid <> 0 and conparentid = 0 and (not convalidated or to_jsonb(k) @> '{"conperiod": true}')`);
-  const locked = await session.catalog<{ name: string }>(
-    `select oid::regclass::text as name from pg_class where oid = any(${LOCKED}) and relkind in ('r', 'm', 'p')`,
-  );
-  return {
-    probes: [...(await uniques(session)), ...(await foreignKeys(session)), ...(await rowRules(session))],
-    remarks: {
-      "unvalidated-constraints": skipped.map(({ name }) => name),
-      "locked-relations": locked.map(({ name }) => name),
-    },
-  };
+  const remarks = await session.catalog<ProbePlan["remarks"][number]>(`
+    select 'unvalidated-constraints' as remark, format('%I on %s', conname, conrelid::regclass) as name from pg_constraint k
+    where conrelid <> 0 and conparentid = 0 and (not convalidated or to_jsonb(k) @> '{"conperiod": true}')
+    union all
+    select 'locked-relations', oid::regclass::text from pg_class where oid = any(${LOCKED}) and relkind in ('r', 'm', 'p')`);
+  const probes = [...(await uniques(session)), ...(await foreignKeys(session)), ...(await rowRules(session))];
+  return { probes, remarks };
 }
 
 async function uniques(session: SqlSession): Promise<IntegrityProbe[]> {

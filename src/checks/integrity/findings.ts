@@ -3,7 +3,7 @@ import { roundMs } from "../../core/clock.ts";
 import { asDrillError, DrillError } from "../../core/errors.ts";
 import { count, nameSome } from "../../core/units.ts";
 import { describeError, machineFault } from "../../postgres/query-errors.ts";
-import type { CheckResult } from "../../result/check.ts";
+import { type CheckResult, skippedResult } from "../../result/check.ts";
 import type { Assumption } from "../../result/report.ts";
 import { MAX_SAMPLES } from "../check.ts";
 import type { CheckOutcome } from "../run/one.ts";
@@ -33,11 +33,9 @@ export class IntegrityFindings {
   readonly unanswered = new Set<string>();
   private readonly remarks = new Map<RemarkId, Set<string>>();
 
-  remark(id: RemarkId, database: string, names: string[]): void {
-    if (names.length === 0) return;
+  remark(id: RemarkId, database: string, name: string): void {
     const listed = this.remarks.get(id) ?? new Set();
-    for (const name of names) listed.add(name === database ? name : `${name} in ${database}`);
-    this.remarks.set(id, listed);
+    this.remarks.set(id, listed.add(name === database ? name : `${name} in ${database}`));
   }
 
   /** Returns whether the probe ran to an answer, good or bad. */
@@ -46,7 +44,7 @@ export class IntegrityFindings {
     const where = `${name} in the database "${database}"`;
     const table = name.replace("the table ", "");
     if (!("error" in observation)) {
-      if (observation.remark) this.remark(observation.remark, database, [table]);
+      if (observation.remark) this.remark(observation.remark, database, table);
       else this.damage(aspect, where, observation.problem ?? "unreadable");
       return true;
     }
@@ -60,7 +58,7 @@ export class IntegrityFindings {
     }
     // These two query the table by name, which a stand-in cannot serve. Its pages and indexes are still examined.
     if (error.code === LOCK_TIMEOUT && (aspect === "sequences" || aspect === "constraints")) {
-      this.remark("locked-relations", database, [table]);
+      this.remark("locked-relations", database, table);
       return false;
     }
     return this.fail(aspect, database, where, error, aspect !== "sequences");
@@ -131,7 +129,5 @@ export class IntegrityFindings {
 }
 
 export function skipped(aspect: IntegrityAspect): CheckResult {
-  const unknown = { examined: null, violations: null, value: null, durationMs: null, message: null };
-  const identity = { name: `integrity: ${aspect}`, type: "integrity", database: null };
-  return { ...identity, status: "skipped", severity: "error", ...unknown, samples: [], counts: {} };
+  return { ...skippedResult({ name: `integrity: ${aspect}`, type: "integrity", severity: "error" }), message: null };
 }

@@ -74,7 +74,7 @@ async function examineCluster(
   );
   await session.client.query("commit; set synchronous_commit = off");
   for (const { name } of all.filter(({ valid }) => !valid))
-    scheduler.findings.remark("unchecked-databases", name, [name]);
+    scheduler.findings.remark("unchecked-databases", name, name);
   const valid = all.filter((database) => database.valid);
   scheduler.listed = valid.map(({ name }) => name);
   await openForNow(scope, session, valid);

@@ -57,8 +57,8 @@ export function valuesOf(batch: IntegrityProbe[], { standIns }: InspectionTools,
 /** What a look at one database's catalog yields. */
 export interface ProbePlan {
   probes: IntegrityProbe[];
-  /** By assumption id, the names of the objects that it is about. */
-  remarks: Partial<Record<RemarkId, string[]>>;
+  /** Each with the name of the object that it is about. */
+  remarks: { remark: RemarkId; name: string }[];
 }
 
 /** Things that are reported and fail nothing. The names of the objects follow each. */

@@ -84,12 +84,7 @@ export interface RelationPlanOptions {
 /** Every page of every fork, the rows of every heap, and the order of every B-tree. */
 export async function planRelations(session: SqlSession, options: RelationPlanOptions): Promise<ProbePlan> {
   const relations = await session.catalog<RelationFiles>(listing(options.shared));
-  const remarks: ProbePlan["remarks"] = {};
-  for (const { remark, name } of relations) {
-    if (!remark || !name) continue;
-    remarks[remark] ??= [];
-    remarks[remark].push(name);
-  }
+  const remarks = relations.flatMap(({ remark, name }) => (remark && name ? { remark, name } : []));
   const probes = relations.flatMap((relation) => probesFor(relation, options));
   return { probes: probes.concat(tableEndProbes(relations)), remarks };
 }

@@ -8,7 +8,7 @@ import type { Run } from "../../result/run.ts";
 import { findDrift } from "./collations.ts";
 import { planConstraints } from "./constraints.ts";
 import { IntegrityFindings } from "./findings.ts";
-import type { IntegrityAspect, IntegrityProbe, ProbeMethod, ProbePlan, RemarkId } from "./probe.ts";
+import type { IntegrityAspect, IntegrityProbe, ProbeMethod, ProbePlan } from "./probe.ts";
 import { planRelations } from "./relations.ts";
 import { planSequences } from "./sequences.ts";
 import { IntegrityWorker } from "./worker.ts";
@@ -88,7 +88,7 @@ export class ProbeScheduler {
       const drift = await findDrift(session, server.major);
       const drifted = new Set(drift.map(({ oid }) => oid));
       const { probes, remarks } = await planRelations(session, { major: server.major, deep, shared, drifted });
-      return { probes, remarks: { ...remarks, "collation-drift": drift.map(({ description }) => description) } };
+      return { probes, remarks: [...remarks, ...drift] };
     };
     const looks: [IntegrityAspect, typeof relations][] = [
       ["pages", relations],
@@ -98,7 +98,7 @@ export class ProbeScheduler {
     for (const [aspect, look] of looks) {
       try {
         const { probes, remarks } = await worker.within(database, look);
-        for (const [id, names] of Object.entries(remarks)) findings.remark(id as RemarkId, database.name, names);
+        for (const { remark, name } of remarks) findings.remark(remark, database.name, name);
         const batches = intoBatches(probes);
         this.progress.total += batches.length;
         const waiting = batches.concat(this.batches.get(database) ?? []).sort((a, b) => a.cost - b.cost);

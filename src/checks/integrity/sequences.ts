@@ -60,7 +60,7 @@ export async function planSequences(session: SqlSession): Promise<ProbePlan> {
     const closerLook = (): IntegrityProbe => ({ ...probe, method: compare, argument: collision(feed) });
     return { ...probe, method: screen, argument: isBehind(feed), closerLook };
   });
-  return { probes, remarks: {} };
+  return { probes, remarks: [] };
 }
 
 /** Much cheaper to plan than `collision`. The last value is NULL until the sequence is called after a restart. */

@@ -8,26 +8,13 @@ import { FILES } from "../../result/files.ts";
 /** SHA-256 in hex, by path within a folder. */
 export type Digests = Map<string, string>;
 
-export interface Content {
-  path: string;
-  /** False for a link, a pipe or a device, which evidence never holds and which are never opened. */
-  regular: boolean;
-}
-
-/** Everything below a folder but folders. Links are not followed. */
-export async function listContents(root: string, folder = ""): Promise<Content[]> {
-  const found: Content[][] = [];
-  for (const entry of await readdir(join(root, folder), { withFileTypes: true })) {
-    const path = join(folder, entry.name);
-    found.push(entry.isDirectory() ? await listContents(root, path) : [{ path, regular: entry.isFile() }]);
-  }
-  return found.flat();
-}
+/** In place of the digest of a link, a pipe or a device, which evidence never holds and which are never opened. */
+export const NOT_A_FILE = "not a file";
 
 const chunk = Buffer.allocUnsafe(256 * 1024);
 
 /** Synchronous reads, because a year's bundle is tens of thousands of small files and a stream for each is slow. */
-export async function digestFile(path: string): Promise<string> {
+async function digestFile(path: string): Promise<string> {
   const hash = createHash("sha256");
   const file = openSync(path, "r");
   try {
@@ -41,11 +28,18 @@ export async function digestFile(path: string): Promise<string> {
   return hash.digest("hex");
 }
 
-async function digestFolder(folder: string): Promise<Digests> {
+/** Everything below a folder but folders. Links are not followed. */
+export async function digestFolder(root: string, signal?: AbortSignal): Promise<Digests> {
   const digests: Digests = new Map();
-  for (const { path, regular } of await listContents(folder)) {
-    if (regular) digests.set(path, await digestFile(join(folder, path)));
+  async function visit(folder: string): Promise<void> {
+    for (const entry of await readdir(join(root, folder), { withFileTypes: true })) {
+      signal?.throwIfAborted();
+      const path = join(folder, entry.name);
+      if (entry.isDirectory()) await visit(path);
+      else digests.set(path, entry.isFile() ? await digestFile(join(root, path)) : NOT_A_FILE);
+    }
   }
+  await visit("");
   return digests;
 }
 
@@ -54,7 +48,7 @@ export async function seal(folder: string, key: KeyObject | null): Promise<Diges
   const write = (name: string, data: string | Buffer): Promise<void> =>
     writeFile(join(folder, name), data, { mode: 0o600 });
   if (key) await write(FILES.signer, createPublicKey(key).export({ type: "spki", format: "pem" }));
-  const digests = await digestFolder(folder);
+  const digests = new Map([...(await digestFolder(folder))].filter(([, digest]) => digest !== NOT_A_FILE));
   const manifest = formatManifest(digests);
   await write(FILES.manifest, manifest);
   if (key) await write(FILES.signature, sign(null, Buffer.from(manifest), key));

@@ -4,10 +4,9 @@ import { basename, dirname, join } from "node:path";
 import { codeOf, ifThrown, ifUnreadable, messageOf, UsageError } from "../../core/errors.ts";
 import { FILES } from "../../result/files.ts";
 import { fingerprint, readPublicKey } from "./keys.ts";
-import { type Digests, digestFile, listContents, parseManifest } from "./manifest.ts";
+import { type Digests, digestFolder, NOT_A_FILE, parseManifest } from "./manifest.ts";
 
 const MAX_MANIFEST_BYTES = 64 * 1024 * 1024;
-const NOT_A_FILE = "not a file";
 
 export interface EvidenceProblem {
   path: string;
@@ -35,7 +34,11 @@ export async function verifyEvidence(
   keys: KeyObject[],
   signal: AbortSignal,
 ): Promise<EvidenceVerification> {
-  const found = await digestAll(root, signal);
+  const found = await digestFolder(root, signal).catch((error) => {
+    signal.throwIfAborted();
+    const reason = codeOf(error) === "ENOTDIR" ? "give the folder, not a file in it" : messageOf(error);
+    throw new UsageError(`${root}: cannot be read: ${reason}`);
+  });
   const trusted = new Set(keys.map(fingerprint));
   const withheld = await readWithheld(root, found);
   const problems = new Map<string, EvidenceProblem>();
@@ -104,21 +107,6 @@ async function readOwn(folder: string, name: string, contents: Digests): Promise
   if (contents.get(name) === NOT_A_FILE) return null;
   const facts = await stat(join(folder, name)).catch(ifUnreadable(null));
   return facts?.isFile() && facts.size <= MAX_MANIFEST_BYTES ? readFile(join(folder, name)) : null;
-}
-
-async function digestAll(root: string, signal: AbortSignal): Promise<Digests> {
-  const found: Digests = new Map();
-  try {
-    for (const { path, regular } of await listContents(root)) {
-      signal.throwIfAborted();
-      found.set(path, regular ? await digestFile(join(root, path)) : NOT_A_FILE);
-    }
-  } catch (error) {
-    signal.throwIfAborted();
-    const reason = codeOf(error) === "ENOTDIR" ? "give the folder, not a file in it" : messageOf(error);
-    throw new UsageError(`${root}: cannot be read: ${reason}`);
-  }
-  return found;
 }
 
 interface Withheld {

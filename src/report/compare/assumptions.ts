@@ -1,5 +1,6 @@
 import { formatBytes, formatDuration } from "../../core/units.ts";
 import type { Assumption, Phase, Report } from "../../result/report.ts";
+import { measuredPhases } from "../history/runs.ts";
 import { formatTransfer, joined, listOf } from "../words.ts";
 
 export interface JudgedAssumption extends Assumption {
@@ -46,7 +47,7 @@ const JUDGES: Record<string, AssumptionRule> = {
     return [real.rpo.ms <= believed, `the newest archived record was ${formatDuration(real.rpo.ms)} old`];
   },
   "repository-readable": (_, real) =>
-    refutedBy(real, "source-unavailable") ?? confirmedBy(finished(real, "fetch"), "the backup was read"),
+    refutedBy(real, "source-unavailable") ?? confirmedBy("fetch" in measuredPhases(real), "the backup was read"),
   "backup-restorable": (_, real) =>
     refutedBy(real, "no-backup", "backup-damaged", "target-before-backup", "integrity-failed") ??
     confirmedBy(recovered(real), `${real.recovery?.backup} was restored`),
@@ -98,10 +99,6 @@ function judgeDuration(name: string, paper: Report, real: Report): AssumptionSta
 
 function phaseOf(report: Report, name: string): Phase | undefined {
   return report.phases.find((phase) => phase.name === name);
-}
-
-function finished(report: Report, name: string): boolean {
-  return report.phases.some((phase) => phase.name === name && phase.basis === "measured" && phase.complete);
 }
 
 function recovered({ failure, recovery }: Report): boolean {

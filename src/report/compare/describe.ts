@@ -29,12 +29,10 @@ export function describeComparison(comparison: RunComparison, a: Report, b: Repo
     title: a.drill === b.drill ? a.drill : `${a.drill} against ${b.drill}`,
     subtitle: `${formatInstant(a.startedAt)} against ${formatInstant(b.startedAt)}`,
     status: statusOfComparison(comparison, b, names),
-    figures: [rtoFigure, rpoFigure].flatMap((figureOf) =>
-      sides.map(([name, report]) => {
-        const figure = figureOf(report);
-        return { ...figure, label: `${name} ${figureOf === rtoFigure ? "RTO" : "RPO"}` };
-      }),
-    ),
+    figures: [
+      ...sides.map(([name, report]) => ({ ...rtoFigure(report), label: `${name} RTO` })),
+      ...sides.map(([name, report]) => ({ ...rpoFigure(report), label: `${name} RPO` })),
+    ],
     sections: [
       { title: "Critical path", blocks: pathChart(sides), inTerminal: [] },
       {

@@ -15,7 +15,6 @@ export interface PastRun {
   rtoLimitMs: number | null;
   rpoMs: number | null;
   restoredBytes: number | null;
-  /** Only those that were measured to their end. */
   phases: Partial<Record<PhaseName, number>>;
   /** A path or a bucket's URL. */
   folder: string;
@@ -25,7 +24,6 @@ const WORST_FIRST: Verdict[] = ["failed", "error", "cancelled", "objective-misse
 
 export function summarise(report: Report, folder: string): PastRun {
   const { drill, kind, runId, verdict, rto } = report;
-  const measured = report.phases.filter(({ basis, complete }) => basis === "measured" && complete);
   return {
     drill,
     kind,
@@ -39,9 +37,15 @@ export function summarise(report: Report, folder: string): PastRun {
     rtoLimitMs: rto.objective?.limitMs ?? null,
     rpoMs: report.rpo.ms,
     restoredBytes: report.recovery?.restoredBytes ?? null,
-    phases: Object.fromEntries(measured.map(({ name, durationMs }) => [name, durationMs ?? undefined])),
+    phases: measuredPhases(report),
     folder,
   };
+}
+
+/** The durations of the phases that were measured to their end. */
+export function measuredPhases({ phases }: Report): PastRun["phases"] {
+  const measured = phases.filter(({ basis, complete }) => basis === "measured" && complete);
+  return Object.fromEntries(measured.map(({ name, durationMs }) => [name, durationMs ?? undefined]));
 }
 
 /** The one that speaks for a run of several targets. Among equals, the first. */

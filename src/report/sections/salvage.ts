@@ -71,17 +71,7 @@ export function salvageSections({ salvage }: Report): Section[] {
   ];
 }
 
-function damageRow({
-  table,
-  deleted,
-  changed,
-  inserted,
-  restorable,
-  conflicts,
-  repaired,
-  reasons,
-  refused,
-}: SalvagedTable): Cell[] {
+function damageRow({ table, repaired, reasons, refused, ...counts }: SalvagedTable): Cell[] {
   const notes = [
     ...(refused ? [`refused: ${refused}`] : []),
     ...reasons.map(({ reason, rows }) => `${count(rows, "conflict")}: ${reason}`),
@@ -89,6 +79,6 @@ function damageRow({
   ];
   return [
     { text: table, tone: refused ? "warn" : undefined, notes },
-    ...[deleted, changed, inserted, restorable, conflicts].map(formatNumber),
+    ...[counts.deleted, counts.changed, counts.inserted, counts.restorable, counts.conflicts].map(formatNumber),
   ];
 }

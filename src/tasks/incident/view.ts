@@ -1,7 +1,7 @@
 import pg from "pg";
 import { codeOf } from "../../core/errors.ts";
 import { isBarredByRecovery } from "../../postgres/query-errors.ts";
-import { type Server, withClient } from "../../postgres/server.ts";
+import { queryOnce, type Server } from "../../postgres/server.ts";
 import { inDatabase } from "../../postgres/sql-session.ts";
 import type { ReplayedServer, RestoredCluster } from "../../recovery/physical/cluster.ts";
 import type { StopLookup } from "../../recovery/physical/feed/feed.ts";
@@ -20,10 +20,9 @@ export function viewAt<T>(copy: RestoredCluster, stop: StopLookup, read: ServerR
 
 /** Rolls back a promoted copy's prepared transactions, whose locks nobody would ever release. */
 export async function withoutPrepared(replayed: ReplayedServer): Promise<ReplayedServer> {
-  const ask = (database: string, sql: string): Promise<pg.QueryResult> =>
-    withClient(replayed.server, database, (client) => client.query(sql));
-  const { rows } = await ask(replayed.database, "select gid, database from pg_catalog.pg_prepared_xacts");
-  for (const { gid, database } of rows) await ask(database, `rollback prepared ${pg.escapeLiteral(gid)}`);
+  const { server } = replayed;
+  const { rows } = await queryOnce(server, replayed.database, "select gid, database from pg_catalog.pg_prepared_xacts");
+  for (const { gid, database } of rows) await queryOnce(server, database, `rollback prepared ${pg.escapeLiteral(gid)}`);
   return replayed;
 }
 
@@ -40,7 +39,10 @@ export function relationsIn(server: Server, database: string, signal: AbortSigna
 
 /** By OID. */
 export async function databasesOf({ server, database }: ReplayedServer): Promise<Map<number, string>> {
-  const query = "select oid, datname from pg_catalog.pg_database where datallowconn";
-  const { rows } = await withClient(server, database, (client) => client.query(query));
+  const { rows } = await queryOnce(
+    server,
+    database,
+    "select oid, datname from pg_catalog.pg_database where datallowconn",
+  );
   return new Map(rows.map(({ oid, datname }) => [oid, datname]));
 }
