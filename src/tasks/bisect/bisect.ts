@@ -35,10 +35,8 @@ export function bisect(drill: Drill, request: BisectRequest, options: PipelineOp
 function findCheck({ checks, file }: Drill, written: string): CheckSpec {
   const check = checks.find(({ name }) => name === written);
   if (check) return check;
-  const closest = nearest(
-    written,
-    checks.map(({ name }) => name),
-  );
+  const names = checks.map(({ name }) => name);
+  const closest = nearest(written, names);
   throw new UsageError(
     `--check: ${file.path} has no check "${written}"${closest ? `; the nearest is "${closest}"` : ""}.`,
   );

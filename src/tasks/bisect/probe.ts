@@ -49,13 +49,8 @@ export class Prober {
   }
 
   async probeCommit(copy: RestoredCluster, { before, after, dropsFiles }: Mark): Promise<Probe> {
-    const doomed = dropsFiles
-      ? await viewAt(
-          copy,
-          () => before,
-          ({ server }) => this.relations(server),
-        )
-      : [];
+    const listRelations = ({ server }: ReplayedServer): Promise<Relation[]> => this.relations(server);
+    const doomed = dropsFiles ? await viewAt(copy, () => before, listRelations) : [];
     const probe = await this.probe(copy, () => after);
     return { ...probe, relations: [...doomed, ...probe.relations] };
   }

@@ -44,15 +44,8 @@ export async function liveThroughIncident(folder: string, signal: AbortSignal): 
     const sandbox = await openSandbox({ type: "auto", major, workspace, transfer: "auto", outside: [] });
     scope.defer(() => sandbox.close());
     signal.addEventListener("abort", () => void sandbox.close());
-    const before = await script(
-      sandbox,
-      LIFE,
-      CLUB,
-      ordinaryDay(1501, 1700),
-      BAD_SCRIPT,
-      ordinaryDay(1701, 1800),
-      sandbox.paths.work,
-    );
+    const statements = [CLUB, ordinaryDay(1501, 1700), BAD_SCRIPT, ordinaryDay(1701, 1800)];
+    const before = await script(sandbox, LIFE, ...statements, sandbox.paths.work);
     const repository = join(workspace.root, "repository");
     await sandbox.take("repository", repository);
     // Unlike a rename, this crosses disks and makes the files the user's own.

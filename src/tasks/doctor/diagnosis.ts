@@ -91,13 +91,8 @@ async function tryEngine(): Promise<string> {
 
 function tryNamespace(major: number): Promise<string> {
   return withScope(async (scope) => {
-    const sandbox = await openSandbox({
-      type: "namespace",
-      major,
-      workspace: await createWorkspace(scope),
-      transfer: "auto",
-      outside: [],
-    });
+    const workspace = await createWorkspace(scope);
+    const sandbox = await openSandbox({ type: "namespace", major, workspace, transfer: "auto", outside: [] });
     scope.defer(() => sandbox.close());
     await proveIsolation(sandbox);
     return `${sandbox.description.postgresVersion} runs, provably isolated.`;

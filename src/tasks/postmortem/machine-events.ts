@@ -1,4 +1,4 @@
-import { type Micros, microsOf } from "../../core/time.ts";
+import { type Micros, microsOf, parseTime } from "../../core/time.ts";
 import { formatDuration } from "../../core/units.ts";
 import { KINDS } from "../../report/describe.ts";
 import { statusOf } from "../../report/sections/verdict.ts";
@@ -23,7 +23,13 @@ export function machineEvents(report: Report): MachineEvent[] {
   const name = `${KINDS[report.kind]} of ${report.drill}`;
   const { label, summary } = statusOf(report);
   const phases = report.kind === "restore" ? timed : [];
+  const { culprit } = report;
+  const blamed = culprit && {
+    at: parseTime(culprit.committedAt),
+    what: `Transaction ${culprit.xid}, which broke the check "${culprit.check}", committed.`,
+  };
   return [
+    ...(blamed ? [blamed] : []),
     event(0, `${name} started.`),
     ...phases.map(({ name, durationMs, complete, endMs }) =>
       event(endMs, `Its ${name} phase ${complete ? "finished" : "stopped"} after ${formatDuration(durationMs)}.`),

@@ -106,11 +106,7 @@ export function spentBudget(
 ): ErrorBudget | null {
   const budget = reports.findLast(({ errorBudget }) => errorBudget)?.errorBudget;
   if (!budget) return null;
-  const slo = {
-    target: budget.target,
-    window: budget.windowMs,
-    rate: budget.requests?.perSecond,
-    policy: budget.policy,
-  };
+  const { target, windowMs, requests, policy } = budget;
+  const slo = { target, window: windowMs, rate: requests?.perSecond, policy };
   return errorBudgetOf({ slo }, outageMs === null ? null : (outageMs * (affected ?? 100)) / 100);
 }

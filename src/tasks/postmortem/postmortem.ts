@@ -1,4 +1,4 @@
-import { formatTime, type Micros, parseTime, timeOrNull } from "../../core/time.ts";
+import { formatTime, type Micros, timeOrNull } from "../../core/time.ts";
 import type { ErrorBudget } from "../../result/error-budget.ts";
 import type { Report } from "../../result/report.ts";
 import type { FollowUpAction, IncidentAccount } from "./account.ts";
@@ -97,15 +97,6 @@ function mergeTimelines(
       written,
     })),
     ...reports.flatMap(machineEvents).map(({ at, what }) => ({ at, ...byMachine, what })),
-    ...reports.flatMap(({ culprit }) =>
-      culprit
-        ? {
-            at: parseTime(culprit.committedAt),
-            ...byMachine,
-            what: `Transaction ${culprit.xid}, which broke the check "${culprit.check}", committed.`,
-          }
-        : [],
-    ),
   ];
   return entries
     .sort((a, b) => a.at - b.at)

@@ -107,14 +107,10 @@ export function writeConflicts(path: string, session: SqlSession, all: readonly 
   return writing(path, async (write) => {
     write(stringify([["table", "damage", "reason", "key", "before", "after", "latest"]], { bom: true }));
     for (const staged of all) {
-      await inBatches(session, conflictsOf(staged), (rows) =>
-        write(
-          stringify(
-            rows.map((row) => [staged.table.name, ...row]),
-            { escape_formulas: true },
-          ),
-        ),
-      );
+      await inBatches(session, conflictsOf(staged), (rows) => {
+        const named = rows.map((row) => [staged.table.name, ...row]);
+        write(stringify(named, { escape_formulas: true }));
+      });
     }
   });
 }

@@ -5,6 +5,7 @@ import type { Drill } from "../../drill/file/schema.ts";
 import type { PipelineOptions, PublishedReport } from "../../drill/options.ts";
 import { type Server, startUpOptions } from "../../postgres/server.ts";
 import { inDatabase } from "../../postgres/sql-session.ts";
+import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
 import type { LoadedBase } from "../../recovery/physical/load.ts";
 import type { ReplayPlan } from "../../recovery/physical/plan/plan.ts";
 import { spareBytes } from "../../recovery/watchdog.ts";
@@ -73,17 +74,14 @@ async function captureSteps(
   for (const [step, deeds] of trace.steps.entries()) {
     const stops = { removed: deeds[0]?.commit.before, added: deeds.at(-1)?.commit.after };
     for (const side of ["removed", "added"] as const) {
-      await viewAt(
-        copy,
-        () => stops[side],
-        async (replayed) => {
-          database ??= (await databasesOf(replayed)).get(trace.database);
-          if (database === undefined) return;
-          await inDatabase(replayed.server, database, context.watchdog.signal, (session) =>
-            capture.save(session, deeds, step, side),
-          );
-        },
-      );
+      const save = async (replayed: ReplayedServer): Promise<void> => {
+        database ??= (await databasesOf(replayed)).get(trace.database);
+        if (database === undefined) return;
+        await inDatabase(replayed.server, database, context.watchdog.signal, (session) =>
+          capture.save(session, deeds, step, side),
+        );
+      };
+      await viewAt(copy, () => stops[side], save);
     }
   }
 }

@@ -56,7 +56,7 @@ export function noteLimits(
     if (refused) incident.note("warn", `The patch leaves out ${table}: ${refused}.`);
   for (const { table, name } of triggers) incident.note("warn", `The patch fires the trigger ${name} on ${table}.`);
   const redefined = [...new Set([...altered, ...created.values()])];
-  const limits = {
+  const limits = applicable({
     "schema-changes":
       redefined.length > 0 &&
       `The transactions created, altered or dropped ${redefined.join(", ")}; the patch does not undo that.`,
@@ -65,8 +65,8 @@ export function noteLimits(
       "The transactions changed large objects (pg_largeobject); the patch does not undo that.",
     "salvage-scope":
       "Unlogged tables leave no WAL and are not salvaged. A deleted row whose key was used and freed again since counts as untouched.",
-  };
-  incident.limits.push(...applicable(limits));
+  });
+  incident.limits.push(...limits);
 }
 
 export function salvageFailed(message: string): DrillError {

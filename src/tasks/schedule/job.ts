@@ -36,6 +36,7 @@ export interface Schedule {
 
 /** Kubernetes allows a CronJob 52 characters. */
 const MAX_SLUG = 32;
+const OUTLINE = z.looseObject({ name: text, source: z.looseObject({}) });
 
 export async function readJobs(paths: string[], every: string, at: string | undefined): Promise<ScheduledJob[]> {
   const jobs: ScheduledJob[] = [];
@@ -64,11 +65,7 @@ async function readUnexpanded(path: string): Promise<Omit<ScheduledJob, "id" | "
       },
     },
   );
-  const { value, file } = await readYamlFile(
-    path,
-    z.looseObject({ name: text, source: z.looseObject({}) }),
-    placeholders,
-  );
+  const { value, file } = await readYamlFile(path, OUTLINE, placeholders);
   const variables = [...read].sort();
   const odd = variables.find((name) => !/^[A-Za-z_]\w*$/.test(name));
   if (odd !== undefined) throw new UsageError(`${path}: \${${odd}} does not name an environment variable`);

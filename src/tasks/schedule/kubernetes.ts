@@ -99,14 +99,7 @@ function adviceOn(job: ScheduledJob): string[] {
   const { id, file, written } = job;
   const variables = neededVariables(job);
   const paths = localPaths(written).filter((path) => !parseBucketUrl(path) && !/^(\$\{|\/secrets\/)/i.test(path));
-  const create = shellJoin([
-    "kubectl",
-    "create",
-    "secret",
-    "generic",
-    `${id}-drill`,
-    `--from-file=drill.yaml=${file.path}`,
-  ]);
+  const create = `kubectl create secret generic ${id}-drill ${shellJoin([`--from-file=drill.yaml=${file.path}`])}`;
   const advice = [
     publicText(job) === null && `its file seems to hold a secret, so it is not printed; store it with: ${create}`,
     variables.length > 0 && `give the Secret ${id} the keys ${listOf(variables)}.`,

@@ -8,7 +8,7 @@ import type { Beliefs } from "./beliefs.ts";
 /** Everything the exercise takes on trust. `compare` judges each by its id against a real run. */
 export function tabletopAssumptions(drill: Drill, beliefs: Beliefs, rto: Report["rto"]): Assumption[] {
   const { checks, tabletop } = drill;
-  const texts: Record<string, string | false> = {
+  return applicable({
     ...reading(drill, beliefs, rto),
     ...Object.fromEntries(
       PHASES.map((name) => {
@@ -27,8 +27,7 @@ export function tabletopAssumptions(drill: Drill, beliefs: Beliefs, rto: Report[
         ? `The restored data passes the drill's ${count(checks.length, "check")}.`
         : "The restored data is right, though the drill has no check that would tell.",
     "people-ready": `The people needed can be reached, have access, and ${drill.runbook ? "follow the runbook" : "know what to do without a runbook"}.`,
-  };
-  return applicable(texts);
+  });
 }
 
 function reading(drill: Drill, { size, sizeOf, throughput }: Beliefs, rto: Report["rto"]): Record<string, string> {

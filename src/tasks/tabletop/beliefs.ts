@@ -19,8 +19,7 @@ export interface Beliefs {
 
 export function declaredBeliefs({ tabletop, source }: Drill): Beliefs {
   const { size = null, throughput = null, backupEvery = null, walEvery = null } = tabletop;
-  const hasWal = hasWalArchive(source);
-  return { size, sizeOf: null, throughput, hasWal, backupEvery, walEvery, source: null };
+  return { size, sizeOf: null, throughput, hasWal: hasWalArchive(source), backupEvery, walEvery, source: null };
 }
 
 /** Takes the newest backup's size from the repository's listing, and what else the listing happens to tell. */

@@ -1,7 +1,6 @@
 import { UsageError } from "../../core/errors.ts";
 import { findTable, LookupError } from "../../postgres/catalog/tables.ts";
-import type { SqlSession } from "../../postgres/sql-session.ts";
-import { inDatabase } from "../../postgres/sql-session.ts";
+import { inDatabase, type SqlSession } from "../../postgres/sql-session.ts";
 import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
 import type { StopPoint } from "../../recovery/physical/stop.ts";
 import { type Named, Names, type Relation, readRelations, rootOf } from "../incident/names.ts";
