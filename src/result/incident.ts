@@ -58,6 +58,6 @@ const salvageSchema = z.object({
 export const incidentKeys = { culprit: culpritSchema.optional(), salvage: salvageSchema.optional() };
 
 export type TableChange = z.infer<typeof tableChangeSchema>;
-export type Culprit = z.infer<typeof culpritSchema>;
+export type CulpritFacts = z.infer<typeof culpritSchema>;
 export type Salvage = z.infer<typeof salvageSchema>;
 export type SalvagedTable = z.infer<typeof salvagedTableSchema>;

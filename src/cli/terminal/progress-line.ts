@@ -3,12 +3,12 @@ import { formatBytes, formatDuration } from "../../core/units.ts";
 import { formatNumber, joined } from "../../report/words.ts";
 import type { TimedEvent } from "../../result/run.ts";
 
-type Sample = Extract<TimedEvent, { type: "progress" }>;
+type ProgressSample = Extract<TimedEvent, { type: "progress" }>;
 
 export interface PhaseProgress {
   startedMs: number;
-  first?: Sample;
-  last?: Sample;
+  first?: ProgressSample;
+  last?: ProgressSample;
 }
 
 /** A rate taken over less time than this is noise. */

@@ -10,13 +10,13 @@ import { FILES, folderName, isShareable } from "../../result/files.ts";
 import { sealRuns } from "../index-file.ts";
 import type { OutFolder } from "../out-folder.ts";
 import { type Digests, formatManifest } from "../seal/manifest.ts";
-import type { Loaded, StoredRun } from "./load.ts";
+import type { StoredRun, StoredRuns } from "./load.ts";
 import { formatEnd, type Period } from "./period.ts";
 
 /** Copies runs byte for byte, whatever their verdict, and seals them together with an index and a dashboard. */
 export async function writeBundle(
   out: OutFolder,
-  { runs, unreadable }: Loaded,
+  { runs, unreadable }: StoredRuns,
   { period, key, signal }: { period: Period; key: KeyObject | null; signal: AbortSignal },
 ): Promise<void> {
   const placed = place(runs);

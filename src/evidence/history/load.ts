@@ -16,13 +16,13 @@ export interface StoredRun {
   path: string;
 }
 
-export interface Loaded {
+export interface StoredRuns {
   runs: StoredRun[];
   /** A sentence for each report that could not be read or understood. */
   unreadable: string[];
 }
 
-interface Reader {
+interface ReportCollector {
   take(path: string, text: string): void;
   complain(path: string, error: unknown): void;
 }
@@ -33,12 +33,12 @@ const FOLDERS_BETWEEN_YIELDS = 500;
 const PASSED_OVER = /(^|\/)\.|^lost\+found$/;
 
 /** Every report below the given places, however they are laid out. One that is in two of them counts once. */
-export async function loadHistory(storages: Storage[], signal: AbortSignal): Promise<Loaded> {
+export async function loadHistory(storages: Storage[], signal: AbortSignal): Promise<StoredRuns> {
   const runs = new Map<string, StoredRun>();
   const unreadable: string[] = [];
   for (const storage of storages) {
     const folderOf = (path: string): string => within(storage.location.replace(/(?<=.)\/+$/, ""), path);
-    const reader: Reader = {
+    const reader: ReportCollector = {
       take(path, text) {
         const run = summarise(parseReport(text, `${folderOf(path)}/${FILES.report}`), folderOf(path));
         const identity = [run.runId, run.drill, run.startedAt, run.target, run.verdict, run.measuredMs].join("\0");
@@ -54,7 +54,7 @@ export async function loadHistory(storages: Storage[], signal: AbortSignal): Pro
 }
 
 /** Synchronous, and without listing a run's own folder: through `Storage`, thousands of runs take twice as long. */
-async function readDisk(root: string, reader: Reader, signal: AbortSignal): Promise<void> {
+async function readDisk(root: string, reader: ReportCollector, signal: AbortSignal): Promise<void> {
   const folders = [""];
   const decoder = new TextDecoder();
   for (const [n, path] of folders.entries()) {
@@ -82,7 +82,7 @@ async function readDisk(root: string, reader: Reader, signal: AbortSignal): Prom
 }
 
 /** A store that fails is an error, not a damaged report: passing over it would quietly leave runs out. */
-async function readBucket(storage: Storage, reader: Reader, signal: AbortSignal): Promise<void> {
+async function readBucket(storage: Storage, reader: ReportCollector, signal: AbortSignal): Promise<void> {
   async function* reportFiles(): AsyncGenerator<string> {
     for await (const page of storage.walkNames("", signal)) {
       yield* page.map(({ path }) => path).filter((path) => basename(path) === FILES.report && !PASSED_OVER.test(path));

@@ -62,14 +62,14 @@ export async function verifyEvidence(
   };
 }
 
-type Complain = (name: string, problem: string) => void;
+type ReportProblem = (name: string, problem: string) => void;
 
 /** Returns the signer's fingerprint, if there is a signature and it holds. */
 async function checkFolder(
   folder: string,
   contents: Digests,
   trusted: ReadonlySet<string>,
-  complain: Complain,
+  complain: ReportProblem,
 ): Promise<string | null> {
   const manifest = await readOwn(folder, FILES.manifest, contents);
   const listed = manifest && parseManifest(manifest.toString());
@@ -109,15 +109,15 @@ async function readOwn(folder: string, name: string, contents: Digests): Promise
   return facts?.isFile() && facts.size <= MAX_MANIFEST_BYTES ? readFile(join(folder, name)) : null;
 }
 
-interface Withheld {
+interface WithheldFile {
   path: string;
   digest: string;
   /** The folder whose copying left it out. */
   by: string;
 }
 
-async function readWithheld(root: string, found: Digests): Promise<Withheld[]> {
-  const withheld: Withheld[] = [];
+async function readWithheld(root: string, found: Digests): Promise<WithheldFile[]> {
+  const withheld: WithheldFile[] = [];
   for (const list of [...found.keys()].filter((path) => basename(path) === FILES.withheld)) {
     const by = dirname(list);
     const digests = parseManifest(String((await readOwn(root, list, found)) ?? ""));
@@ -130,7 +130,7 @@ async function readWithheld(root: string, found: Digests): Promise<Withheld[]> {
  * What lies under each folder that should have a manifest. A file that a bundle withheld from one of its runs
  * still counts as present in that run, with the digest that it had then.
  */
-function groupByManifest(found: Digests, withheld: Withheld[]): Map<string, Digests> {
+function groupByManifest(found: Digests, withheld: WithheldFile[]): Map<string, Digests> {
   const groups = new Map<string, Digests>([[".", new Map()]]);
   for (const path of found.keys()) {
     if (basename(path) === FILES.manifest || basename(path) === FILES.report) groups.set(dirname(path), new Map());

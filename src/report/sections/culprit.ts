@@ -1,10 +1,10 @@
 import { count } from "../../core/units.ts";
-import type { Culprit, TableChange } from "../../result/incident.ts";
+import type { CulpritFacts, TableChange } from "../../result/incident.ts";
 import type { Report } from "../../result/report.ts";
 import { code, type Document, facts, type Section, table } from "../document.ts";
 import { formatInstant, formatNumber, joined } from "../words.ts";
 
-export function culpritStatus({ xid, check, committedAt, flips }: Culprit): Document["status"] {
+export function culpritStatus({ xid, check, committedAt, flips }: CulpritFacts): Document["status"] {
   const summary = `The check "${check}" passed before transaction ${xid} and failed once it committed, at ${formatInstant(committedAt)}.`;
   if (flips <= 1) return { label: "Culprit found", tone: "good", summary };
   return {

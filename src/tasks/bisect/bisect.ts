@@ -12,11 +12,11 @@ import type { WalRecord } from "../../wal/record.ts";
 import { changesOf } from "../incident/changes.ts";
 import { findBeginning, readWal, type WalHistory } from "../incident/commits.ts";
 import { type IncidentRun, investigate } from "../incident/incident-run.ts";
-import { Names } from "../incident/names.ts";
+import { RelationNames } from "../incident/names.ts";
 import { type Bounds, planRange, restoreRange } from "../incident/range.ts";
-import { Ledger } from "../incident/work.ts";
-import { type Probe, Prober } from "./probe.ts";
-import { type Bracket, Search } from "./search.ts";
+import { OpenTransactions } from "../incident/work.ts";
+import { type CheckAtPoint, PastChecker } from "./probe.ts";
+import { CommitSearch, type SuspectRange } from "./search.ts";
 
 export interface BisectRequest extends Bounds {
   check: string;
@@ -28,7 +28,7 @@ export function bisect(drill: Drill, request: BisectRequest, options: PipelineOp
   return investigate(
     { kind: "bisect", drill: { ...drill, checks: [check] }, target: request.to },
     options,
-    (incident) => search(incident, new Prober(incident, check), request),
+    (incident) => search(incident, new PastChecker(incident, check), request),
   );
 }
 
@@ -42,13 +42,13 @@ function findCheck({ checks, file }: Drill, written: string): CheckSpec {
   );
 }
 
-async function search(incident: IncidentRun, prober: Prober, bounds: Bounds): Promise<void> {
+async function search(incident: IncidentRun, prober: PastChecker, bounds: Bounds): Promise<void> {
   let range = await planRange(incident, bounds);
-  const probes: Probe[] = [];
+  const probes: CheckAtPoint[] = [];
   let commits = 0;
   for (;;) {
     const { cluster: copy, context, start } = await restoreRange(incident, range);
-    const search = new Search(context.prefetcher, prober, copy);
+    const search = new CommitSearch(context.prefetcher, prober, copy);
     const sweep = await search.sweep(start, range.plan.until);
     probes.unshift(...sweep.probes);
     commits += sweep.commits;
@@ -60,39 +60,39 @@ async function search(incident: IncidentRun, prober: Prober, bounds: Bounds): Pr
     const [backup, ...older] = bounds.from || probes.some(({ passed }) => passed) ? [] : range.older;
     if (!backup) break;
     incident.note("info", `The check already fails in ${range.plan.backup.label}; going back to ${backup.label}.`);
-    const until = { kind: "up-to", lsn: (probes[0] as Probe).stop.end } as const;
+    const until = { kind: "up-to", lsn: (probes[0] as CheckAtPoint).stop.end } as const;
     range = { plan: { ...range.plan, backup, until }, from: null, older };
   }
   incident.pipeline.endReplay();
-  record(incident, probes.at(-1) as Probe);
+  record(incident, probes.at(-1) as CheckAtPoint);
   throw noCulprit(prober.check.name, probes, commits, bounds);
 }
 
 /** The check's own failure is what was asked about, so it does not fail this run. */
-function record(incident: IncidentRun, { recovered, verification }: Probe): void {
+function record(incident: IncidentRun, { recovered, verification }: CheckAtPoint): void {
   incident.record({ recovered, verified: { ...verification, outbound: [], failure: null } });
 }
 
-async function tablesTouched(wal: WalHistory, { commit, bad }: Bracket): Promise<TableChange[]> {
+async function tablesTouched(wal: WalHistory, { commit, bad }: SuspectRange): Promise<TableChange[]> {
   const { from } = await findBeginning(wal, commit.xid, commit.after.lastRecord);
-  const ledger = new Ledger();
+  const transactions = new OpenTransactions();
   let tables: TableChange[] = [];
   const visit = (record: WalRecord): boolean => {
-    const work = ledger.note(record);
+    const work = transactions.note(record);
     if (!work || record.end < commit.after.end) return false;
-    tables = changesOf(work, new Names().add(bad.relations));
+    tables = changesOf(work, new RelationNames().add(bad.relations));
     return true;
   };
-  await readWal(wal, { from, rmids: Ledger.rmids, visit });
+  await readWal(wal, { from, rmids: OpenTransactions.rmids, visit });
   return tables;
 }
 
 function blame(
   incident: IncidentRun,
-  prober: Prober,
-  { commit, bad }: Bracket,
+  prober: PastChecker,
+  { commit, bad }: SuspectRange,
   tables: TableChange[],
-  { probes, commits }: { probes: Probe[]; commits: number },
+  { probes, commits }: { probes: CheckAtPoint[]; commits: number },
 ): void {
   const flips = probes.filter(({ passed }, n) => passed !== (probes[n - 1]?.passed ?? passed)).length;
   record(incident, bad);
@@ -118,8 +118,8 @@ function blame(
   if (flips > 1) incident.note("warn", text);
 }
 
-function noCulprit(name: string, probes: readonly Probe[], commits: number, { from }: Bounds): DrillError {
-  const [first, last] = [probes[0], probes.at(-1)] as [Probe, Probe];
+function noCulprit(name: string, probes: readonly CheckAtPoint[], commits: number, { from }: Bounds): DrillError {
+  const [first, last] = [probes[0], probes.at(-1)] as [CheckAtPoint, CheckAtPoint];
   const tried = `at ${count(probes.length, "point")} among ${count(commits, "commit")}, from ${placeOf(first.stop)} to ${placeOf(last.stop)}`;
   const firstPass = probes.find(({ passed }) => passed);
   if (!firstPass) {

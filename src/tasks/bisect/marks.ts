@@ -2,7 +2,7 @@ import type { StopCondition, StopPoint } from "../../recovery/physical/stop.ts";
 import { isCommit } from "../../wal/contents.ts";
 import type { WalRecord } from "../../wal/record.ts";
 import { type Commit, commitAt, isBeyond, readWal, type WalHistory } from "../incident/commits.ts";
-import { Ledger, type Work } from "../incident/work.ts";
+import { OpenTransactions, type TransactionWrites } from "../incident/work.ts";
 
 /** How many commits, and how many kinds of commit, are remembered of any range, however long. */
 const MOST_REMEMBERED = 4096;
@@ -10,28 +10,28 @@ const MOST_UNUSUAL = 5;
 /** A kind of commit is unusual if it occurs no more often than this. */
 const RARE = 2;
 
-export interface Mark extends Commit {
+export interface CandidateCommit extends Commit {
   /** It is the nth commit of its range, from 1. */
   nth: number;
   dropsFiles: boolean;
 }
 
-export interface Marks {
+export interface CandidateCommits {
   /** Evenly spaced, and ending with the last: all of them if they are few. */
-  even: Mark[];
+  even: CandidateCommit[];
   /** Commits unlike the rest, each with the one before it. A culprit usually is, so trying these can save whole passes. */
-  unusual: Mark[];
+  unusual: CandidateCommit[];
 }
 
 /** The commits worth probing after `start` and up to the goal. */
-export async function markCommits(wal: WalHistory, start: StopPoint, goal: StopCondition): Promise<Marks> {
-  const ledger = new Ledger();
-  const kinds = new Map<number, { seen: number; weight: number; marks: Mark[] }>();
-  let even: Mark[] = [];
+export async function markCommits(wal: WalHistory, start: StopPoint, goal: StopCondition): Promise<CandidateCommits> {
+  const transactions = new OpenTransactions();
+  const kinds = new Map<number, { seen: number; weight: number; marks: CandidateCommit[] }>();
+  let even: CandidateCommit[] = [];
   let stride = 1;
-  let last: Mark | undefined;
+  let last: CandidateCommit | undefined;
   const visit = (record: WalRecord): boolean => {
-    const work = ledger.note(record);
+    const work = transactions.note(record);
     if (!work || !isCommit(record) || record.end <= start.end) return false;
     if (isBeyond(goal, record)) return true;
     const previous = last;
@@ -47,14 +47,14 @@ export async function markCommits(wal: WalHistory, start: StopPoint, goal: StopC
     if (kinds.size < MOST_REMEMBERED) kinds.set(key, kind);
     return "lsn" in goal && record.end >= goal.lsn;
   };
-  await readWal(wal, { from: start.lastRecord, rmids: Ledger.rmids, visit });
+  await readWal(wal, { from: start.lastRecord, rmids: OpenTransactions.rmids, visit });
   if (last && even.at(-1) !== last) even.push(last);
   const rare = [...kinds.values()].filter(({ seen }) => seen <= RARE).sort((a, b) => b.weight - a.weight);
   return { even, unusual: rare.flatMap(({ marks }) => marks).slice(0, 2 * MOST_UNUSUAL) };
 }
 
 /** A hash of the files written, the sort of write, and the number of rows to an order of magnitude. */
-function kindOf({ tallies }: Work): number {
+function kindOf({ tallies }: TransactionWrites): number {
   const digits = (rows: number): number => Math.ceil(Math.log10(rows + 1));
   let hash = 0;
   for (const { id, inserted, updated, deleted } of tallies) {
@@ -63,12 +63,12 @@ function kindOf({ tallies }: Work): number {
   return hash;
 }
 
-function destructionOf({ tallies, droppedFiles }: Work): number {
+function destructionOf({ tallies, droppedFiles }: TransactionWrites): number {
   return tallies.reduce((sum, { updated, deleted }) => sum + updated + deleted, 1000 * droppedFiles.length);
 }
 
 /** The marks that end each of so many equal parts, and the unusual ones, in order. */
-export function choose({ even, unusual }: Marks, parts: number): Mark[] {
+export function choose({ even, unusual }: CandidateCommits, parts: number): CandidateCommit[] {
   const ends = new Set(Array.from({ length: parts }, (_, n) => Math.ceil(((n + 1) * even.length) / parts) - 1));
   return [...new Set([...even.filter((_, index) => ends.has(index)), ...unusual])].sort((a, b) => a.nth - b.nth);
 }

@@ -10,9 +10,9 @@ import type { CheckSpec } from "../../spec/checks.ts";
 import type { IncidentRun } from "../incident/incident-run.ts";
 import type { Relation } from "../incident/names.ts";
 import { relationsIn, viewAt } from "../incident/view.ts";
-import type { Mark } from "./marks.ts";
+import type { CandidateCommit } from "./marks.ts";
 
-export interface Probe {
+export interface CheckAtPoint {
   recovered: ReplayedServer;
   stop: StopPoint;
   /** False too if the check raised an error, as it does when its table is gone, or found nothing to examine. */
@@ -23,7 +23,7 @@ export interface Probe {
 }
 
 /** Runs one check at points in the past. */
-export class Prober {
+export class PastChecker {
   count = 0;
   /** The quickest so far. */
   costMs = Number.POSITIVE_INFINITY;
@@ -40,7 +40,7 @@ export class Prober {
     this.drill = { ...incident.pipeline.drill, checks: [asItWas], integrity: "off", outbound: { queues: [] } };
   }
 
-  async probe(copy: RestoredCluster, lookup: StopLookup): Promise<Probe> {
+  async probe(copy: RestoredCluster, lookup: StopLookup): Promise<CheckAtPoint> {
     const began = performance.now();
     const probe = await viewAt(copy, lookup, (replayed) => this.ask(replayed));
     this.count++;
@@ -48,7 +48,7 @@ export class Prober {
     return probe;
   }
 
-  async probeCommit(copy: RestoredCluster, { before, after, dropsFiles }: Mark): Promise<Probe> {
+  async probeCommit(copy: RestoredCluster, { before, after, dropsFiles }: CandidateCommit): Promise<CheckAtPoint> {
     const listRelations = ({ server }: ReplayedServer): Promise<Relation[]> => this.relations(server);
     const doomed = dropsFiles ? await viewAt(copy, () => before, listRelations) : [];
     const probe = await this.probe(copy, () => after);
@@ -59,7 +59,7 @@ export class Prober {
     return relationsIn(server, this.database, this.incident.pipeline.watchdog.signal);
   }
 
-  private async ask(recovered: ReplayedServer): Promise<Probe | typeof NEEDS_PROMOTION> {
+  private async ask(recovered: ReplayedServer): Promise<CheckAtPoint | typeof NEEDS_PROMOTION> {
     const { server, stop, recoveredTo } = recovered;
     if (server.paused && this.check.type === "command") return NEEDS_PROMOTION;
     const { pipeline } = this.incident;

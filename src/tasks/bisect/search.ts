@@ -2,52 +2,52 @@ import type { RestoredCluster } from "../../recovery/physical/cluster.ts";
 import type { StopLookup } from "../../recovery/physical/feed/feed.ts";
 import type { StopCondition, StopPoint } from "../../recovery/physical/stop.ts";
 import type { WalHistory } from "../incident/commits.ts";
-import { choose, type Mark, markCommits } from "./marks.ts";
-import type { Probe, Prober } from "./probe.ts";
+import { type CandidateCommit, choose, markCommits } from "./marks.ts";
+import type { CheckAtPoint, PastChecker } from "./probe.ts";
 
 /** The first pass looks at no fewer points, since it is the only one that can see the check flip more than once. */
 const FIRST_PARTS = 8;
 const MOST_PARTS = 64;
 
 /** Two points, with the check passing at the first and failing at the second. */
-export interface Bracket {
+export interface SuspectRange {
   good: StopPoint;
-  bad: Probe;
-  commit: Mark;
+  bad: CheckAtPoint;
+  commit: CandidateCommit;
   /** How many commits could be to blame. */
   suspects: number;
 }
 
-export interface Sweep {
+export interface FirstPass {
   /** In order, from the start of the range to its last commit. */
-  probes: Probe[];
+  probes: CheckAtPoint[];
   commits: number;
   /** The last turn from passing to failing. */
-  bracket: Bracket | undefined;
+  bracket: SuspectRange | undefined;
 }
 
 /**
  * Replay only goes forward, and going back costs a copy of the data and a restart. So each pass probes many points
  * on its way, and the next starts again from a snapshot.
  */
-export class Search {
+export class CommitSearch {
   /** A stopped copy that is not past the point where the check last passed. */
   private snapshot: RestoredCluster | undefined;
   private restartMs = 0;
 
   constructor(
     private readonly wal: WalHistory,
-    private readonly prober: Prober,
+    private readonly prober: PastChecker,
     private copy: RestoredCluster,
   ) {}
 
-  async sweep(start: StopLookup, goal: StopCondition): Promise<Sweep> {
+  async sweep(start: StopLookup, goal: StopCondition): Promise<FirstPass> {
     const began = performance.now();
     this.snapshot = await this.copy.fork();
     const probes = [await this.prober.probe(this.copy, start)];
     this.restartMs = performance.now() - began;
-    const marks = await markCommits(this.wal, (probes[0] as Probe).stop, goal);
-    let bracket: Bracket | undefined;
+    const marks = await markCommits(this.wal, (probes[0] as CheckAtPoint).stop, goal);
+    let bracket: SuspectRange | undefined;
     let nth = 0;
     for (const commit of choose(marks, marks.even.length <= 2 * FIRST_PARTS ? 2 * FIRST_PARTS : FIRST_PARTS)) {
       const [previous, probe] = [probes.at(-1), await this.prober.probeCommit(this.copy, commit)];
@@ -60,13 +60,13 @@ export class Search {
   }
 
   /** Narrows a bracket to one commit. */
-  async narrow(wide: Bracket): Promise<Bracket> {
+  async narrow(wide: SuspectRange): Promise<SuspectRange> {
     let bracket = wide;
     while (bracket.suspects > 1) bracket = await this.pass(bracket);
     return bracket;
   }
 
-  private async pass(bracket: Bracket): Promise<Bracket> {
+  private async pass(bracket: SuspectRange): Promise<SuspectRange> {
     let { good } = bracket;
     const began = performance.now();
     const parts = partsFor(bracket.suspects, this.restartMs / this.prober.costMs);

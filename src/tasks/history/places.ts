@@ -3,14 +3,14 @@ import { stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { codeOf, UsageError, unreadableInput } from "../../core/errors.ts";
 import type { Drill } from "../../drill/file/schema.ts";
-import type { Loaded } from "../../evidence/history/load.ts";
+import type { StoredRuns } from "../../evidence/history/load.ts";
 import type { RepositoryOwner } from "../../evidence/repository-guard.ts";
 import { defaultHistoryDir } from "../../evidence/state-folder.ts";
 import { FILES, folderName } from "../../result/files.ts";
 import { BUCKET_URL, parseBucketUrl } from "../../storage/location.ts";
 
 /** `owners` name the repositories that the command's output must stay out of. */
-export type LoadedHistory = Loaded & { owners: RepositoryOwner[] };
+export type LoadedHistory = StoredRuns & { owners: RepositoryOwner[] };
 
 /** The folders and bucket URLs that the arguments of `history` stand for. A history that has no run yet is left out. */
 export async function historyPlaces(given: readonly string[]): Promise<{ places: string[]; drills: Drill[] }> {

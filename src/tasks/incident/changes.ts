@@ -1,14 +1,17 @@
 import type { TableChange } from "../../result/incident.ts";
-import { type Named, type Names, type Relation, rootOf } from "./names.ts";
-import type { Tally, Work } from "./work.ts";
+import { type Relation, type RelationName, type RelationNames, rootOf } from "./names.ts";
+import type { RelationWrites, TransactionWrites } from "./work.ts";
 
-type Effect = TableChange["effects"][number];
+type TableEffect = TableChange["effects"][number];
 
 const FIRST_USER_OID = 16_384;
 
 /** What happened to tables as a whole. A table gets a new file when it is truncated or rewritten. */
-export function effectsOf({ database, tallies, droppedFiles }: Work, names: Names): [Relation, Effect][] {
-  const effects = new Map<number, [Relation, Effect]>();
+export function effectsOf(
+  { database, tallies, droppedFiles }: TransactionWrites,
+  names: RelationNames,
+): [Relation, TableEffect][] {
+  const effects = new Map<number, [Relation, TableEffect]>();
   // Vacuum and LOCK TABLE take the same lock as ALTER TABLE, but change no catalog.
   for (const { id, locked } of tallies.some(isCatalogWrite) ? tallies : []) {
     const relation = locked && names.ofOid(database, id);
@@ -29,15 +32,15 @@ export function effectsOf({ database, tallies, droppedFiles }: Work, names: Name
   return [...effects.values()];
 }
 
-function isCatalogWrite({ id, inserted, updated, deleted }: Tally): boolean {
+function isCatalogWrite({ id, inserted, updated, deleted }: RelationWrites): boolean {
   return id < FIRST_USER_OID && inserted + updated + deleted > 0;
 }
 
 /** A transaction's work by table. `unitOf` says under which table a relation counts, if any. */
 export function changesOf(
-  work: Work,
-  names: Names,
-  unitOf: (relation: Relation) => Named | undefined = rootOf,
+  work: TransactionWrites,
+  names: RelationNames,
+  unitOf: (relation: Relation) => RelationName | undefined = rootOf,
 ): TableChange[] {
   const changes = new Map<number, TableChange & { moved: number }>();
   const changeOf = (relation: Relation | undefined): (TableChange & { moved: number }) | undefined => {

@@ -1,19 +1,19 @@
 import type { SqlSession } from "../../postgres/sql-session.ts";
 
-export interface Named {
+export interface RelationName {
   oid: number;
   /** schema.name */
   name: string;
 }
 
 /** One of the users' tables, as a catalog had it at some moment. */
-export interface Relation extends Named {
+export interface Relation extends RelationName {
   database: number;
   /** Zero for a partitioned table, which has none. */
   file: number;
   tablespace: number;
   /** The relation itself, then the partitioned tables that it belongs to, outwards. */
-  lineage: Named[];
+  lineage: RelationName[];
 }
 
 /** None of this locks a user's table, so a paused copy can answer whatever is in flight. */
@@ -33,12 +33,12 @@ export function readRelations(session: SqlSession): Promise<Relation[]> {
     from named join line using (oid) where not more`);
 }
 
-export function rootOf(relation: Relation): Named {
+export function rootOf(relation: Relation): RelationName {
   return relation.lineage.at(-1) ?? relation;
 }
 
 /** Tells the WAL's numbers by name, from catalogs read at several moments. The latest reading of each wins. */
-export class Names {
+export class RelationNames {
   private readonly files = new Map<string, Relation>();
   private readonly oids = new Map<string, Relation>();
 

@@ -4,7 +4,7 @@ import { RM_HEAP, RM_HEAP2, type RowChange, rowChangeOf } from "../../wal/heap.t
 import type { WalRecord } from "../../wal/record.ts";
 
 /** What one transaction did to one relation. Rows go by its file node, locks by its OID; the two start out equal. */
-export interface Tally {
+export interface RelationWrites {
   database: number;
   id: number;
   inserted: number;
@@ -19,25 +19,25 @@ export interface Tally {
 }
 
 /** All that a transaction did, with its subtransactions except those rolled back. */
-export interface Work {
+export interface TransactionWrites {
   /** Its own id and those of the subtransactions. */
   xids: number[];
   /** Zero if it wrote only to shared catalogs. */
   database: number;
-  tallies: Tally[];
+  tallies: RelationWrites[];
   droppedFiles: number[];
 }
 
 /** Adds up the work of transactions in flight. */
-export class Ledger {
+export class OpenTransactions {
   /** The resource managers whose records it must be shown. */
   static readonly rmids = [RM_HEAP, RM_HEAP2, RM_STORAGE, RM_STANDBY];
-  private readonly open = new Map<number, Tally[]>();
+  private readonly open = new Map<number, RelationWrites[]>();
 
   constructor(private readonly onRows?: (xid: number, change: RowChange) => void) {}
 
   /** Returns a transaction's work at the record that ends it, be that a commit or an abort. */
-  note(record: WalRecord): Work | undefined {
+  note(record: WalRecord): TransactionWrites | undefined {
     if (record.rmid === RM_HEAP || record.rmid === RM_HEAP2) {
       const change = rowChangeOf(record);
       if (change?.database) this.count(record.xid, change);
@@ -66,7 +66,7 @@ export class Ledger {
     this.onRows?.(xid, change);
   }
 
-  private tally(xid: number, database: number, id: number): Tally {
+  private tally(xid: number, database: number, id: number): RelationWrites {
     const tallies = this.open.get(xid);
     const known = tallies?.findLast((tally) => tally.id === id);
     if (known) return known;
@@ -76,10 +76,10 @@ export class Ledger {
     return tally;
   }
 
-  private close(record: WalRecord): Work {
+  private close(record: WalRecord): TransactionWrites {
     const { xid, subtransactions, droppedFiles } = parseOutcome(record);
     const xids = [xid].concat(subtransactions);
-    const sum = new Map<number, Tally>();
+    const sum = new Map<number, RelationWrites>();
     for (const each of xids) {
       addTallies(sum, this.open.get(each) ?? []);
       this.open.delete(each);
@@ -89,12 +89,12 @@ export class Ledger {
   }
 }
 
-function blankTally(database: number, id: number): Tally {
+function blankTally(database: number, id: number): RelationWrites {
   return { database, id, inserted: 0, updated: 0, deleted: 0, moved: 0, copied: 0, created: false, locked: false };
 }
 
 /** Adds tallies of one database into a sum that is kept by id. */
-export function addTallies(sum: Map<number, Tally>, tallies: readonly Tally[]): void {
+export function addTallies(sum: Map<number, RelationWrites>, tallies: readonly RelationWrites[]): void {
   for (const tally of tallies) {
     const total = sum.get(tally.id) ?? blankTally(tally.database, tally.id);
     sum.set(tally.id, total);

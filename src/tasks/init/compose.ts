@@ -2,12 +2,12 @@ import { pathToFileURL } from "node:url";
 import { stringify } from "yaml";
 import { packageFile } from "../../core/package.ts";
 import { VERBATIM_KEYS } from "../../spec/fields.ts";
-import type { Study } from "./study.ts";
+import type { TriedSuggestions } from "./study.ts";
 import type { Suggestion } from "./suggest.ts";
 
 const SCHEMA = pathToFileURL(packageFile("schemas/drill.schema.json"));
 
-export interface DrillDraft extends Study {
+export interface DrillDraft extends TriedSuggestions {
   name: string;
   source: Record<string, string>;
   image: string | undefined;

@@ -9,7 +9,7 @@ import { checkSchema, queueSchema } from "../../spec/checks.ts";
 import { readSchema } from "./schema.ts";
 import { type Suggestion, suggest } from "./suggest.ts";
 
-export interface Study {
+export interface TriedSuggestions {
   /** The database with the most data. */
   database: string;
   suggestions: Suggestion[];
@@ -19,7 +19,7 @@ export interface Study {
 const TRIAL = { timeout: "1m" };
 
 /** Draws suggestions from every database's catalog, and tries each on the copy. */
-export async function study(run: Run, drill: Drill, recovered: RecoveredServer): Promise<Study> {
+export async function study(run: Run, drill: Drill, recovered: RecoveredServer): Promise<TriedSuggestions> {
   const { server } = recovered;
   const found = [];
   const databases = await inDatabase(server, recovered.database, run.signal, listDatabases);

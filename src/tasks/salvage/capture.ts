@@ -2,7 +2,7 @@ import pg from "pg";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import { formatTid } from "../../wal/heap.ts";
 import { effectsOf } from "../incident/changes.ts";
-import { Names, type Relation, readRelations, rootOf } from "../incident/names.ts";
+import { type Relation, RelationNames, readRelations, rootOf } from "../incident/names.ts";
 import { counterpart, EXACT_SETTINGS, keyOf, mismatchOf, readShapes, rowText, type TableDefinition } from "./shape.ts";
 import type { DamagingCommit } from "./trace.ts";
 import type { TidChunk, VersionSide } from "./versions.ts";
@@ -10,7 +10,7 @@ import type { TidChunk, VersionSide } from "./versions.ts";
 const TIDS_AT_ONCE = 4096;
 
 /** A table that the culprits touched, with its rows from around each step in files inside the sandbox. */
-export interface Captured {
+export interface SavedTable {
   /** As it was just before the damage. */
   shape: TableDefinition;
   files: string[];
@@ -18,10 +18,10 @@ export interface Captured {
 }
 
 /** Saves the row versions that each step removed, from just before it, and those that it added, from just after. */
-export class Capture {
-  readonly names = new Names();
+export class DamagedRowSaver {
+  readonly names = new RelationNames();
   /** By OID; a partition's rows go to its partitioned table. */
-  readonly tables = new Map<number, Captured>();
+  readonly tables = new Map<number, SavedTable>();
   /** Tables that the culprits made, which are left alone, and those whose definition they changed. */
   readonly created = new Map<number, string>();
   readonly altered = new Set<string>();
@@ -35,19 +35,19 @@ export class Capture {
   ) {}
 
   /** It may be run again on a fork, so it keeps nothing until it is through. */
-  async save(session: SqlSession, deeds: readonly DamagingCommit[], step: number, side: VersionSide): Promise<void> {
+  async save(session: SqlSession, commits: readonly DamagingCommit[], step: number, side: VersionSide): Promise<void> {
     await session.client.query([...EXACT_SETTINGS, "set local timezone = 'UTC'"].join(""));
     const relations = await readRelations(session);
     this.names.add(relations);
     if (side === "removed") this.before = relations;
-    else this.noteEffects(deeds);
+    else this.noteEffects(commits);
     const touched = relations.flatMap((relation) => {
-      const versions = this.versionsOf(relation, deeds, side);
+      const versions = this.versionsOf(relation, commits, side);
       return versions === undefined || this.created.has(rootOf(relation).oid) ? [] : [{ relation, versions }];
     });
     const oids = touched.flatMap(({ relation }) => [relation.oid, rootOf(relation).oid]);
     const shapes = new Map((await readShapes(session, `c.oid = any('{${oids}}')`)).map((shape) => [shape.oid, shape]));
-    const saved: [Captured, string][] = [];
+    const saved: [SavedTable, string][] = [];
     for (const { relation, versions } of touched) {
       const now = shapes.get(rootOf(relation).oid) as TableDefinition;
       const table = this.tableFor(now);
@@ -66,28 +66,28 @@ export class Capture {
   /** Null for all its rows, undefined if the step left it alone. */
   private versionsOf(
     { oid, file }: Relation,
-    deeds: readonly DamagingCommit[],
+    commits: readonly DamagingCommit[],
     side: VersionSide,
   ): TidChunk[] | null | undefined {
-    const tallies = deeds.flatMap(({ work }) => work.tallies.filter(({ id }) => id === file || id === oid));
+    const tallies = commits.flatMap(({ work }) => work.tallies.filter(({ id }) => id === file || id === oid));
     const replaced =
       side === "removed"
-        ? deeds.some(({ work }) => work.droppedFiles.includes(file))
+        ? commits.some(({ work }) => work.droppedFiles.includes(file))
         : tallies.some(({ id, created }) => created && id === file);
-    const lists = deeds.map(({ versions }) => versions.get(file));
+    const lists = commits.map(({ versions }) => versions.get(file));
     if (replaced || lists.includes(null) || this.blind) return null;
     return tallies.length === 0 ? undefined : lists.flatMap((versions) => versions?.[side] ?? []);
   }
 
-  private noteEffects(deeds: readonly DamagingCommit[]): void {
-    for (const [relation, effect] of deeds.flatMap(({ work }) => effectsOf(work, this.names))) {
+  private noteEffects(commits: readonly DamagingCommit[]): void {
+    for (const [relation, effect] of commits.flatMap(({ work }) => effectsOf(work, this.names))) {
       const root = rootOf(relation);
       if (!this.before.some(({ oid }) => oid === root.oid)) this.created.set(root.oid, root.name);
       else if (effect !== "truncated") this.altered.add(root.name);
     }
   }
 
-  private tableFor(now: TableDefinition): Captured {
+  private tableFor(now: TableDefinition): SavedTable {
     const table = this.tables.get(now.oid) ?? { shape: now, files: [], refused: null };
     this.tables.set(now.oid, table);
     const lost = table.shape.fields.find((field) => !counterpart(field, table.shape, now));
@@ -97,7 +97,7 @@ export class Capture {
 }
 
 /** The pair's number, the key and the row: in the first shape seen, if the table still has it. */
-function columnsOf({ shape, refused }: Captured, now: TableDefinition): string {
+function columnsOf({ shape, refused }: SavedTable, now: TableDefinition): string {
   const fields = refused ? now.fields : shape.fields.flatMap((field) => counterpart(field, shape, now) ?? []);
   const key = keyOf(now);
   return `u.pair::int8, ${key.length > 0 ? rowText("t", key) : "null::text"}, ${rowText("t", fields)}`;

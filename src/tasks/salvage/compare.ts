@@ -6,7 +6,7 @@ import type { Server } from "../../postgres/server.ts";
 import { SqlSession } from "../../postgres/sql-session.ts";
 import type { Salvage } from "../../result/incident.ts";
 import type { IncidentRun } from "../incident/incident-run.ts";
-import type { Capture } from "./capture.ts";
+import type { DamagedRowSaver } from "./capture.ts";
 import { countOutcome, eventTriggers, screenHistory, triggersOn } from "./decide.ts";
 import { screenErased } from "./erased.ts";
 import { CONFLICTS_FILE, PATCH_FILE, writeConflicts, writePatch } from "./files.ts";
@@ -23,7 +23,7 @@ import type { DamageTrace } from "./trace.ts";
 export async function compare(
   { pipeline }: IncidentRun,
   server: Server,
-  { capture, trace, summary }: { capture: Capture; trace: DamageTrace; summary: Salvage },
+  { capture, trace, summary }: { capture: DamagedRowSaver; trace: DamageTrace; summary: Salvage },
 ): Promise<string> {
   const scratchDir = pipeline.workspace.folder("salvage");
   const { drill } = pipeline;

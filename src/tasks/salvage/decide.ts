@@ -1,7 +1,7 @@
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { Salvage, SalvagedTable } from "../../result/incident.ts";
 import { effectsOf } from "../incident/changes.ts";
-import type { Names } from "../incident/names.ts";
+import type { RelationNames } from "../incident/names.ts";
 import { CHANGED, holdsKey, mark, REPAIRED } from "./screen.ts";
 import { rowText } from "./shape.ts";
 import type { StagedTable } from "./stage.ts";
@@ -12,7 +12,7 @@ export async function screenHistory(
   session: SqlSession,
   staged: StagedTable,
   { steps, later }: DamageTrace,
-  names: Names,
+  names: RelationNames,
 ): Promise<void> {
   // A table rewrite stamps every row with its own id, and then only values can tell.
   const writers = [...steps.flat(), ...later.structural].flatMap(({ work }) => work.xids);

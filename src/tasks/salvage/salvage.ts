@@ -14,7 +14,7 @@ import { capture as runInside } from "../../sandbox/capture.ts";
 import { parseTarget } from "../../spec/target.ts";
 import { investigate } from "../incident/incident-run.ts";
 import { databasesOf, viewAt, withoutPrepared } from "../incident/view.ts";
-import { Capture } from "./capture.ts";
+import { DamagedRowSaver } from "./capture.ts";
 import { compare } from "./compare.ts";
 import { locateCulprits } from "./culprits.ts";
 import { CONFLICTS_FILE, PATCH_FILE } from "./files.ts";
@@ -30,7 +30,7 @@ export function salvage(drill: Drill, xids: readonly number[], options: Pipeline
     options.observer.tell(await describeDisk(plan, pipeline.workspace.root));
     const loaded = await incident.restore(plan);
     const trace = await watchdog.race(traceDamage(loaded.context.prefetcher, culprits, plan.backup.startLsn));
-    const capture = new Capture(loaded.context.sandbox.paths.work, trace.blind);
+    const capture = new DamagedRowSaver(loaded.context.sandbox.paths.work, trace.blind);
     await captureSteps(loaded, trace, capture);
     const latest = await withoutPrepared(await loaded.promote(0));
     incident.record({ recovered: latest });
@@ -68,17 +68,17 @@ async function describeDisk({ backup, route }: ReplayPlan, folder: string): Prom
 async function captureSteps(
   { cluster: copy, context }: LoadedBase,
   trace: DamageTrace,
-  capture: Capture,
+  capture: DamagedRowSaver,
 ): Promise<void> {
   let database: string | undefined;
-  for (const [step, deeds] of trace.steps.entries()) {
-    const stops = { removed: deeds[0]?.commit.before, added: deeds.at(-1)?.commit.after };
+  for (const [step, commits] of trace.steps.entries()) {
+    const stops = { removed: commits[0]?.commit.before, added: commits.at(-1)?.commit.after };
     for (const side of ["removed", "added"] as const) {
       const save = async (replayed: ReplayedServer): Promise<void> => {
         database ??= (await databasesOf(replayed)).get(trace.database);
         if (database === undefined) return;
         await inDatabase(replayed.server, database, context.watchdog.signal, (session) =>
-          capture.save(session, deeds, step, side),
+          capture.save(session, commits, step, side),
         );
       };
       await viewAt(copy, () => stops[side], save);

@@ -1,7 +1,7 @@
 import pg from "pg";
 import { describeError, machineFault } from "../../postgres/query-errors.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
-import type { Captured } from "./capture.ts";
+import type { SavedTable } from "./capture.ts";
 import { type ColumnDefinition, counterpart, keyOf, mismatchOf, readShapes, type TableDefinition } from "./shape.ts";
 
 /** A damaged table's rows, in a temporary table beside the latest copy's. The patch has the same one. */
@@ -27,7 +27,7 @@ const NUMBERS = 10_000_000_000;
 
 const INTERLEAVED = "someone else changed it between two of the transactions";
 
-export async function stage(session: SqlSession, captured: Captured, index: number): Promise<StagedTable> {
+export async function stage(session: SqlSession, captured: SavedTable, index: number): Promise<StagedTable> {
   const { shape } = captured;
   const candidates = await readShapes(
     session,

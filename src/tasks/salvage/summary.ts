@@ -5,16 +5,16 @@ import { applicable } from "../../result/assumptions.ts";
 import type { Salvage } from "../../result/incident.ts";
 import { changesOf } from "../incident/changes.ts";
 import type { IncidentRun } from "../incident/incident-run.ts";
-import type { Names } from "../incident/names.ts";
+import type { RelationNames } from "../incident/names.ts";
 import { databasesOf, relationsIn } from "../incident/view.ts";
-import type { Capture } from "./capture.ts";
+import type { DamagedRowSaver } from "./capture.ts";
 import type { DamageTrace, DamagingCommit } from "./trace.ts";
 
 export async function summarise(
   { pipeline: { drill, watchdog } }: IncidentRun,
   latest: ReplayedServer,
   trace: DamageTrace,
-  names: Names,
+  names: RelationNames,
 ): Promise<Salvage> {
   const databases = await databasesOf(latest);
   const database = trace.database === 0 ? drill.database : databases.get(trace.database);
@@ -28,10 +28,10 @@ export async function summarise(
       if (change.inserted + change.updated + change.deleted > 0) tables.push({ database: name, ...change });
     }
   }
-  const deeds = trace.steps.flat();
-  const [first, last] = [deeds[0], deeds.at(-1)] as [DamagingCommit, DamagingCommit];
+  const commits = trace.steps.flat();
+  const [first, last] = [commits[0], commits.at(-1)] as [DamagingCommit, DamagingCommit];
   return {
-    xids: deeds.map(({ commit }) => String(commit.xid)),
+    xids: commits.map(({ commit }) => String(commit.xid)),
     database,
     firstCommitAt: formatTime(first.commit.time),
     lastCommitAt: formatTime(last.commit.time),
@@ -49,7 +49,7 @@ const LARGE_OBJECTS = 2613;
 export function noteLimits(
   incident: IncidentRun,
   { tables, triggers }: Salvage,
-  { altered, created }: Capture,
+  { altered, created }: DamagedRowSaver,
   { steps }: DamageTrace,
 ): void {
   for (const { table, refused } of tables)

@@ -4,7 +4,7 @@ import { xidPrecedes } from "../../wal/activity.ts";
 import { isCommit } from "../../wal/contents.ts";
 import type { WalRecord } from "../../wal/record.ts";
 import { type Commit, commitAt, findBeginning, readWal, type WalHistory } from "../incident/commits.ts";
-import { addTallies, Ledger, type Tally, type Work } from "../incident/work.ts";
+import { addTallies, OpenTransactions, type RelationWrites, type TransactionWrites } from "../incident/work.ts";
 import { type Culprit, notInHistory } from "./culprits.ts";
 import { type RowVersions, VersionLog } from "./versions.ts";
 
@@ -13,7 +13,7 @@ const STRUCTURAL = 0;
 
 export interface DamagingCommit {
   commit: Commit;
-  work: Work;
+  work: TransactionWrites;
   versions: RowVersions;
 }
 
@@ -27,9 +27,9 @@ export interface DamageTrace {
   later: {
     commits: number;
     /** By database, then by file. */
-    tallies: Map<number, Map<number, Tally>>;
+    tallies: Map<number, Map<number, RelationWrites>>;
     /** Those that replaced files, with how many steps came before each. */
-    structural: { work: Work; afterSteps: number }[];
+    structural: { work: TransactionWrites; afterSteps: number }[];
   };
 }
 
@@ -45,7 +45,7 @@ export async function traceDamage(
     tracer.visit(record);
     return false;
   };
-  await readWal(wal, { from: from < backupStart ? from : backupStart, rmids: Ledger.rmids, visit });
+  await readWal(wal, { from: from < backupStart ? from : backupStart, rmids: OpenTransactions.rmids, visit });
   if (tracer.awaited.size > 0) throw notInHistory([...tracer.awaited.keys()]);
   return tracer.trace;
 }
@@ -54,7 +54,7 @@ class DamageTracer {
   readonly trace: DamageTrace;
   readonly awaited: Map<number, Lsn>;
   private readonly log: VersionLog;
-  private readonly ledger = new Ledger((xid, change) => this.log.note(xid, change));
+  private readonly transactions = new OpenTransactions((xid, change) => this.log.note(xid, change));
   /** The files and relations that the open step's culprits touched, and those that others did since it began. */
   private ours = new Set<number>();
   private theirs = new Set<number>();
@@ -66,36 +66,36 @@ class DamageTracer {
   }
 
   visit(record: WalRecord): void {
-    const work = this.ledger.note(record);
+    const work = this.transactions.note(record);
     if (!work || !isCommit(record)) return;
     const [xid = 0] = work.xids;
     if (this.awaited.get(xid) === record.start) {
       this.awaited.delete(xid);
-      this.addDeed({ commit: commitAt(record), work, versions: this.log.of(xid) });
+      this.addDamagingCommit({ commit: commitAt(record), work, versions: this.log.of(xid) });
     } else if (this.trace.steps.length > 0) this.addLater(work);
   }
 
-  private addDeed(deed: DamagingCommit): void {
+  private addDamagingCommit(damaging: DamagingCommit): void {
     const { trace } = this;
-    const { database, tallies } = deed.work;
+    const { database, tallies } = damaging.work;
     if (database && trace.database && database !== trace.database) {
       throw new UsageError(
-        `--xid: transaction ${deed.commit.xid} wrote to another database than those before it; salvage each database on its own.`,
+        `--xid: transaction ${damaging.commit.xid} wrote to another database than those before it; salvage each database on its own.`,
       );
     }
     trace.database ||= database;
     const ids = tallies.map(({ id }) => id);
     const open = trace.steps.at(-1);
     const interleaved = this.theirs.has(STRUCTURAL) || [...this.ours, ...ids].some((id) => this.theirs.has(id));
-    if (open && !interleaved) open.push(deed);
+    if (open && !interleaved) open.push(damaging);
     else {
-      trace.steps.push([deed]);
+      trace.steps.push([damaging]);
       [this.ours, this.theirs] = [new Set(), new Set()];
     }
     for (const id of ids) this.ours.add(id);
   }
 
-  private addLater(work: Work): void {
+  private addLater(work: TransactionWrites): void {
     const { later, steps } = this.trace;
     const sum = later.tallies.get(work.database) ?? new Map();
     later.tallies.set(work.database, sum);

@@ -3,12 +3,12 @@ import { findTable, LookupError } from "../../postgres/catalog/tables.ts";
 import { inDatabase, type SqlSession } from "../../postgres/sql-session.ts";
 import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
 import type { StopPoint } from "../../recovery/physical/stop.ts";
-import { type Named, Names, type Relation, readRelations, rootOf } from "../incident/names.ts";
+import { type Relation, type RelationName, RelationNames, readRelations, rootOf } from "../incident/names.ts";
 import { isMissingDatabase } from "../incident/view.ts";
 
 /** The names of the range's files, and which of them the user asked about. */
-export class Catalog {
-  readonly names = new Names();
+export class RangeCatalog {
+  readonly names = new RelationNames();
   private readonly wanted = new Set<number>();
   /** By the name as written: why it has not been found at any point so far. */
   private readonly misses = new Map<string, string | null>();
@@ -18,7 +18,7 @@ export class Catalog {
     private readonly signal: AbortSignal,
   ) {}
 
-  readonly unitOf = (relation: Relation): Named | undefined =>
+  readonly unitOf = (relation: Relation): RelationName | undefined =>
     this.listing.tables.length === 0 ? rootOf(relation) : relation.lineage.find(({ oid }) => this.wanted.has(oid));
 
   async read({ server, stop }: ReplayedServer): Promise<StopPoint> {

@@ -12,8 +12,8 @@ import { type Commit, commitAt, findBeginning, isBeyond, readWal, type WalHistor
 import { IncidentRun } from "../incident/incident-run.ts";
 import { type Bounds, planRange, restoreRange } from "../incident/range.ts";
 import { viewAt } from "../incident/view.ts";
-import { Ledger } from "../incident/work.ts";
-import { Catalog } from "./catalog.ts";
+import { OpenTransactions } from "../incident/work.ts";
+import { RangeCatalog } from "./catalog.ts";
 
 export interface TransactionFilter extends Bounds {
   /** Every table if empty. */
@@ -43,7 +43,7 @@ export async function listTransactions(
   const incident = new IncidentRun(pipeline, await pipeline.open(), filter.to);
   const range = await planRange(incident, { ...filter, from: filter.from && justBefore(filter.from) });
   const { cluster: copy, context, start } = await restoreRange(incident, range);
-  const catalog = new Catalog(filter, context.watchdog.signal);
+  const catalog = new RangeCatalog(filter, context.watchdog.signal);
   const read = (replayed: ReplayedServer): Promise<StopPoint> => catalog.read(replayed);
   const first = await viewAt(copy, start, read);
   const { until } = range.plan;
@@ -60,11 +60,11 @@ export async function listTransactions(
   if (!last) return;
   const { from, missing } = await findBeginning(context.prefetcher, oldestXid, first.end);
 
-  const ledger = new Ledger();
+  const transactions = new OpenTransactions();
   let firstWhole: number | null = null;
   const visit = (record: WalRecord): boolean => {
     firstWhole ??= nextXidOf(record);
-    const work = ledger.note(record);
+    const work = transactions.note(record);
     if (!work || !isCommit(record) || record.end <= first.end) return false;
     const tables = changesOf(work, catalog.names, catalog.unitOf);
     if (tables.length > 0) {
@@ -73,7 +73,7 @@ export async function listTransactions(
     }
     return record.end >= last.after.end;
   };
-  await readWal(context.prefetcher, { from, rmids: Ledger.rmids, visit });
+  await readWal(context.prefetcher, { from, rmids: OpenTransactions.rmids, visit });
 }
 
 /** A recovery to a time includes a commit at that very time, and so must a listing from it. */
@@ -87,7 +87,7 @@ async function surveyRange(
   first: StopPoint,
   until: StopCondition,
 ): Promise<{ pauses: StopPoint[]; last: Commit | undefined; oldestXid: number; newest: Micros }> {
-  const ledger = new Ledger();
+  const transactions = new OpenTransactions();
   const pauses: StopPoint[] = [];
   const unnamed = new Set<number>();
   let last: Commit | undefined;
@@ -95,7 +95,7 @@ async function surveyRange(
   let newest = first.lastTime ?? 0;
   const visit = (record: WalRecord): boolean => {
     newest = Math.max(newest, timeOf(record) ?? 0);
-    const work = ledger.note(record);
+    const work = transactions.note(record);
     if (!work || !isCommit(record) || record.end <= first.end) return false;
     if (isBeyond(until, record)) return true;
     last = commitAt(record);
