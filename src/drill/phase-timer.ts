@@ -39,6 +39,12 @@ export class PhaseTimer {
     return result;
   }
 
+  async step(phase: PhaseName, name: string, work: () => Promise<void>): Promise<void> {
+    const from = this.run.clock();
+    await work();
+    this.run.emit({ type: "step", phase, name, durationMs: roundMs(this.run.clock() - from) });
+  }
+
   /** The next restore has phases of its own. */
   forgetMachinePhases(): void {
     for (const phase of this.begun.keys()) if (!HUMAN_PHASES.includes(phase)) this.begun.delete(phase);

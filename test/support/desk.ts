@@ -9,7 +9,7 @@ import { execa } from "execa";
 import { test as base, onTestFinished, vi } from "vitest";
 import { stringify } from "yaml";
 import { loadDrill } from "../../src/drill/file/load.ts";
-import { Pipeline } from "../../src/drill/pipeline.ts";
+import { withPipeline } from "../../src/drill/pipeline.ts";
 import { sampleReport } from "../report/sample.ts";
 import { CLI } from "./lab.ts";
 
@@ -22,7 +22,7 @@ export const FAILED = {
 /** Publishes the reports that `job` makes up, through the real pipeline. */
 export function recordRun(drill, { warn = () => {}, ...options }, job) {
   const observer = { started() {}, published() {}, tell() {}, warn };
-  return Pipeline.run(drill, { ...options, observer }, async (pipeline) => pipeline.publish(await job(pipeline.run)));
+  return withPipeline(drill, { ...options, observer }, async (pipeline) => pipeline.publish(await job(pipeline.run)));
 }
 
 export const lacks = async (program) => (await execa("sh", ["-c", `command -v ${program}`], { reject: false })).failed;

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { Command } from "commander";
 import { count } from "../../core/units.ts";
 import { loadDrill } from "../../drill/file/load.ts";
-import { Pipeline } from "../../drill/pipeline.ts";
+import { withPipeline } from "../../drill/pipeline.ts";
 import { escapeTerminal } from "../../report/escape.ts";
 import { withEffects } from "../../report/sections/culprit.ts";
 import { joined } from "../../report/words.ts";
@@ -44,9 +44,9 @@ async function printTransactions(path: string, flags: TransactionsFlags, signal:
   const drill = await loadDrill(path);
   const filter = { ...parseBounds(flags), tables: flags.table ?? [], database: flags.database ?? drill.database };
   const observer = terminalObserver(() => {});
-  await Pipeline.run(drill, { out: flags.out, signal, observer }, async (pipeline) => {
+  await withPipeline(drill, { out: flags.out, signal, observer }, async (pipeline) => {
     const file = flags.out !== undefined && openSync(join(pipeline.run.outDir, "transactions.json"), "wx");
-    if (file) pipeline.scope.defer(() => closeSync(file));
+    if (file) pipeline.lifecycle.scope.defer(() => closeSync(file));
     function write(json: string, text: string): void {
       if (file) writeFileSync(file, json);
       process.stdout.write(flags.json ? json : text);
@@ -62,7 +62,7 @@ async function printTransactions(path: string, flags: TransactionsFlags, signal:
       }),
     );
     write(listed > 0 ? "\n]\n" : "[]\n", "");
-    if (file) await pipeline.keepFolder();
+    if (file) await pipeline.lifecycle.conclude([], (folder) => folder.finish());
     tell(`${count(listed, "commit")} in this range touched ${filter.tables.join(" or ") || "a table"}.`);
   }).finally(observer.stop);
 }

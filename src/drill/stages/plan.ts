@@ -1,28 +1,35 @@
-import type { PlanOptions, Recovery, RecoveryPlan } from "../../recovery/recovery.ts";
+import type { Recovery, RecoveryPlan } from "../../recovery/recovery.ts";
+import type { Run } from "../../result/run.ts";
 import type { Target } from "../../spec/target.ts";
 
-export interface PlannedRestores {
-  /** Each is a list of targets that one restore can step through. */
-  restores: RecoveryPlan[][];
-  refusals: { target: Target; error: unknown }[];
+/** Targets that one restore can step through. */
+export interface PlannedRestore {
+  plans: RecoveryPlan[];
+  /** Finding them counts towards their RTO, and not towards that of the others. */
+  planningMs: number;
 }
 
 /** Each target gets the backup that a real recovery to it would use, whatever the others need. */
 export async function planRestores(
+  run: Run,
   recovery: Recovery,
   targets: readonly Target[],
-  options: PlanOptions,
-): Promise<PlannedRestores> {
-  const planned: PlannedRestores = { restores: [], refusals: [] };
+  backup: string | undefined,
+): Promise<{ restores: PlannedRestore[]; refusals: { target: Target; error: unknown }[] }> {
+  const restores: PlannedRestore[] = [];
+  const refusals = [];
   for (const target of targets) {
     try {
-      const plan = await recovery.plan(target, options);
-      const shared = planned.restores.find(([first]) => first && recovery.canShareRestore(first, plan));
-      if (shared) shared.push(plan);
-      else planned.restores.push([plan]);
+      const began = run.clock();
+      const plan = await recovery.plan(target, { now: run.startedAt, backup });
+      const shared = restores.find(({ plans: [first] }) => first && recovery.canShareRestore(first, plan));
+      const restore = shared ?? { plans: [], planningMs: 0 };
+      if (!shared) restores.push(restore);
+      restore.plans.push(plan);
+      restore.planningMs += run.clock() - began;
     } catch (error) {
-      planned.refusals.push({ target, error });
+      refusals.push({ target, error });
     }
   }
-  return planned;
+  return { restores, refusals };
 }

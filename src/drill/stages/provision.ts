@@ -12,7 +12,7 @@ export class SandboxProvider {
   private sandbox: Sandbox | undefined;
 
   constructor(
-    readonly request: Omit<SandboxRequest, "major">,
+    private readonly request: Omit<SandboxRequest, "major">,
     scope: Scope,
   ) {
     scope.defer(() => Promise.allSettled([this.opening]).then(() => this.sandbox?.close()));

@@ -1,7 +1,7 @@
 import { validateChecks } from "../../checks/verify.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import type { PipelineOptions, PublishedReport } from "../../drill/options.ts";
-import { Pipeline } from "../../drill/pipeline.ts";
+import { type Pipeline, withPipeline } from "../../drill/pipeline.ts";
 import type { TargetResult } from "../../drill/target-result.ts";
 import type { ReplayPlan } from "../../recovery/physical/plan/plan.ts";
 import type { PhysicalRecovery, PhysicalRestore } from "../../recovery/physical/recovery.ts";
@@ -53,7 +53,7 @@ export function investigate(
   options: PipelineOptions,
   work: (incident: IncidentRun) => Promise<void>,
 ): Promise<PublishedReport[]> {
-  return Pipeline.run({ ...drill, tabletop: { phases: {} } }, options, async (pipeline) => {
+  return withPipeline({ ...drill, tabletop: { phases: {} } }, options, async (pipeline) => {
     await validateChecks(drill);
     let incident: IncidentRun | undefined;
     let result: TargetResult;
@@ -68,7 +68,7 @@ export function investigate(
       ...report,
       assumptions: [...(incident?.limits ?? []), ...report.assumptions.filter(({ id }) => ABOUT_THE_DATA.includes(id))],
     }));
-    await pipeline.cleanUp();
+    await pipeline.lifecycle.cleanUp();
     return pipeline.publish(reports);
   });
 }

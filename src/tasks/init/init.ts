@@ -5,7 +5,7 @@ import { messageOf, UsageError } from "../../core/errors.ts";
 import type { Scope } from "../../core/scope.ts";
 import { drillSchema } from "../../drill/file/schema.ts";
 import type { PipelineOptions } from "../../drill/options.ts";
-import { Pipeline } from "../../drill/pipeline.ts";
+import { withPipeline } from "../../drill/pipeline.ts";
 import { refuseInsideRepository } from "../../evidence/repository-guard.ts";
 import type { Report } from "../../result/report.ts";
 import { compose, type DrillDraft } from "./compose.ts";
@@ -45,7 +45,7 @@ export async function initDrill(
   const keys = drillSchema.parse({ name: "init", source, ...sandbox });
   const drill = { ...keys, runbook: undefined, file: { path: file, text: "" } };
   await refuseInsideRepository([drill], file, ELSEWHERE);
-  const { report, found } = await Pipeline.run(drill, options, async (pipeline) => {
+  const { report, found } = await withPipeline(drill, options, async (pipeline) => {
     const results = await pipeline.recoverTargets({});
     const [report] = (await pipeline.judge("drill", results)) as [Report];
     const recovered = results[0]?.recovered;

@@ -5,7 +5,7 @@ import { roundMs } from "../../core/clock.ts";
 import { UsageError } from "../../core/errors.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import type { PipelineOptions, PublishedReport } from "../../drill/options.ts";
-import { Pipeline } from "../../drill/pipeline.ts";
+import { type Pipeline, withPipeline } from "../../drill/pipeline.ts";
 import type { TargetResult } from "../../drill/target-result.ts";
 import type { Failure } from "../../result/report.ts";
 import { handOver } from "../../sandbox/user.ts";
@@ -24,12 +24,12 @@ export function runRestore(
 ): Promise<PublishedReport[]> {
   if (given.targets.length > 1) throw new UsageError("A restore needs a single target; choose one with --target.");
   const drill = { ...given, checks: given.checks.filter(({ type }) => type !== "command") };
-  return Pipeline.run(drill, options, async (pipeline) => {
+  return withPipeline(drill, options, async (pipeline) => {
     await validateChecks(drill);
     const destination = await claimDestination(drill, pipeline.run.outDir, request);
     const workspace = workspaceAt(join(destination.dataDir, "pgrehearse-work"));
     const installation = new Installation(drill, destination, workspace);
-    pipeline.scope.defer(() => installation.tidyUp());
+    pipeline.lifecycle.scope.defer(() => installation.tidyUp());
     await mkdir(workspace.root);
     const tablespaces = new Map([...destination.tablespaces].filter(([old]) => /^\d+$/.test(old)));
     await Promise.all([...tablespaces.values()].map(handOver));
@@ -37,7 +37,7 @@ export function runRestore(
     const [recovered] = await pipeline.recoverTargets({ backup: request.backup, workspace, tablespaces });
     const result = await install(pipeline, installation, recovered as RestoreResult, tablespaces.size > 0);
     const reports = await pipeline.judge("restore", [result]);
-    await pipeline.cleanUp();
+    await pipeline.lifecycle.cleanUp();
     await installation.label(reports[0]?.failure as Failure | null, pipeline.run.id);
     return pipeline.publish(reports);
   });

@@ -2,7 +2,7 @@ import { runbookAssumptions } from "../../drill/assumptions/runbook.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import type { PipelineOptions, PublishedReport } from "../../drill/options.ts";
 import { describePhases } from "../../drill/phase-timer.ts";
-import { Pipeline } from "../../drill/pipeline.ts";
+import { withPipeline } from "../../drill/pipeline.ts";
 import { assembleReport } from "../../drill/report/assemble.ts";
 import { failureOf } from "../../drill/report/failure.ts";
 import { objectiveOf } from "../../drill/report/objectives.ts";
@@ -14,7 +14,7 @@ import { type Beliefs, declaredBeliefs, withCatalogue } from "./beliefs.ts";
 
 /** The paper exercise: arithmetic on what the team believes. It restores nothing and measures nothing. */
 export function runTabletop(drill: Drill, options: PipelineOptions): Promise<PublishedReport[]> {
-  return Pipeline.run(drill, options, async (pipeline) => pipeline.publish([await reckon(pipeline.run, drill)]));
+  return withPipeline(drill, options, async (pipeline) => pipeline.publish([await reckon(pipeline.run, drill)]));
 }
 
 export async function reckon(run: Run, drill: Drill): Promise<Report> {

@@ -47,9 +47,10 @@ function prevailing(older: TimelineFacts, younger: TimelineFacts): TimelineFacts
     if (createdBy === null)
       return older.backups.every((each) => descendsFrom(younger.route.lineage, each)) ? younger : older;
   }
+  // Positions settle a clean failover, whatever the two servers' clocks say.
+  if (!older.endFault && keepsAllOf(younger, older)) return younger;
   const wentOn = last !== null && last.time > (createdBy ?? 0);
-  const isTooClose =
-    (last?.time ?? 0) > (younger.createdAfter ?? Infinity) && !younger.lastCommit && !keepsAllOf(younger, older);
+  const isTooClose = (last?.time ?? 0) > (younger.createdAfter ?? Infinity) && !younger.lastCommit;
   // Where damage or a wrong or coarse clock hides the dates that matter, only a backup job's choice still shows production.
   const isObscure = wentOn
     ? isInFuture(last.time) || isInFuture(younger.lastCommit?.time ?? 0) || (younger.endFault && !younger.lastCommit)

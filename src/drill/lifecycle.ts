@@ -1,0 +1,75 @@
+import { messageOf } from "../core/errors.ts";
+import { Scope } from "../core/scope.ts";
+import { claimReportFolders, type ReportFolders } from "../evidence/report-folders.ts";
+import { refuseOutputsInRepository } from "../evidence/repository-guard.ts";
+import { RunLogs } from "../evidence/run-logs.ts";
+import { Watchdog } from "../recovery/watchdog.ts";
+import type { Report } from "../result/report.ts";
+import { newRunId, startRun, type TimedRun } from "../result/start-run.ts";
+import type { Drill } from "./file/schema.ts";
+import { acquireDrillLock } from "./lock.ts";
+import type { PipelineOptions } from "./options.ts";
+
+/** What a run holds from its first moment to its last: its folder, lock, clock, logs and clean-up. */
+export class RunLifecycle {
+  /** What the run has started; `cleanUp` ends it in reverse order. */
+  readonly scope = new Scope();
+  readonly watchdog: Watchdog;
+  readonly logs: RunLogs;
+  private keepsFolder = false;
+
+  private constructor(
+    readonly run: TimedRun,
+    drill: Drill,
+    private readonly folders: ReportFolders,
+    private readonly unlock: () => void,
+  ) {
+    this.watchdog = new Watchdog(run.signal, drill.sandbox.stallAfter);
+    this.logs = new RunLogs(run, drill, (error) => this.watchdog.abort(error));
+  }
+
+  /** Claims the report's folder, starts the clock, and cleans up after `task` however that ends. */
+  static async around<T>(
+    drill: Drill,
+    options: PipelineOptions,
+    task: (begun: RunLifecycle) => Promise<T>,
+  ): Promise<T> {
+    const { signal, observer } = options;
+    await refuseOutputsInRepository(drill);
+    const id = newRunId();
+    const folders = await claimReportFolders(drill, id, options.out);
+    const unlock = options.exclusive ? await acquireDrillLock(drill, signal, observer.tell) : () => {};
+    const lifecycle = new RunLifecycle(startRun(id, folders.path, signal), drill, folders, unlock);
+    observer.started(lifecycle.run);
+    try {
+      return await task(lifecycle);
+    } finally {
+      await lifecycle.cleanUp();
+      lifecycle.logs.close([]);
+      unlock();
+      if (!lifecycle.keepsFolder) await folders.discard();
+    }
+  }
+
+  /** Stops the sandbox and deletes the scratch data. */
+  async cleanUp(): Promise<void> {
+    this.watchdog.abort();
+    await this.close(this.scope);
+  }
+
+  /** A clean-up that fails is a warning, so that it never hides the run's own outcome. */
+  async close(scope: Scope): Promise<void> {
+    for (const fault of await scope.close()) {
+      const text = `Clean-up failed; run pgrehearse clean. ${messageOf(fault)}`;
+      this.run.emit({ type: "note", level: "warn", text });
+    }
+  }
+
+  /** Ends the logs and has `write` fill the folder, which is otherwise deleted. */
+  async conclude<T>(reports: readonly Report[], write: (folders: ReportFolders) => Promise<T>): Promise<T> {
+    this.keepsFolder = true;
+    this.logs.close(reports);
+    // A copy left up for inspection must not keep tonight's scheduled run waiting.
+    return write(this.folders).finally(this.unlock);
+  }
+}
