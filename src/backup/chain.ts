@@ -1,4 +1,4 @@
-import { DrillError } from "../core/errors.ts";
+import { DrillError, ifThrown } from "../core/errors.ts";
 import { AbsentFile, type Storage } from "../storage/storage.ts";
 import type { BaseDestination, WrittenBase } from "./base-writer.ts";
 import type { Backup, DamagedBackup } from "./catalogue.ts";
@@ -85,9 +85,7 @@ async function writeMember(reader: RepositoryReader, member: StoredBackup, to: T
     reader.signal.throwIfAborted();
     if (!(error instanceof AbsentFile || (error instanceof DrillError && error.code === "backup-damaged"))) throw error;
     // A removal must be seen to excuse damage, so a repository that cannot be listed leaves the first failure standing.
-    const isRemoved = await member
-      .isBeingRemoved(reader.signal)
-      .catch((other) => (other instanceof DrillError ? false : Promise.reject(other)));
+    const isRemoved = await member.isBeingRemoved(reader.signal).catch(ifThrown(DrillError, false));
     throw isRemoved ? removedMidRun(member.backup.label) : error;
   }
 }

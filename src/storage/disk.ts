@@ -3,7 +3,7 @@ import { open, opendir, readdir, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { Readable } from "node:stream";
 import { setImmediate as yieldToOthers } from "node:timers/promises";
-import { codeOf, DrillError, messageOf } from "../core/errors.ts";
+import { codeOf, DrillError, ifAbsent, messageOf } from "../core/errors.ts";
 import { handOver } from "../core/free-after-use.ts";
 import { AbsentFile, type DeletedObject, type FileFacts, type Storage, type StorageEntry } from "./storage.ts";
 
@@ -98,13 +98,10 @@ export class DiskStorage implements Storage {
     }
   }
 
-  private async unlessAbsent<T>(path: string, ask: (absolute: string) => Promise<T>): Promise<T | null> {
-    try {
-      return await ask(join(this.location, path));
-    } catch (error) {
-      if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return null;
-      throw unreadable(join(this.location, path), error);
-    }
+  private unlessAbsent<T>(path: string, ask: (absolute: string) => Promise<T>): Promise<T | null> {
+    const absolute = join(this.location, path);
+    const found = ask(absolute).catch(ifAbsent(null));
+    return found.catch((error) => Promise.reject(unreadable(absolute, error)));
   }
 }
 

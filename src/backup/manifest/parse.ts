@@ -82,8 +82,8 @@ export function parseManifestFile(line: string): ManifestFile {
       algorithm,
       checksum: algorithm ? String(fields.Checksum).toLowerCase() : "",
     };
-  } catch {
-    throw new MalformedData("one of its entries is invalid");
+  } catch (cause) {
+    throw new MalformedData("one of its entries is invalid", { cause });
   }
 }
 

@@ -26,13 +26,8 @@ export async function combine(
   const major = Number.parseInt(await readFile(join(workshop, "0/PG_VERSION"), "utf8"), 10);
   const flags = ["--no-sync", "--no-manifest", ...(major >= FIRST_MAJOR_WITH_LINK ? ["--link"] : [])];
   const inputs = parts.map((_, index) => String(index));
-  const { exitCode, output } = await destination.runTool(workshop, [
-    "pg_combinebackup",
-    ...flags,
-    "-o",
-    OUTPUT,
-    ...inputs,
-  ]);
+  const argv = ["pg_combinebackup", ...flags, "-o", OUTPUT, ...inputs];
+  const { exitCode, output } = await destination.runTool(workshop, argv);
   destination.signal.throwIfAborted();
   if (exitCode !== 0) throw explainFailure(label, exitCode, output.trim());
 

@@ -1,8 +1,7 @@
 import { closeSync, existsSync, mkdirSync, openSync, readFileSync, writeSync } from "node:fs";
 import { backupDamaged, codeOf } from "../../core/errors.ts";
 import type { ByteSink } from "../../formats/tar.ts";
-import type { BaseDestination, WrittenBase } from "../base-writer.ts";
-import { EMPTY_FOLDERS } from "../base-writer.ts";
+import { type BaseDestination, EMPTY_FOLDERS, type WrittenBase } from "../base-writer.ts";
 import { DamagedFile } from "../damage.ts";
 import type { ExpectedFiles } from "../manifest/expected-files.ts";
 import { verifyFile, verifyNothingMissing } from "../manifest/verify.ts";

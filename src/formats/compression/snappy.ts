@@ -40,7 +40,7 @@ function decodeFrame(type: number, body: Buffer): Buffer {
 function uncompress(payload: Buffer): Buffer {
   try {
     return snappy.uncompress(payload, MAX_BLOCK_BYTES);
-  } catch {
-    throw new MalformedData("snappy: a block is invalid");
+  } catch (cause) {
+    throw new MalformedData("snappy: a block is invalid", { cause });
   }
 }

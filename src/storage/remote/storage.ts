@@ -108,15 +108,10 @@ class RemoteStorage implements Storage {
   ): AsyncGenerator<(StorageEntry & FileFacts)[]> {
     const query = { prefix: this.prefix + start, ...options };
     for await (const keys of this.pages(start, signal, (token, lane) => this.bucket.driver.list(query, token, lane))) {
-      yield keys.map(({ key, size, modifiedAt, etag }) => {
-        const kind = key.endsWith("/") ? "folder" : "file";
-        return {
-          path: key.slice(this.prefix.length, kind === "folder" ? -1 : undefined),
-          kind,
-          size,
-          modifiedAt,
-          etag,
-        };
+      yield keys.map(({ key, ...facts }) => {
+        const isFolder = key.endsWith("/");
+        const path = key.slice(this.prefix.length, isFolder ? -1 : undefined);
+        return { path, kind: isFolder ? "folder" : "file", ...facts };
       });
     }
   }
