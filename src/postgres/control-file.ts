@@ -1,8 +1,11 @@
-import { backupDamaged } from "../core/errors.ts";
+import { backupDamaged, unknownCause } from "../core/errors.ts";
 import { type Lsn, parseLsn } from "../core/lsn.ts";
 import { capture, sandboxUnavailable } from "../sandbox/capture.ts";
 import type { Jail } from "../sandbox/sandbox.ts";
 import type { PrimaryParameters } from "../wal/contents.ts";
+
+/** A wrong checksum, a short file, or none. */
+const DAMAGE = /CRC checksum does not match|pg_control": read \d+ of|pg_control" for reading: No such file/i;
 
 export interface ControlFile {
   systemId: bigint;
@@ -18,10 +21,14 @@ export async function readControl(jail: Jail, dataDir: string): Promise<ControlF
   const { exitCode, stdout, stderr } = await capture(jail, ["pg_controldata", dataDir]);
   if (exitCode > 125) throw sandboxUnavailable(`pg_controldata cannot run in the sandbox: ${stderr}`);
   const printed = stdout.toString();
-  if (exitCode !== 0 || /CRC checksum does not match/i.test(printed + stderr)) {
-    throw backupDamaged("The backup's global/pg_control is damaged.");
-  }
-  const field = (name: string): string => new RegExp(`^${name}: +(.*)$`, "m").exec(printed)?.[1] ?? "";
+  if (DAMAGE.test(printed + stderr)) throw backupDamaged("The backup's global/pg_control is damaged.");
+  const hint = "Check that the sandbox has PostgreSQL's own pg_controldata, of the backup's version.";
+  if (exitCode !== 0) throw unknownCause(`pg_controldata ended with status ${exitCode}: ${stderr}`, hint);
+  const field = (name: string): string => {
+    const value = new RegExp(`^${name}: *(\\S.*)$`, "m").exec(printed)?.[1];
+    if (value === undefined) throw unknownCause(`pg_controldata did not print "${name}".`, hint);
+    return value;
+  };
   const setting = (name: string): string => field(`${name} setting`);
   return {
     systemId: BigInt(field("Database system identifier")),

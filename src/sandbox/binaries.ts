@@ -1,7 +1,8 @@
-import { existsSync, readdirSync, realpathSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import which from "which";
+import { sandboxUnavailable } from "./capture.ts";
 
 export const OLDEST_MAJOR = 13;
 export const NEWEST_MAJOR = 18;
@@ -28,14 +29,32 @@ export async function findBinDir(major: number): Promise<string | undefined> {
   return undefined;
 }
 
-/** The parts of an installation outside /usr that the server needs; never the whole prefix, which may hold data. */
-export function installationOf(binDir: string): string[] {
-  const prefix = dirname(binDir);
-  const wanted = ["lib", "lib64", "share"];
-  return [
-    binDir,
-    ...readdirSync(prefix)
-      .filter((name) => wanted.includes(name))
-      .map((name) => join(prefix, name)),
-  ];
+/** The folders that a server needs to see; never its whole prefix, which may hold data. */
+export interface Installation {
+  /** For the PATH. The second is where a linked `postgres` really lies, from which it finds the rest. */
+  binDirs: string[];
+  folders: string[];
+}
+
+export async function installationOf(binDir: string): Promise<Installation> {
+  const home = dirname(realpathSync(join(binDir, "postgres")));
+  const binDirs = [...new Set([realpathSync(binDir), home])];
+  const usual = ["lib", "lib64", "share"].map((name) => join(dirname(home), name));
+  const folders = [...new Set([...binDirs, ...usual, ...(await askForFolders(home))])];
+  return { binDirs, folders: folders.filter((folder) => existsSync(folder)) };
+}
+
+/** pg_config works them out from its own place, as the server does, so it is right about a tree that was moved. */
+async function askForFolders(binDir: string): Promise<string[]> {
+  const program = join(binDir, "pg_config");
+  if (!existsSync(program)) return [];
+  const flags = ["--sharedir", "--pkglibdir", "--libdir"];
+  const { failed, stdout, stderr } = await execa(program, flags, { env: {}, extendEnv: false, reject: false });
+  const hint = "Set sandbox.binDir to the programs of a whole PostgreSQL installation.";
+  if (failed) throw sandboxUnavailable(`${program} cannot tell where its installation lies: ${stderr}`, hint);
+  const folders = stdout.split("\n");
+  const lost = folders.slice(0, 2).find((folder) => !existsSync(folder));
+  if (lost !== undefined)
+    throw sandboxUnavailable(`The PostgreSQL in ${binDir} needs ${lost}, which does not exist.`, hint);
+  return folders;
 }

@@ -7,6 +7,8 @@ import type { CompanionOptions, Jail, Sandbox, SandboxRequest } from "./sandbox.
 import { MOUNT_POINTS, shareFolders } from "./shared-folders.ts";
 
 const BOOT_ID = "/proc/sys/kernel/random/boot_id";
+/** We read what our own programs print. A companion runs the user's, and keeps the image's language. */
+const UNTRANSLATED = { LC_ALL: "C", LANGUAGE: "" };
 
 type SocketFolder = Pick<Mount, "Type" | "Source">;
 
@@ -37,7 +39,7 @@ export async function openContainer(request: SandboxRequest): Promise<Sandbox> {
     paths: MOUNT_POINTS,
     cores: engine.info.containerRuntime.cpus,
     memoryBytes: engine.info.containerRuntime.memory,
-    exec: (argv, options) => container.exec(argv, options),
+    exec: (argv, options) => container.exec(argv, { ...options, env: { ...UNTRANSLATED, ...options?.env } }),
     close: () => container.close(),
     ...files,
     psqlCommand: ["docker", "exec", "-it", Id.slice(0, 12), "psql", "-h", MOUNT_POINTS.sockets],

@@ -28,15 +28,16 @@ export async function openNamespace(request: SandboxRequest): Promise<Sandbox> {
     );
   }
 
+  const { binDirs, folders } = await installationOf(binDir);
   const { box, sockets, ...transfer } = await shareFolders(workspace);
   const common = [
-    ...installationOf(binDir).map((path) => ({ from: path, to: path })),
+    ...folders.map((path) => ({ from: path, to: path })),
     ...(await identityFiles(workspace.root)),
     { from: sockets, to: MOUNT_POINTS.sockets, writable: true },
   ];
   const writable = [{ from: box, to: MOUNT_POINTS.work }, ...request.outside.map((path) => ({ from: path, to: path }))];
   const mounts = [...common, ...writable.map((mount) => ({ ...mount, writable: true }))];
-  const layout = { bwrap, PATH: `${binDir}:/usr/local/bin:/usr/bin:/bin`, mounts };
+  const layout = { bwrap, PATH: `${binDirs.join(":")}:/usr/local/bin:/usr/bin:/bin`, mounts };
   const { jail, printed } = await firstThatWorks(layout, ["postgres", "--version"]);
 
   async function companion({ image, files }: CompanionOptions): Promise<Jail> {

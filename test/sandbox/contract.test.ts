@@ -99,6 +99,10 @@ describe.for(KINDS)("$name", ({ type, transfer, expected, hidden }) => {
     ]);
   });
 
+  it("runs its programs untranslated, whatever the image says", async () => {
+    expect(await script(sandbox, "printenv LC_ALL LANG LANGUAGE || true")).toBe(type === "container" ? "C" : "");
+  });
+
   it("takes a folder in as its own, and gives it back changed", async () => {
     const folder = workspace.folder("gift");
     await writeFile(join(folder, "file"), "one", { mode: 0o600 });
