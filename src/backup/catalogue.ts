@@ -35,6 +35,8 @@ export interface DamagedBackup {
   problem: string;
   /** The best evidence of when it was taken, to tell whether it would have been chosen. */
   takenAt: Micros | null;
+  /** It is in a form that we cannot open, such as an encrypted tar. It may be sound, so it is not to be blamed. */
+  isUnreadable?: boolean;
 }
 
 export interface UnreadableWal {

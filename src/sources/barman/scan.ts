@@ -7,6 +7,7 @@ import { MalformedData } from "../../formats/malformed.ts";
 import { sizeBelow } from "../../storage/measure.ts";
 import { AbsentFile, type Storage } from "../../storage/storage.ts";
 import type { BackupScan } from "../shared/direct-source.ts";
+import { NOT_OURS } from "../shared/file-names.ts";
 import { describeLeftOut } from "../shared/left-out.ts";
 import { type BackupInfo, parseInfo } from "./info.ts";
 import { storedBackup } from "./stored-backup.ts";
@@ -22,6 +23,7 @@ export async function scanBarman(storage: Storage, signal: AbortSignal): Promise
   const infoPathOf = (id: string): string =>
     inMeta.includes(id) ? `meta/${id}-backup.info` : `base/${id}/backup.info`;
   const ids = [...new Set([...(folders ?? []), ...inMeta])].filter((id) => BACKUP_ID.test(id));
+  const misnamed = (folders ?? []).filter((name) => !BACKUP_ID.test(name) && !NOT_OURS.test(name));
   const copied: BackupInfo[] = [];
   const problems = new Map<string, string>();
   const unfinished: string[] = [];
@@ -51,7 +53,11 @@ export async function scanBarman(storage: Storage, signal: AbortSignal): Promise
   return {
     stored: finished.map((info) => storedBackup(storage, info, infoPathOf(info.backup.label))),
     damaged: [...problems].map(([label, problem]) => ({ label, problem, takenAt: guessTakenAt(label, copied) })),
-    leftOut: describeLeftOut("backup-unfinished", unfinished, "Barman has not finished them"),
+    leftOut: [
+      ...describeLeftOut("backup-unfinished", unfinished, "Barman has not finished them"),
+      ...describeLeftOut("not-a-backup", misnamed, "Barman names each folder in base/ by a backup's id"),
+    ],
+    pathOf: (id) => `base/${id}`,
     wal,
     segmentBytes: finished.at(-1)?.segmentBytes ?? null,
   };

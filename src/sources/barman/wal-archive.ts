@@ -6,7 +6,7 @@ import { inParallel } from "../../core/parallel.ts";
 import { ANY_SUFFIX } from "../../formats/compression/detect.ts";
 import type { StorageEntry } from "../../storage/storage.ts";
 import type { StoredWal } from "../shared/fetch-wal.ts";
-import { NOT_OURS } from "../shared/left-out.ts";
+import { NOT_OURS } from "../shared/file-names.ts";
 import { WalListing } from "../shared/wal-listing.ts";
 import { unsupported } from "./unsupported.ts";
 

@@ -3,7 +3,7 @@ import { join, posix } from "node:path";
 import { setImmediate as yieldToOthers } from "node:timers/promises";
 import { readFolder, readLocally } from "../../storage/disk.ts";
 import { AbsentFile, type Storage, within } from "../../storage/storage.ts";
-import { NOT_OURS } from "../shared/left-out.ts";
+import { NOT_OURS } from "../shared/file-names.ts";
 
 /** These mark a backup or a server's own pg_wal, whose segments may be unfinished or recycled. */
 const NOT_AN_ARCHIVE = ["PG_VERSION", "backup_label", "backup_manifest", "archive_status"];

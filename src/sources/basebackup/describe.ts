@@ -3,9 +3,10 @@ import { blameFile, DamagedFile, unlessLost } from "../../backup/damage.ts";
 import { type BackupLabel, parseLabel, parseWallTime } from "../../backup/label.ts";
 import { type ManifestFile, matchesManifest, peekManifest, scanManifest } from "../../backup/manifest/parse.ts";
 import { readSmallFile } from "../../backup/small-file.ts";
-import type { Micros } from "../../core/time.ts";
+import { type Micros, ONE_SECOND } from "../../core/time.ts";
 import { MalformedData } from "../../formats/malformed.ts";
 import { type Storage, within } from "../../storage/storage.ts";
+import { footprintOf } from "../shared/footprint.ts";
 import { storedBy } from "../shared/stored-by.ts";
 import type { BackupCandidate } from "./discover.ts";
 import { certainlyAfter, endOf, offsetByAnchor, offsetByName } from "./label-time.ts";
@@ -80,7 +81,7 @@ export async function addManifestFacts(storage: Storage, stored: DescribedBackup
   backup.storedBytes ??= summary.totalBytes;
 }
 
-/** When a damaged backup was taken, by whichever of its label and manifest is still readable. */
+/** When a damaged backup was taken, by whichever of its label and manifest is still readable, or else by its files. */
 export async function guessTakenAt(
   storage: Storage,
   candidate: BackupCandidate,
@@ -95,7 +96,13 @@ export async function guessTakenAt(
   const times = [sent && certainlyAfter(sent, 0), written && certainlyAfter(written, offset)].filter(
     (time) => time !== null,
   );
-  return times.length > 0 ? Math.max(...times) : null;
+  return times.length > 0 ? Math.max(...times) : takenBy(storage, candidate.path, signal);
+}
+
+/** A backup began before its newest file was stored. The second matches the rounding of a sound backup's start. */
+export async function takenBy(storage: Storage, path: string, signal: AbortSignal): Promise<Micros | null> {
+  const { storedBy } = await footprintOf(storage, path, signal);
+  return storedBy && storedBy + ONE_SECOND;
 }
 
 async function listedLabel(

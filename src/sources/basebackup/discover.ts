@@ -4,10 +4,11 @@ import { DrillError } from "../../core/errors.ts";
 import { inParallel } from "../../core/parallel.ts";
 import { ANY_SUFFIX } from "../../formats/compression/detect.ts";
 import { type Storage, type StorageEntry, within } from "../../storage/storage.ts";
-import { NOT_OURS } from "../shared/left-out.ts";
+import { NOT_OURS } from "../shared/file-names.ts";
+import { kindOfOtherFile } from "./other-files.ts";
 
-/** Enough for a layout such as `2027/01/02`. */
-const MAX_DEPTH = 3;
+/** Links can form a loop. */
+const MAX_LINKS = 3;
 const TAR_ENDING = `(?:\\.tar${ANY_SUFFIX}?|\\.tgz)$`;
 const TAR = new RegExp(TAR_ENDING);
 const BACKUP_TAR = new RegExp(`^(base|pg_wal|\\d{4,10})${TAR_ENDING}`);
@@ -23,27 +24,48 @@ export interface BackupCandidate {
   /** What its folder held when it was found. */
   names: string[];
   tars: BackupPart[];
+  /** It was reached through a link. */
   isLink: boolean;
 }
 
+/** What lies at and below the backups' folder, by path. */
+export interface Discovery {
+  candidates: BackupCandidate[];
+  /** Backups, by the look of their names, in a form that we cannot open. */
+  unreadable: string[];
+  empty: string[];
+  /** Whatever else could hold a backup. */
+  unopened: string[];
+}
+
 /** Finds the backups at or below the storage's root. `skip` is the WAL archive's location, which may lie among them. */
-export async function discover(
-  storage: Storage,
-  skip: string | undefined,
-  signal: AbortSignal,
-  onEmptyFolder?: (path: string) => void,
-): Promise<BackupCandidate[]> {
-  const found: BackupCandidate[] = [];
-  const search = async (folder: StorageEntry, entries: StorageEntry[], depth: number): Promise<void> => {
-    if (depth > 0 && folder.kind === "folder" && entries.length === 0) onEmptyFolder?.(folder.path);
-    const candidate = recognise(folder.path || basename(storage.location), folder, entries);
-    const visible = entries.filter((entry) => !NOT_OURS.test(basename(entry.path)));
-    const isBackup = candidate !== null && (depth > 0 || candidate.format === "tar" || isDataDirectory(candidate));
-    if (isBackup) return void found.push(candidate);
-    await inParallel(visible, 8, signal, async (entry) => {
-      if (entry.kind !== "folder" && TAR.test(entry.path)) return void found.push(singleTar(entry));
-      if (entry.kind === "file" || depth === MAX_DEPTH || within(storage.location, entry.path) === skip) return;
-      await search(entry, (await storage.list(entry.path, signal)) ?? [], depth + 1);
+export async function discover(storage: Storage, skip: string | undefined, signal: AbortSignal): Promise<Discovery> {
+  const found: Discovery = { candidates: [], unreadable: [], empty: [], unopened: [] };
+  const search = async (folder: string, entries: StorageEntry[], links: number, outer: AbortSignal): Promise<void> => {
+    if (folder !== "" && entries.length === 0) found.empty.push(folder);
+    const names = entries.map((entry) => basename(entry.path));
+    const tars = names.filter(isTarName);
+    const label = folder || basename(storage.location);
+    const candidate = recognise(label, { path: folder, kind: links > 0 ? "link" : "folder" }, entries);
+    const isSealed =
+      !names.includes("PG_VERSION") &&
+      !candidate?.tars.some(({ into }) => into === "") &&
+      names.some((name) => name.startsWith("base.") && kindOfOtherFile(name, tars) === "backup");
+    const isBackup =
+      !isSealed && candidate && (folder !== "" || candidate.format === "tar" || isDataDirectory(candidate));
+    if (isBackup) found.candidates.push(candidate);
+    if (isBackup && candidate.format === "plain") return;
+    await inParallel(entries, 8, outer, async ({ path, kind }, lane) => {
+      const name = basename(path);
+      if (((isBackup || isSealed) && BACKUP_TAR.test(name)) || within(storage.location, path) === skip) return;
+      if (NOT_OURS.test(name)) return void (kind !== "file" && name.startsWith(".") && found.unopened.push(path));
+      if (kind !== "folder" && TAR.test(name)) return void found.candidates.push(singleTar({ path, kind }));
+      const followed = links + Number(kind === "link");
+      const below = kind === "file" || followed > MAX_LINKS ? null : await storage.list(path, lane);
+      if (below) return search(path, below, followed, lane);
+      const other = kindOfOtherFile(name, tars);
+      if (other === "backup" && !isBackup) found.unreadable.push(path);
+      else if (other || (kind === "link" && !(await storage.stat(path, lane)))) found.unopened.push(path);
     });
   };
   const top = await storage.list("", signal);
@@ -51,8 +73,9 @@ export async function discover(
     const hint = "Check that source.backups names a folder, and that the repository is mounted.";
     throw new DrillError("source-unavailable", `There is no folder ${storage.location}.`, hint);
   }
-  await search({ path: "", kind: "folder" }, top ?? [], 0);
-  return found.sort((a, b) => a.label.localeCompare(b.label));
+  await search("", top ?? [], 0, signal);
+  found.candidates.sort((a, b) => a.label.localeCompare(b.label));
+  return found;
 }
 
 export function isTarName(path: string): boolean {

@@ -14,7 +14,7 @@ export const recogniser: RepositoryRecogniser = {
     withWal(backups.includes(place) && place !== search.location ? dirname(place) : place, search),
   async fromLooseFiles(search) {
     const found = await withStorage(search.location, (storage) => discover(storage, undefined, search.signal));
-    return found.some(({ format }) => format === "single") ? withWal(search.location, search) : null;
+    return found.candidates.some(({ format }) => format === "single") ? withWal(search.location, search) : null;
   },
 };
 

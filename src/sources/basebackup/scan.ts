@@ -1,7 +1,6 @@
 import type { DamagedBackup } from "../../backup/catalogue.ts";
 import { DamagedFile } from "../../backup/damage.ts";
 import { inParallel } from "../../core/parallel.ts";
-import { isShrinking } from "../../storage/measure.ts";
 import { AbsentFile } from "../../storage/storage.ts";
 import type { BackupScan } from "../shared/direct-source.ts";
 import { describeLeftOut } from "../shared/left-out.ts";
@@ -15,7 +14,7 @@ import {
 } from "./describe.ts";
 import type { BackupCandidate } from "./discover.ts";
 import { bundlesWal } from "./own-wal.ts";
-import { stillExists, storedBackup } from "./stored-backup.ts";
+import { isAsListed, storedBackup } from "./stored-backup.ts";
 import { isJustBegun, isUnfinished } from "./unfinished.ts";
 
 /** Manifests are read in full, newest first, up to this much; older backups then go without their sizes. */
@@ -32,15 +31,13 @@ export async function scanCandidates(
   const damaged: DamagedBackup[] = [];
   const unfinished: string[] = [];
   const unrelated: string[] = [];
+  const gone: string[] = [];
   const manifestsAreUsual = candidates.some((candidate) => manifestOf(candidate) !== null);
   const noteDamage = async (candidate: BackupCandidate, error: unknown): Promise<void> => {
-    // Retention is removing it, so it is no longer part of the repository.
-    if (error instanceof AbsentFile && !(await stillExists(storage, candidate, signal))) return;
+    if (error instanceof AbsentFile && !(await isAsListed(storage, candidate, signal)))
+      return void gone.push(candidate.label);
     if (!(error instanceof DamagedFile)) throw error;
     const takenAt = await guessTakenAt(storage, candidate, signal);
-    // Undated damage would count against the newest backup, so make sure that it is not an old one on its way out.
-    if (takenAt === null && candidate.format === "plain" && (await isShrinking(storage, candidate.path, signal)))
-      return;
     damaged.push({ label: candidate.label, problem: error.problem, takenAt });
   };
 
@@ -87,8 +84,17 @@ export async function scanCandidates(
   const leftOut = [
     ...describeLeftOut("backup-unfinished", unfinished, "pg_basebackup seems to be still writing"),
     ...describeLeftOut("not-a-backup", unrelated, "a tar from pg_basebackup begins with backup_label"),
+    ...describeLeftOut("backup-removed", gone, "their files were no longer there to be read"),
   ];
-  return { stored: usable.map((each) => storedBackup(storage, each)), damaged, leftOut, wal, segmentBytes: null };
+  const pathOf = (label: string): string => candidates.find((each) => each.label === label)?.path ?? label;
+  return {
+    pathOf,
+    stored: usable.map((each) => storedBackup(storage, each)),
+    damaged,
+    leftOut,
+    wal,
+    segmentBytes: null,
+  };
 }
 
 function newestFirst({ backup: a }: DescribedBackup, { backup: b }: DescribedBackup): number {

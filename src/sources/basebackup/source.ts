@@ -1,9 +1,11 @@
 import { posix } from "node:path";
+import { inParallel } from "../../core/parallel.ts";
 import { openStorage } from "../../storage/open.ts";
 import { type BackupScan, directSource } from "../shared/direct-source.ts";
 import { describeLeftOut } from "../shared/left-out.ts";
 import { chooseMirror } from "../shared/mirrors.ts";
 import type { Source } from "../source.ts";
+import { takenBy } from "./describe.ts";
 import { discover, findTar, isTarName } from "./discover.ts";
 import { scanCandidates } from "./scan.ts";
 import { WalFolder } from "./wal-archive.ts";
@@ -20,14 +22,23 @@ export async function openBasebackup(spec: { backups: string[]; wal?: string[]; 
   if (!archive) assumptions.push({ id: "no-wal-archive", text: NO_ARCHIVE });
 
   async function scan(signal: AbortSignal): Promise<BackupScan> {
-    const empty: string[] = [];
-    const candidates = onlyTar
-      ? [await findTar(backups, onlyTar, signal)]
-      : await discover(backups, archive?.location, signal, (path) => empty.push(path));
+    const { candidates, unreadable, empty, unopened } = onlyTar
+      ? { candidates: [await findTar(backups, onlyTar, signal)], unreadable: [], empty: [], unopened: [] }
+      : await discover(backups, archive?.location, signal);
     const wal = archive && (await WalFolder.list(archive, signal));
     const found = await scanCandidates({ storage: backups, wal }, candidates, signal);
-    const why = "they are empty folders, such as a failed pg_basebackup leaves";
-    return { ...found, leftOut: [...describeLeftOut("backup-empty", empty, why), ...found.leftOut] };
+    const sealed = await inParallel(unreadable, 8, signal, async (path, lane) => ({
+      label: path,
+      problem: `${posix.basename(path)} is named like a backup, but is encrypted, split or packed in an unknown way.`,
+      takenAt: await takenBy(backups, path, lane),
+      isUnreadable: true,
+    }));
+    const leftOut = [
+      ...describeLeftOut("backup-empty", empty, "they are empty folders, such as a failed pg_basebackup leaves"),
+      ...describeLeftOut("not-opened", unopened, "they are hidden folders, broken links or other kinds of archive"),
+      ...found.leftOut,
+    ];
+    return { ...found, damaged: [...found.damaged, ...sealed], leftOut };
   }
   return directSource({ type: "basebackup", location: chosen.backups, backups, archive, assumptions, scan });
 }

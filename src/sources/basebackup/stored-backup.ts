@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import type { Backup } from "../../backup/catalogue.ts";
 import type { StoredBackup } from "../../backup/chain.ts";
 import { type BackupContents, unpack } from "../../backup/unpack/unpack.ts";
@@ -24,13 +25,15 @@ export function storedBackup(storage: Storage, described: DescribedBackup): Stor
     parent: parentOf(described),
     write: (reader, destination) => unpack(reader, contents, destination),
     isBeingRemoved: async (signal) =>
-      !(await stillExists(storage, candidate, signal)) || (isPlain && (await isShrinking(storage, path, signal))),
+      !(await isAsListed(storage, candidate, signal)) || (isPlain && (await isShrinking(storage, path, signal))),
   };
 }
 
-export async function stillExists(storage: Storage, candidate: BackupCandidate, signal: AbortSignal): Promise<boolean> {
+/** False once retention has taken one of its files, or pg_basebackup has added one. */
+export async function isAsListed(storage: Storage, candidate: BackupCandidate, signal: AbortSignal): Promise<boolean> {
   if (candidate.format === "single") return (await storage.stat(candidate.path, signal)) !== null;
-  return ((await storage.list(candidate.path, signal))?.length ?? 0) >= candidate.names.length;
+  const names = (await storage.list(candidate.path, signal))?.map(({ path }) => basename(path));
+  return names?.sort().join("/") === candidate.names.join("/");
 }
 
 function parentOf({ parent, backup }: DescribedBackup): StoredBackup["parent"] {

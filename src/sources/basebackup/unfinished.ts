@@ -1,12 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { microsOf } from "../../core/time.ts";
-import type { FileFacts, Storage } from "../../storage/storage.ts";
+import { isDeepStrictEqual } from "node:util";
+import { type Micros, microsOf } from "../../core/time.ts";
+import type { Storage } from "../../storage/storage.ts";
+import { footprintOf } from "../shared/footprint.ts";
 import { type DescribedBackup, manifestOf } from "./describe.ts";
 import type { BackupCandidate } from "./discover.ts";
+import { isAsListed } from "./stored-backup.ts";
 
 /** An unfinished backup that nothing has written to for this long was abandoned. */
 const ABANDONED_MICROS = 10 * 60e6;
-/** A tar changed this recently is watched for a moment, to see whether it grows. */
+/** A backup changed this recently is watched for a moment, to see whether it grows. */
 const FRESH_MICROS = 3e6;
 const WATCH_MS = 1000;
 
@@ -20,9 +23,10 @@ export async function isUnfinished(
   // pg_basebackup names its manifest last.
   if (manifestOf(candidate) !== null) return false;
   if (candidate.names.includes("backup_manifest.tmp")) return isJustBegun(storage, candidate, signal);
-  if (backup.endLsn !== null) return false;
-  if (candidate.format === "tar" && manifestsAreUsual) return isJustBegun(storage, candidate, signal);
-  return isGrowing(storage, candidate, signal);
+  // The server archives the .backup file, and sends pg_control, before the client has written all.
+  const isAwaitingManifest = backup.endLsn === null && manifestsAreUsual && candidate.format !== "single";
+  if (!isAwaitingManifest) return isChanging(storage, candidate, signal);
+  return changedWithin(ABANDONED_MICROS, (await footprintOf(storage, candidate.path, signal)).storedBy);
 }
 
 /** For a backup that lacks something: whether pg_basebackup may be yet to write it. */
@@ -31,11 +35,13 @@ export async function isJustBegun(storage: Storage, candidate: BackupCandidate, 
   if (candidate.format === "single") {
     // It stays empty while the server makes its checkpoint.
     const facts = await storage.stat(candidate.path, signal);
-    return facts?.size === 0 ? changedWithin(ABANDONED_MICROS, facts) : isGrowing(storage, candidate, signal);
+    return facts?.size === 0
+      ? changedWithin(ABANDONED_MICROS, facts.modifiedAt)
+      : isChanging(storage, candidate, signal);
   }
   let [isRecent, hasControlFile] = [false, false];
   for await (const page of storage.walk(candidate.path, signal)) {
-    isRecent ||= page.some((entry) => changedWithin(ABANDONED_MICROS, entry));
+    isRecent ||= page.some((entry) => changedWithin(ABANDONED_MICROS, entry.modifiedAt));
     hasControlFile ||= page.some((entry) => entry.path.endsWith("global/pg_control"));
   }
   // The server sends pg_control last, so a plain backup that has it is waiting at most for its manifest.
@@ -43,15 +49,15 @@ export async function isJustBegun(storage: Storage, candidate: BackupCandidate, 
 }
 
 /** An object in a bucket appears whole, and so never grows. */
-async function isGrowing(storage: Storage, { tars }: BackupCandidate, signal: AbortSignal): Promise<boolean> {
+async function isChanging(storage: Storage, candidate: BackupCandidate, signal: AbortSignal): Promise<boolean> {
   if (storage.remote) return false;
-  const look = (): Promise<(FileFacts | null)[]> => Promise.all(tars.map(({ path }) => storage.stat(path, signal)));
-  const before = await look();
-  if (!before.some((facts) => facts && changedWithin(FRESH_MICROS, facts))) return false;
+  const before = await footprintOf(storage, candidate.path, signal);
+  if (!changedWithin(FRESH_MICROS, before.storedBy)) return false;
   await sleep(WATCH_MS);
-  return (await look()).some((facts, index) => facts?.size !== before[index]?.size);
+  const after = await footprintOf(storage, candidate.path, signal);
+  return !isDeepStrictEqual(before, after) || !(await isAsListed(storage, candidate, signal));
 }
 
-function changedWithin(micros: number, { modifiedAt }: FileFacts): boolean {
-  return modifiedAt > microsOf(new Date()) - micros;
+function changedWithin(micros: number, time: Micros | null): boolean {
+  return time !== null && time > microsOf(new Date()) - micros;
 }

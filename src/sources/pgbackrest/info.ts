@@ -2,6 +2,7 @@ import type { Backup, DamagedBackup } from "../../backup/catalogue.ts";
 import { DrillError } from "../../core/errors.ts";
 import { parseLsn } from "../../core/lsn.ts";
 import { timelineOf } from "../../wal/names.ts";
+import { provesDamage } from "./damage.ts";
 import { readManifestHead } from "./manifest-head.ts";
 import { type Pgbackrest, reasonIn } from "./program.ts";
 
@@ -91,13 +92,14 @@ function explainStatus({ stanza, repository }: Pgbackrest, code: number, message
     return new DrillError("source-unavailable", `pgBackRest finds no trace of ${where}.`, hint);
   }
   const reason = code === NO_INFO_FILE ? "backup.info and its copy are missing" : reasonIn(message);
-  const isGarbled = /^\[(?:Checksum|Format|JsonFormat|Crypto)Error\]/.test(message);
+  const isDamaged = provesDamage(message, repository.localPath !== null);
+  const isGarbled = isDamaged && !message.startsWith("[FileMissingError]");
   // A wrong passphrase and a damaged file decrypt to the same noise.
   if (isGarbled && (repository.isEncrypted || /Salted__|was the repo encrypted/.test(message))) {
     const hint = `Check repo${repository.number}-cipher-type and -cipher-pass. If they are right, the file is damaged.`;
     return new DrillError("source-unavailable", `pgBackRest cannot decrypt ${where}: ${reason}`, hint);
   }
-  if (isGarbled || code === NO_INFO_FILE || message.startsWith("[FileMissingError]")) {
+  if (isDamaged || code === NO_INFO_FILE) {
     const hint = "No backup of this stanza can be restored without that file. Bring it back from another copy.";
     return new DrillError("backup-damaged", `pgBackRest cannot load ${where}: ${reason}`, hint);
   }

@@ -34,7 +34,7 @@ async function readHead(program: Pgbackrest, path: string, signal: AbortSignal):
       if (head.length > MAX_HEAD_BYTES) break;
     }
   } catch (error) {
-    if (!(error instanceof PgbackrestFailure || error instanceof SyntaxError)) throw error;
+    if (!(error instanceof PgbackrestFailure ? error.provesDamage : error instanceof SyntaxError)) throw error;
   }
   return null;
 }

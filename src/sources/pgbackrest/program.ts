@@ -5,15 +5,17 @@ import { DrillError } from "../../core/errors.ts";
 import { redact } from "../../core/secrets.ts";
 import { startTethered } from "../../core/tether.ts";
 import type { PgbackrestRepository } from "./config.ts";
+import { provesDamage } from "./damage.ts";
 
 const NOT_FOUND = 127;
 
-/** pgBackRest failed. Left as it is, it blames this machine; callers know which statuses mean damage. */
+/** pgBackRest failed. Left as it is, it blames this machine; callers decide what to make of `provesDamage`. */
 export class PgbackrestFailure extends DrillError {
   constructor(
     readonly status: number | null,
     readonly reason: string,
     command: string,
+    readonly provesDamage: boolean,
   ) {
     super(
       "source-unavailable",
@@ -73,7 +75,8 @@ export class Pgbackrest {
       if (status === 0) return;
       // Newer versions complain about their options on standard output.
       const said = `${await complaint}\n${/ERROR: \[\d+\].*/.exec(lastChunk.toString())?.[0] ?? ""}`;
-      throw new PgbackrestFailure(status, reasonIn(said) || `it ended with ${status ?? "a signal"}`, command);
+      const reason = reasonIn(said) || `it ended with ${status ?? "a signal"}`;
+      throw new PgbackrestFailure(status, reason, command, provesDamage(said, this.repository.localPath !== null));
     } finally {
       stop();
       await closed;

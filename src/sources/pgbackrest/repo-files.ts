@@ -50,6 +50,7 @@ async function* get(program: Pgbackrest, path: string, signal: AbortSignal): Asy
   try {
     yield* program.stream("repo-get", [path], signal);
   } catch (error) {
-    throw error instanceof PgbackrestFailure && error.status === CRYPTO_ERROR ? new MalformedData(error.reason) : error;
+    const isGarbled = error instanceof PgbackrestFailure && error.status === CRYPTO_ERROR && error.provesDamage;
+    throw isGarbled ? new MalformedData(error.reason) : error;
   }
 }

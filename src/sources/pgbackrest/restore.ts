@@ -12,8 +12,6 @@ import { readStanza } from "./info.ts";
 import { readManifestHead } from "./manifest-head.ts";
 import { type Pgbackrest, PgbackrestFailure } from "./program.ts";
 
-/** Checksum, Format, FileMissing, BackupSetInvalid, TablespaceMap, Crypto and JsonFormat errors. */
-const DAMAGE_STATUSES = [26, 29, 55, 75, 76, 95, 99];
 const QUIET_MS = 2000;
 
 /** Runs `pgbackrest restore`, which checks every file against its SHA-1 in the backup's manifest. */
@@ -112,7 +110,7 @@ async function explainFailure(
   signal: AbortSignal,
 ): Promise<Error> {
   if (isDiskFull(failure)) return diskFull(failure.reason);
-  if (!DAMAGE_STATUSES.includes(failure.status ?? 0) && !/unexpected eof/i.test(failure.reason)) return failure;
+  if (!failure.provesDamage) return failure;
   // `expire` strikes a backup off the list before it removes the files.
   const { backups } = await readStanza(program, signal);
   if (!backups.some((backup) => backup.label === label)) return removedMidRun(label);

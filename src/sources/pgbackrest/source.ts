@@ -1,11 +1,12 @@
-import { DrillError } from "../../core/errors.ts";
+import { blamesBackup, DrillError } from "../../core/errors.ts";
 import type { Assumption } from "../../result/report.ts";
 import { walPaceFor } from "../shared/fetch-wal.ts";
 import { describeLeftOut } from "../shared/left-out.ts";
 import { chooseMirror } from "../shared/mirrors.ts";
+import { listUntilSure } from "../shared/second-look.ts";
 import type { Source, SourceContext } from "../source.ts";
 import { type PgbackrestSpec, readRepositories } from "./config.ts";
-import { readStanza } from "./info.ts";
+import { readStanza, type StanzaBackups } from "./info.ts";
 import { readManifestHead } from "./manifest-head.ts";
 import { Pgbackrest } from "./program.ts";
 import { openRepoFiles } from "./repo-files.ts";
@@ -27,6 +28,13 @@ export async function openPgbackrest(spec: PgbackrestSpec, { scratchDir }: Sourc
   return sourceFor(new Pgbackrest(chosen, spec.stanza, scratchDir), assumptions);
 }
 
+/** A proxy can pass on a cut response as though it were whole, so the repository is blamed only for a repeat. */
+function againIfBlamed<T>(read: () => Promise<T>): Promise<T> {
+  return read().catch((error: unknown) =>
+    error instanceof DrillError && blamesBackup(error.code) ? read() : Promise.reject(error),
+  );
+}
+
 function sourceFor(program: Pgbackrest, otherRepositories: Assumption[]): Source {
   const files = openRepoFiles(program);
   let archive: PgbackrestWalArchive | null = null;
@@ -34,9 +42,16 @@ function sourceFor(program: Pgbackrest, otherRepositories: Assumption[]): Source
   return {
     walPace: walPaceFor(files),
     async catalogue(signal) {
-      const { archiveId, backups, damaged, superseded, offline } = await readStanza(program, signal);
+      const list = (): Promise<StanzaBackups> => againIfBlamed(() => readStanza(program, signal));
+      // A backup that is finished or expired changes backup.info, so the listing is all the state there is.
+      const { archiveId, backups, damaged, superseded, offline, changing } = await listUntilSure(
+        list,
+        async () => null,
+        signal,
+      );
       archive = new PgbackrestWalArchive(files, `archive/${program.stanza}/${archiveId}`);
       leftOut = [
+        ...changing,
         ...describeLeftOut("backup-superseded", superseded, "they are of the cluster before its stanza-upgrade"),
         ...describeLeftOut("backup-offline", offline, "a backup taken with --no-online has no WAL to replay"),
       ];
@@ -48,8 +63,9 @@ function sourceFor(program: Pgbackrest, otherRepositories: Assumption[]): Source
     },
     writeBase: (backup, destination) => restore(program, backup, destination),
     async fetchWal(names, folder, signal) {
-      if (!archive) throw new Error("The catalogue has not been read.");
-      await archive.fetch(names, folder, signal);
+      const listed = archive;
+      if (!listed) throw new Error("The catalogue has not been read.");
+      await againIfBlamed(() => listed.fetch(names, folder, signal));
     },
     storedBy: async (name, signal) => (await archive?.storedBy(name, signal)) ?? null,
     facts: () => ({

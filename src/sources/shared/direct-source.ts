@@ -4,6 +4,8 @@ import type { Assumption } from "../../result/report.ts";
 import type { Storage } from "../../storage/storage.ts";
 import type { Source } from "../source.ts";
 import { walPaceFor } from "./fetch-wal.ts";
+import { footprintOf } from "./footprint.ts";
+import { listUntilSure } from "./second-look.ts";
 import type { WalListing } from "./wal-listing.ts";
 
 /** What one look through a repository found. */
@@ -13,6 +15,8 @@ export interface BackupScan {
   damaged: DamagedBackup[];
   /** Names whatever else looked like a backup. */
   leftOut: Assumption[];
+  /** The folder or file of a backup that is stored or damaged. */
+  pathOf(label: string): string;
   wal: WalListing | null;
   segmentBytes: number | null;
 }
@@ -38,12 +42,21 @@ export function directSource(repository: DirectRepository): Source {
   return {
     walPace: walPaceFor(archive ?? backups),
     async catalogue(signal): Promise<Catalogue> {
-      scan = await repository.scan(signal);
-      const linked = linkChains(scan.stored);
-      chains = linked.chains;
+      const list = async (): Promise<BackupScan & { chains: BackupChain[] }> => {
+        const found = await repository.scan(signal);
+        const { chains, broken } = linkChains(found.stored);
+        return { ...found, chains, damaged: [...found.damaged, ...broken] };
+      };
+      const sure = await listUntilSure(
+        list,
+        (label, found) => footprintOf(backups, found.pathOf(label), signal),
+        signal,
+      );
+      scan = { ...sure, leftOut: [...sure.leftOut, ...sure.changing] };
+      chains = sure.chains;
       return {
         backups: chains.map((chain) => chain.backup),
-        damaged: [...scan.damaged, ...linked.broken],
+        damaged: scan.damaged,
         wal: scan.wal?.names ?? new Set(),
         unreadableWal: await scan.wal?.unreadable(signal),
         segmentBytes: scan.segmentBytes,

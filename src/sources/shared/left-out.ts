@@ -1,8 +1,6 @@
 import { nameSome } from "../../core/units.ts";
 import type { Assumption } from "../../result/report.ts";
 
-/** What a filesystem or a NAS keeps for itself, often unreadable. */
-export const NOT_OURS = /^(?:lost\+found$|[.@#])/;
 const MOST_NAMED = 10;
 
 /** Says which backups a catalogue does not list, so that none is passed over silently. */

@@ -1,13 +1,18 @@
 import { posix } from "node:path";
 import type { UnreadableWal } from "../../backup/catalogue.ts";
 import { type Micros, microsOf } from "../../core/time.ts";
+import { SIDE_FILE, TEMPORARY } from "./file-names.ts";
 
 /** The zeros that every real name has keep other hexadecimal names out. */
 const WAL_NAME = /(0000[0-9a-f]{12}00000[0-9a-f]{3})(?![0-9a-f])|(0000[0-9a-f]{4})\.history/i;
-const SIDE_FILE =
-  /[._-](?:backup|done|ready|ok|summary|md5|sha\d*|crc\d*c?|xxh\d*|b[23]|c(?:hec)?k|sum|sig)(?:sums?)?(?:\.|$)/i;
-const TEMPORARY = /^[.~]|~$|(?:^|[._-])(?:te?mp|part|filepart|new|lock|inprogress|uploading)(?:[._-]|\d*$)/i;
+const BACKUP_HISTORY = /\.[0-9a-f]{8}\.backup/i;
 const ABANDONED_MICROS = 15 * 60e6;
+
+/** PostgreSQL's name for the WAL file that a file is named after, if any. */
+export function walNameIn(fileName: string): string | undefined {
+  const [, segment, timeline] = WAL_NAME.exec(fileName) ?? [];
+  return segment?.toUpperCase() ?? (timeline && `${timeline.toUpperCase()}.history`);
+}
 
 /** Collects what an archive holds besides WAL that we can read, to tell which of it may be WAL all the same. */
 export class StrayWal {
@@ -16,9 +21,8 @@ export class StrayWal {
 
   add(path: string): void {
     const fileName = posix.basename(path);
-    const [, segment, timeline] = WAL_NAME.exec(fileName) ?? [];
-    const name = segment?.toUpperCase() ?? (timeline && `${timeline.toUpperCase()}.history`);
-    if (!name || SIDE_FILE.test(fileName)) return;
+    const name = walNameIn(fileName);
+    if (!name || SIDE_FILE.test(fileName) || BACKUP_HISTORY.test(fileName)) return;
     (TEMPORARY.test(fileName) ? this.temporary : this.lasting).push({ name, path });
   }
 

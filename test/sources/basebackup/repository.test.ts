@@ -1,4 +1,4 @@
-import { appendFileSync } from "node:fs";
+import { appendFileSync, rmSync } from "node:fs";
 import {
   appendFile,
   chmod,
@@ -273,6 +273,43 @@ describe("the catalogue", () => {
       { id: "backup-empty", text: expect.stringContaining(": empty.") },
       { id: "not-a-backup", text: expect.stringContaining("etc.tar") },
     ]);
+  });
+
+  test("finds a backup at any depth, also below another", async () => {
+    const folder = await besideOlder();
+    await cp(at("lz4"), join(folder, "older/a/b/c/d/e"), { recursive: true });
+    await symlink(".", join(folder, "loop"));
+    expect(labelsOf((await listing(folder)).backups)).toEqual(["older", "older/a/b/c/d/e"]);
+  });
+
+  test("counts a backup that it cannot open as unreadable, and names other archives", async () => {
+    const folder = await besideOlder();
+    await mkdir(join(folder, "sealed"));
+    const sealed = ["night.tar.gz.age", "sealed/base.tar.gz.gpg", "split.tar.part-aa"];
+    const others = ["club.sql.gz", "older/base.tar.gz.gpg", "today.tar.gz.tmp"];
+    for (const name of [...sealed, ...others, "sealed/backup_manifest", "night.tar.gz.sha256"])
+      await writeFile(join(folder, name), "x");
+    const { backups, damaged, source } = await listing(folder);
+    expect([labelsOf(backups), labelsOf(damaged).sort()]).toEqual([["older"], sealed]);
+    expect(damaged.every(({ isUnreadable, takenAt }) => isUnreadable && takenAt > backups[0].startedBy)).toBe(true);
+    expect(source.assumptions()).toEqual([{ id: "not-opened", text: expect.stringContaining(others.join(", ")) }]);
+  });
+
+  test("dates an empty file by when it was stored", async () => {
+    const folder = await besideOlder();
+    await writeFile(join(folder, "failed.tar.gz"), "");
+    await utimes(join(folder, "failed.tar.gz"), 100, 100);
+    expect((await listing(folder)).damaged).toMatchObject([{ label: "failed.tar.gz", takenAt: 102e6 }]);
+  });
+
+  test("does not call a backup damaged while retention takes its files", async () => {
+    const folder = await besideOlder();
+    await cp(at("plain"), join(folder, "expired"), { recursive: true, filter: (path) => !path.endsWith("_label") });
+    const files = await readdir(join(folder, "expired/base/1"));
+    const remover = setInterval(() => rmSync(join(folder, "expired/base/1", files.pop())), 50);
+    const { damaged, source } = await listing(folder).finally(() => clearInterval(remover));
+    expect(damaged).toEqual([]);
+    expect(source.assumptions()).toEqual([{ id: "backup-changing", text: expect.stringContaining("expired") }]);
   });
 
   test("leaves out a backup that is being written, until it is plainly abandoned", async () => {

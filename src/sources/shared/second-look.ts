@@ -1,0 +1,37 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { DamagedBackup } from "../../backup/catalogue.ts";
+import type { Assumption } from "../../result/report.ts";
+import { describeLeftOut } from "./left-out.ts";
+
+const PAUSE_MS = 500;
+
+/**
+ * A backup that is being written or removed looks damaged for a moment. So damage is believed only if a second listing
+ * finds the same problem and the same `stateOf` the backup; one that has changed meanwhile is left out, and named.
+ */
+export async function listUntilSure<Listing extends { damaged: DamagedBackup[] }>(
+  list: () => Promise<Listing>,
+  stateOf: (label: string, listing: Listing) => Promise<unknown>,
+  signal: AbortSignal,
+): Promise<Listing & { changing: Assumption[] }> {
+  const evidenceIn = async (listing: Listing): Promise<string[]> => {
+    const evidence: string[] = [];
+    for (const { label, problem } of listing.damaged) {
+      evidence.push(JSON.stringify([label, problem, await stateOf(label, listing)]));
+    }
+    return evidence;
+  };
+  const first = await list();
+  if (first.damaged.length === 0) return { ...first, changing: [] };
+  const before = new Set(await evidenceIn(first));
+  await sleep(PAUSE_MS);
+  signal.throwIfAborted();
+  const second = await list();
+  const isSame = (await evidenceIn(second)).map((evidence) => before.has(evidence));
+  const labels = second.damaged.filter((_, index) => !isSame[index]).map(({ label }) => label);
+  return {
+    ...second,
+    damaged: second.damaged.filter((_, index) => isSame[index]),
+    changing: describeLeftOut("backup-changing", labels, "they were being written or removed as they were listed"),
+  };
+}
