@@ -44,7 +44,12 @@ describe.each(["on disk", "in a bucket"])("%s", (place) => {
     for (const name of ["KEY", "KEY_SECRET"]) vi.stubEnv(`PGBACKREST_REPO1_S3_${name}`, "set");
     const found = await among([...stanza("a"), ...stanza("b")], "", { stanza: "b" });
     const located = place === "on disk" ? "repo1-path=~/r\n" : "repo1-type=s3\nrepo1-path=/r\n";
-    expect(found).toEqual({ type: "pgbackrest", stanza: "b", configText: expect.stringContaining(located) });
+    expect(found).toEqual({
+      type: "pgbackrest",
+      stanza: "b",
+      configFor: "~/r",
+      configText: expect.stringContaining(located),
+    });
   });
 
   test.each([
