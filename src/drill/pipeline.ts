@@ -130,7 +130,7 @@ export class Pipeline {
         };
         const found = (await (isLast ? backup.promote(nth).then(read) : backup.inspect(nth, read))) as VerifiedTarget;
         const plan = backup.planOf(nth);
-        results.push(this.settled({ target: plan.target, plan, loaded, shared, ...found }));
+        results.push(this.withRestoreFacts({ target: plan.target, plan, loaded, shared, ...found }));
         // A recovery to a later target would not have stopped here.
         rtoFrom += this.run.clock() - (reachedAt ?? 0);
       }
@@ -228,7 +228,7 @@ export class Pipeline {
   // Judge
 
   /** Adds what belongs to the current restore, which the next one will replace. */
-  settled(result: TargetResult): TargetResult {
+  withRestoreFacts(result: TargetResult): TargetResult {
     return { ...result, sandbox: this.current?.provider.facts, spans: this.phases.spans() };
   }
 
@@ -236,7 +236,7 @@ export class Pipeline {
   failed(result: TargetResult, error: unknown): TargetResult {
     if (error instanceof UsageError) throw error;
     const { signal } = this.watchdog;
-    return this.settled({ ...result, failure: failureOf(this.run, signal.aborted ? signal.reason : error) });
+    return this.withRestoreFacts({ ...result, failure: failureOf(this.run, signal.aborted ? signal.reason : error) });
   }
 
   /** A report for each result, with the verdict that its evidence supports. */

@@ -4,7 +4,7 @@ import type { Failure, Objective, SandboxFacts } from "./report.ts";
 /** What the stages of a run observed, in the form that the judge weighs. */
 export interface PassEvidence {
   isolation: NonNullable<SandboxFacts["isolation"]>;
-  /** By label: the backup that a real recovery would use, and the one that was written out whole. */
+  /** What identifies the backup that a real recovery would use, and the same as read from the files restored whole. */
   backup: { chosen: string; restored: string };
   /** Where the target lies, as the runner read it from the repository, and where the server says that it stopped. */
   position: { expected: string; reached: string };

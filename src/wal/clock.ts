@@ -1,6 +1,5 @@
-import type { Lsn } from "../core/lsn.ts";
 import { type Micros, microsOf } from "../core/time.ts";
-import { isXlog, XLOG } from "./contents.ts";
+import { isXlog, redoOf, XLOG } from "./contents.ts";
 import type { WalRecord } from "./record.ts";
 
 /** A commit takes its time a moment before it is written, and clocks differ a little. More than this is a step. */
@@ -36,7 +35,6 @@ export class WalClock {
     if (by <= CLOCK_SLACK) return false;
     if (!isXlog(record, XLOG.onlineCheckpoint)) return true;
     // A checkpoint bears the time at which it began, and commits go on while it runs.
-    const began: Lsn = record.buffer.readBigUInt64LE(record.dataOffset());
-    return began > record.origin + BigInt(this.setAt);
+    return redoOf(record) > record.origin + BigInt(this.setAt);
   }
 }

@@ -66,6 +66,11 @@ export function timeOf(record: WalRecord): Micros | null {
   return null;
 }
 
+/** Where a checkpoint began. */
+export function redoOf(checkpoint: WalRecord): Lsn {
+  return checkpoint.buffer.readBigUInt64LE(checkpoint.dataOffset());
+}
+
 export function restorePointName(record: WalRecord): string | null {
   return isXlog(record, XLOG.restorePoint) ? textAt(record, record.dataOffset() + 8) : null;
 }

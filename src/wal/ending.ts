@@ -2,7 +2,7 @@ import type { DrillError } from "../core/errors.ts";
 import type { Lsn } from "../core/lsn.ts";
 import type { Micros } from "../core/time.ts";
 import { isInFuture } from "./clock.ts";
-import { isCommit, timeOf } from "./contents.ts";
+import { isCommit, isXlog, redoOf, timeOf, XLOG } from "./contents.ts";
 import type { WalSupply } from "./fetch.ts";
 import { follow, isWalFault } from "./follow.ts";
 import { WalReader } from "./reader.ts";
@@ -17,11 +17,20 @@ export interface WalEnding {
   credibleTime: Micros | null;
   futureFrom: Micros | null;
   lastCommit: { time: Micros; lsn: Lsn } | null;
+  /** Set if the only date is a checkpoint's, which is when it began: commits back to this position are later. */
+  checkpointFrom: Lsn | null;
   /** Damage hides what follows it in its part. */
   fault: DrillError | null;
 }
 
-const NOTHING: WalEnding = { time: null, credibleTime: null, futureFrom: null, lastCommit: null, fault: null };
+const NOTHING: WalEnding = {
+  time: null,
+  credibleTime: null,
+  futureFrom: null,
+  lastCommit: null,
+  checkpointFrom: null,
+  fault: null,
+};
 
 /** Reads backwards from the end of `range` until it has found what is `wanted`. */
 export async function readEnding(
@@ -38,7 +47,8 @@ export async function readEnding(
       const first = Math.max(floor, last - length + 1);
       // Whether a timeline took another commit can hang on a segment that is being archived just now.
       ending = joined(await readPart(supply, route, { first, last }, wanted === "lastCommit"), ending);
-      if (ending[wanted] !== null) return ending;
+      const isSettled = wanted === "lastCommit" || (ending.checkpointFrom ?? Infinity) >= route.geometry.startOf(first);
+      if (ending[wanted] !== null && isSettled) return ending;
       last = first - 1;
     }
   }
@@ -49,7 +59,11 @@ function joined(earlier: WalEnding, later: WalEnding): WalEnding {
   const credible = later.credibleTime === null ? earlier : later;
   return {
     time: later.time ?? earlier.time,
-    credibleTime: credible.credibleTime,
+    credibleTime:
+      later.checkpointFrom === null
+        ? credible.credibleTime
+        : Math.max(earlier.credibleTime ?? 0, later.credibleTime ?? 0) || null,
+    checkpointFrom: later.time === null ? earlier.checkpointFrom : earlier.time === null ? later.checkpointFrom : null,
     futureFrom: credible.futureFrom ?? later.futureFrom,
     lastCommit: later.lastCommit ?? earlier.lastCommit,
     fault: later.fault ?? earlier.fault,
@@ -66,6 +80,8 @@ async function readPart(
   const visit = (record: WalRecord): boolean => {
     const time = timeOf(record);
     if (time === null) return false;
+    const isFirstCheckpoint = reader.lastTime === null && isXlog(record, XLOG.onlineCheckpoint);
+    ending.checkpointFrom = isFirstCheckpoint ? redoOf(record) : null;
     if (isCommit(record)) ending.lastCommit = { time, lsn: record.start };
     if (!isInFuture(time)) ending.futureFrom = null;
     else if (ending.futureFrom === null) Object.assign(ending, { futureFrom: time, credibleTime: reader.lastTime });

@@ -1,5 +1,5 @@
 import { type FileHandle, open } from "node:fs/promises";
-import type { DrillError } from "../core/errors.ts";
+import { DrillError } from "../core/errors.ts";
 import { formatLsn, type Lsn } from "../core/lsn.ts";
 import { type Micros, ONE_SECOND } from "../core/time.ts";
 import { WalClock } from "./clock.ts";
@@ -87,9 +87,18 @@ export class WalReader {
     const file = await open(segment.path, "r");
     try {
       return await this.readFile(file, segment);
+    } catch (error) {
+      if (error instanceof DrillError && segment.unfinished && this.isAtPromotion(segment.number)) return "ended";
+      throw error;
     } finally {
       await file.close();
     }
+  }
+
+  /** A promoted standby archives the segment that it was receiving, with leftovers of the file's last use after the end. */
+  private isAtPromotion(segment: number): boolean {
+    const { last, route } = this;
+    return route.leftAt.some((fork) => (last ? last.end === fork : route.geometry.segmentAt(fork) === segment));
   }
 
   private async readFile(file: FileHandle, segment: FetchedSegment): Promise<SegmentOutcome> {

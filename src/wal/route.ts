@@ -1,3 +1,4 @@
+import type { Lsn } from "../core/lsn.ts";
 import type { Lineage } from "./history.ts";
 import { type Geometry, timelineOf } from "./names.ts";
 
@@ -63,11 +64,15 @@ export class Route {
   readonly timeline: number;
   readonly spans: readonly SegmentSpan[];
 
-  /** `bundled` names the listed segments that came with the base backup, whose last may be unfinished. */
+  /**
+   * `bundled` names the listed segments that came with the base backup, whose last may be unfinished. `leftAt` has the
+   * positions at which later timelines branch off.
+   */
   constructor(
     readonly index: WalIndex,
     readonly lineage: Lineage,
     readonly bundled: ReadonlySet<string> = new Set(),
+    readonly leftAt: readonly Lsn[] = [],
   ) {
     this.geometry = index.geometry;
     this.timeline = lineage.at(-1)?.timeline ?? 1;

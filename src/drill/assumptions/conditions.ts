@@ -18,7 +18,7 @@ export function aboutConditions(
       shared &&
       (rto.measuredMs === null
         ? "This target shares one restore with others, so it claims no RTO and its phases are those of the shared restore so far."
-        : "This target shares one restore with others. Its RTO leaves out the time spent at earlier targets, and includes copying the data to check it here."),
+        : "This target shares one restore with others. Its RTO leaves out the time spent at earlier targets, during which some WAL was fetched ahead, and includes copying the data to check it here."),
     "rpo-unmeasured": whyNoRpo && `The RPO could not be measured: ${whyNoRpo}`,
     hardware:
       rehearsal &&

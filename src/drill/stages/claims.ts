@@ -31,7 +31,13 @@ export const CLAIMS: { [C in Claim]: ClaimRule<PassEvidence[C]> } = {
   backup: {
     unproven: nothingShows("the backup was restored whole"),
     refute: ({ chosen, restored }) =>
-      chosen === restored ? null : failure("internal", `The backup ${restored} was restored in place of ${chosen}.`),
+      chosen === restored
+        ? null
+        : failure(
+            "source-unavailable",
+            `The backup that was listed starts at ${chosen}, but the one restored at ${restored}.`,
+            "If it was replaced during the run, run the drill again.",
+          ),
   },
   position: {
     unproven: nothingShows("the recovery reached its target"),

@@ -37,7 +37,7 @@ export function describeRecovery(
     outbound: loaded ? outboundInSettings(loaded) : [],
     evidence: {
       ...plan.audit,
-      backup: loaded && { chosen: plan.backup.label, restored: loaded.base.label },
+      backup: loaded && { chosen: formatLsn(plan.backup.startLsn), restored: formatLsn(loaded.labelStart) },
       position: recovered && { expected: formatLsn(recovered.stop.end), reached: formatLsn(recovered.replayLsn) },
     },
   };

@@ -11,7 +11,6 @@ import type { Watchdog } from "../watchdog.ts";
 import { readMajor, type TablespaceFolder } from "./server/data-directory.ts";
 
 export interface FetchedBase extends WrittenBase {
-  label: string;
   dataDir: string;
   folders: TablespaceFolder[];
   pageCache: RecoveryFacts["pageCache"];
@@ -49,7 +48,7 @@ export async function fetchBase(
   const share = ((await bytesReadFromDisk()) - readBefore) / (written.storedBytes ?? Number.NaN);
   const pageCache = Number.isFinite(share) ? (share < 0.1 ? "warm" : share > 0.8 ? "cold" : "mixed") : null;
   if (backup.kind !== "full") await removeTree(scratchDir);
-  return { ...written, label: backup.label, dataDir, folders: [...folders.values()], pageCache };
+  return { ...written, dataDir, folders: [...folders.values()], pageCache };
 }
 
 function toolRunnerOf(site: RestoreSite): ToolRunner {

@@ -1,5 +1,8 @@
-import { writeFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { blameFile } from "../../backup/damage.ts";
+import { parseLabel } from "../../backup/label.ts";
+import type { Lsn } from "../../core/lsn.ts";
 import { type Configuration, readConfiguration } from "../../postgres/configuration.ts";
 import { readControl } from "../../postgres/control-file.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
@@ -23,6 +26,8 @@ export interface LoadedBase {
   base: FetchedBase;
   configuration: Configuration;
   wasStandby: boolean;
+  /** Where its own backup_label says that replay starts. */
+  labelStart: Lsn;
 }
 
 /** Makes the base safe to start, hands it to the sandbox, and settles the settings that it will run on. */
@@ -35,6 +40,8 @@ export async function loadBase(request: PhysicalRestoreRequest, staged: StagedBa
   const major = await readMajor(base.dataDir);
   const configuration = await readConfiguration(base.dataDir);
   const { standby } = await prepareDataDirectory(base.dataDir, base.folders);
+  const labelText = await readFile(join(base.dataDir, "backup_label"), "utf8");
+  const label = await blameFile(backup.label, "backup_label", async () => parseLabel(labelText));
   const sandbox = await watchdog.watch("opening the sandbox", sandboxFor(request, major));
   await watchdog.race(
     Promise.all([handToSandbox(sandbox, workspace, base), staged.prefetcher && removeTree(bundleDir)]),
@@ -70,7 +77,7 @@ export async function loadBase(request: PhysicalRestoreRequest, staged: StagedBa
     nextFork: () => ({ name: `fork${++forks}`, port: port + forks }),
   };
   const cluster = new RestoredCluster(context, { name: "data", port }, first);
-  return { cluster, context, base, configuration, wasStandby: standby };
+  return { cluster, context, base, configuration, wasStandby: standby, labelStart: label.startLsn };
 }
 
 async function handToSandbox(sandbox: Sandbox, workspace: Workspace, base: FetchedBase): Promise<void> {

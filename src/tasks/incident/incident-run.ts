@@ -60,7 +60,7 @@ export function investigate(
     try {
       incident = new IncidentRun(pipeline, await pipeline.open(), target);
       await work(incident);
-      result = pipeline.settled(incident.result);
+      result = pipeline.withRestoreFacts(incident.result);
     } catch (error) {
       result = pipeline.failed(incident?.result ?? { target }, error);
     }

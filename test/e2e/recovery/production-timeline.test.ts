@@ -4,6 +4,7 @@ import { expect } from "vitest";
 import { onAnyVersion } from "../../support/any-version.ts";
 import { startFromBackup } from "../../support/failover.ts";
 import { expectFailure, expectPassed } from "../../support/lab.ts";
+import { waitFor } from "../../support/programs.ts";
 
 const test = onAnyVersion();
 
@@ -72,4 +73,40 @@ test("after recoveries to before the newest backup and then further back, latest
   await third.stop();
   expectPassed(await lab.run(), 31);
   expectPassed(await lab.run({ target: `xid:${second.steps[21].xid}`, timeline: 2 }), 21);
+});
+
+test("a test restore of a quiet database that has been backed up since is not taken for production", async ({
+  lab,
+}) => {
+  const live = await production(lab);
+  await (await startFromBackup(lab, "monday", "stray", { until: live.steps[1].after })).archive();
+  await live.backup("tuesday", [], { settle: false });
+  expectFailure(await lab.run(), "timeline-conflict");
+});
+
+test("a standby that has recycled its WAL takes over, although its last segment ends in leftovers", async ({ lab }) => {
+  const live = await production(lab);
+  const conf = `primary_conninfo = 'host=${lab.root} port=${live.port} user=postgres'`;
+  const standby = await startFromBackup(lab, "monday", "standby", { conf });
+  async function caughtUp() {
+    const lsn = await live.sql("select pg_current_wal_flush_lsn()");
+    await waitFor(
+      async () => (await standby.sql(`select pg_last_wal_replay_lsn() >= '${lsn}'`)) === "t",
+      "the standby",
+    );
+  }
+  for (let round = 0; round < 3; round++) {
+    await live.sql(`create table junk${round} as select md5(g::text) from generate_series(1, 40000) g; checkpoint`);
+    await caughtUp();
+    await standby.sql("checkpoint");
+  }
+  await live.step({ archive: false });
+  await caughtUp();
+  await live.stop();
+  await standby.sql("select pg_promote()");
+  await standby.step();
+  await standby.stop();
+  expect(await readdir(lab.wal)).toContainEqual(expect.stringMatching(/\.partial$/));
+  expectPassed(await lab.run(), 5);
+  expectPassed(await lab.run({ target: live.steps[4].after }), 4);
 });

@@ -2,6 +2,7 @@ import { appendFile, readdir, readFile, rename, rm, writeFile } from "node:fs/pr
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect } from "vitest";
+import { parseTime } from "../../../src/core/time.ts";
 import { Cluster } from "../../support/cluster.ts";
 import { startFromBackup } from "../../support/failover.ts";
 import { expectFailure, expectPassed, test } from "../../support/lab.ts";
@@ -28,6 +29,20 @@ describe("an archive beside two backups", () => {
     for (const name of await readdir(lab.wal)) if (name > steps[2].segment) await rm(join(lab.wal, name));
     expectFailure(await lab.run(), "wal-gap", "tuesday");
     expectFailure(await lab.run({ target: steps[1].after }), "wal-gap", "tuesday");
+  });
+
+  test("that stopped before a fresh backup without WAL of its own is not excused by its freshness", async () => {
+    const { lab, steps } = shared;
+    await lab.sh("sh", "-c", `rm ${lab.backups}/tuesday/pg_wal/0*`);
+    for (const name of await readdir(lab.wal)) if (name > steps[2].segment) await rm(join(lab.wal, name));
+    expectFailure(await lab.run(), "wal-gap", "tuesday");
+  });
+
+  test("has an RPO that ends at its first hole", async () => {
+    const { lab, steps } = shared;
+    await rm(join(lab.wal, steps[4].segment));
+    const { report } = await lab.run({ target: steps[1].after });
+    expect(parseTime(report.rpo.newestRecordAt)).toBeLessThan(parseTime(steps[4].after));
   });
 
   test("whose newest file cannot be read fails latest, and only latest", async () => {
@@ -149,4 +164,18 @@ test("restore clears the recovery target that its backup inherited", async ({ la
   expectPassed(await lab.call(["restore", await lab.drill({ integrity: "off" }), "--to", lab.path("recovered")]), 1);
   const recovered = await new Cluster(lab, lab.path("recovered")).start();
   expect(await recovered.sql("show recovery_target_name; show recovery_target_action")).toBe("\npause");
+});
+
+test("a checkpoint that ends the archive does not hide the commits made while it ran", async ({ lab }) => {
+  const live = await lab.cluster({ conf: "checkpoint_timeout = 30s\ncheckpoint_completion_target = 0.1" });
+  await live.backup("monday", [], { settle: false });
+  await live.sql("create table junk as select md5(g::text) from generate_series(1, 40000) g");
+  const spread = live.sql("select pg_backup_start('spread', false)");
+  await sleep(1200);
+  await live.step();
+  await spread;
+  await live.archive();
+  await live.stop();
+  const { report } = await lab.run({ integrity: "off" });
+  expect(report.rpo.newestRecordAt).toBe(report.recovery.lastCommitAt);
 });

@@ -41,5 +41,8 @@ export function withBundledWal(
       if (rest.length > 0) await archive.fetchWal(rest, into, signal);
     },
   };
-  return [completed, new Route(new WalIndex(new Set([...listed, ...bundled]), route.geometry), route.lineage, bundled)];
+  return [
+    completed,
+    new Route(new WalIndex(new Set([...listed, ...bundled]), route.geometry), route.lineage, bundled, route.leftAt),
+  ];
 }

@@ -51,13 +51,13 @@ export class StopFinder {
 
   /** Whether replay to some stop may include this record. */
   passes(record: WalRecord): boolean {
-    this.settle(record, "before");
+    this.matchConditions(record, "before");
     if (this.isDone) return false;
     const watched = this.drops.watchFrom;
     this.drops.note(record, () => this.stopBeside(record, "before"));
     if (this.drops.watchFrom !== watched) this.aimReader();
     if (isCommit(record)) this.lastCommitAt = timeOf(record);
-    this.settle(record, "after");
+    this.matchConditions(record, "after");
     return true;
   }
 
@@ -93,7 +93,7 @@ export class StopFinder {
     return walGap(missing, null, `is missing, and the backup ${this.backup.label} is not consistent without it`);
   }
 
-  private settle(record: WalRecord, side: "before" | "after"): void {
+  private matchConditions(record: WalRecord, side: "before" | "after"): void {
     for (const condition of this.open) {
       if (sideToStopOn(condition, record, this.backup) !== side) continue;
       this.reader.requireIntact(record);

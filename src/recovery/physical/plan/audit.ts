@@ -1,7 +1,8 @@
-import type { Backup } from "../../../backup/catalogue.ts";
+import { type Backup, lastByteOf } from "../../../backup/catalogue.ts";
 import { formatTime, type Micros, ONE_SECOND } from "../../../core/time.ts";
 import { formatDuration } from "../../../core/units.ts";
 import type { PassEvidence } from "../../../result/pass-evidence.ts";
+import { isInFuture } from "../../../wal/clock.ts";
 import { readEnding } from "../../../wal/ending.ts";
 import { timelineOf } from "../../../wal/names.ts";
 import { Route } from "../../../wal/route.ts";
@@ -19,10 +20,13 @@ export async function auditRepository(
   { timeline: pinned, hasArchive }: { timeline?: number; hasArchive: boolean },
 ): Promise<Pick<PassEvidence, "archive" | "unexplained" | "timeline">> {
   const { backup, route } = await newestOf(contents.clusters[0], pinned);
-  const first = route.geometry.segmentAt(backup.startLsn);
+  // Of a backup that is left out as fresh, only its own segments may be outstanding, not those before it.
+  const newest =
+    contents.pending.find((each) => each.startLsn > backup.startLsn && descendsFrom(route.lineage, each)) ?? backup;
+  const first = route.geometry.segmentAt(newest.startLsn);
   // A new cluster's first segment is number 1.
   const needs = Math.max(first - 1, 1);
-  const archive = hasArchive ? { reaches: route.last, needs, file: route.nameAt(needs), backup: backup.label } : "none";
+  const archive = hasArchive ? { reaches: route.last, needs, file: route.nameAt(needs), backup: newest.label } : "none";
   if (plan.target.kind !== "latest") return { archive, unexplained: [], timeline: "any" };
   const production = pinned ?? productionNow(await plan.repository.timelines()).timeline;
   return {
@@ -85,13 +89,17 @@ async function laterClusters(
 /** The time of the newest data that a recovery to `latest` would have. It throws if that cannot be told. */
 export async function newestDataIn({ clusters: [repository] }: RepositoryContents, pinned?: number): Promise<Micros> {
   const { backup, route } = await newestOf(repository, pinned);
-  const { time, credibleTime, futureFrom, fault } = await repository.ending(route, backup);
+  const reachable = Math.min(route.last, route.firstAbsent(route.geometry.segmentAt(lastByteOf(backup)) + 1) - 1);
+  const { time, credibleTime, futureFrom, fault } = await repository.ending(route, backup, reachable);
   // One step forward leaves a gap at least as long as the lead. A clock that was ahead all along dates nothing rightly.
   const lead = (time ?? 0) - Date.now() * 1000;
   if (futureFrom !== null && (credibleTime === null || futureFrom - credibleTime < lead))
     throw new Error(`the server's clock is at least ${formatDuration(lead / 1000)} ahead of this machine's.`);
   // WAL that came inside the backup is newer than an archive that ends before it.
-  const isBundled = backup.bundlesWal && route.last < route.geometry.segmentAt(backup.startLsn);
+  const isBundled =
+    backup.bundlesWal &&
+    !isInFuture(backup.startedBy) &&
+    (credibleTime === null || route.last < route.geometry.segmentAt(backup.startLsn));
   const newest = Math.max(credibleTime ?? 0, isBundled ? backup.startedBy - ONE_SECOND : 0);
   if (newest === 0) throw fault ?? new Error("the WAL since the newest backup has no record with a time.");
   return newest;

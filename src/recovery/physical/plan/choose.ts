@@ -64,19 +64,32 @@ export async function backupBeforeTime(
   line: readonly Backup[],
   time: Micros,
 ): Promise<Backup | undefined> {
-  // A backup that is dated before one that it follows was taken on a clock that had been set back.
-  const isMisdated = (backup: Backup, at: number): boolean =>
-    line
-      .slice(at + 1)
-      .some(
-        ({ startedBy }) => startedBy > (backup.endedBy ?? backup.startedBy) + CLOCK_SLACK && !isInFuture(startedBy),
-      );
-  const started = line.filter((backup, at) => backup.startedBy <= time && !isMisdated(backup, at));
+  const started: Backup[] = [];
+  for (const [at, backup] of line.entries()) {
+    if (backup.startedBy <= time && !(await isMisdated(repository, route, backup, line.slice(at + 1))))
+      started.push(backup);
+  }
   for (const backup of started) {
     const endedBy = await certainEnd(repository, route, backup);
     if (endedBy !== null && endedBy <= time) return backup;
   }
   return started.findLast(({ endedBy }) => endedBy === null || endedBy - ONE_SECOND <= time);
+}
+
+/**
+ * Whether it was taken on a clock that had been set back. A backup that precedes it in the WAL and bears a later date
+ * may only be a lagging standby's, so the WAL at that one's start decides.
+ */
+async function isMisdated(
+  { supply }: PhysicalRepository,
+  route: Route,
+  backup: Backup,
+  before: readonly Backup[],
+): Promise<boolean> {
+  const isLater = (time: Micros | null): boolean =>
+    time !== null && time > (backup.endedBy ?? backup.startedBy) + CLOCK_SLACK && !isInFuture(time);
+  const witness = before.find(({ startedBy }) => isLater(startedBy));
+  return witness !== undefined && isLater(await firstTime(supply, route, witness.startLsn));
 }
 
 /** A backup from a standby records no time for its end; the first record after it bounds that. */

@@ -29,12 +29,12 @@ export async function splitByCluster(
   const ends = endsOfSpans(whole);
   const seen = await inParallel(ends, supply.archive.walPace.parallel, supply.signal, clusterOf);
   const ids = new Set([...seen, ...catalogue.backups.map(({ systemId }) => systemId)].filter((id) => id !== null));
-  const strangers = await strangersIn(whole);
-  if (ids.size <= 1 && strangers.length === 0) return [whole];
+  const foreignTars = await tarsOfEarlierClusters(whole);
+  if (ids.size <= 1 && foreignTars.length === 0) return [whole];
 
   const segments = await sortSegments([...catalogue.wal].filter(isSegment).sort(), new Set(ends), clusterOf);
   const ownerOf = (backup: Backup): bigint | null =>
-    strangers.includes(backup) ? null : (backup.systemId ?? guessCluster(backup, segments));
+    foreignTars.includes(backup) ? null : (backup.systemId ?? guessCluster(backup, segments));
   const date = ({ startedBy }: Backup): number => (isInFuture(startedBy) ? 0 : startedBy);
   const newestFirst = catalogue.backups.toSorted((a, b) => date(b) - date(a));
   const owners = newestFirst.map(ownerOf);
@@ -54,8 +54,8 @@ export async function splitByCluster(
  * A tar does not say whose it is until it is unpacked. One that lies further on in the WAL than a later backup was
  * taken on a wrong clock, or of an earlier cluster; in that case the WAL at its start is absent, or written after it.
  */
-async function strangersIn({ supply, index, backups }: PhysicalRepository): Promise<Backup[]> {
-  const strangers: Backup[] = [];
+async function tarsOfEarlierClusters({ supply, index, backups }: PhysicalRepository): Promise<Backup[]> {
+  const foreignTars: Backup[] = [];
   for (const [at, backup] of backups.entries()) {
     const { systemId, timeline, startLsn, startedBy } = backup;
     const isOutOfOrder = backups
@@ -63,9 +63,9 @@ async function strangersIn({ supply, index, backups }: PhysicalRepository): Prom
       .some((other) => other.timeline === timeline && other.startedBy > startedBy);
     if (systemId !== null || !isOutOfOrder) continue;
     const written = await firstTime(supply, new Route(index, [{ timeline, begins: startLsn }]), startLsn);
-    if (written === null || written > (backup.endedBy ?? startedBy)) strangers.push(backup);
+    if (written === null || written > (backup.endedBy ?? startedBy)) foreignTars.push(backup);
   }
-  return strangers;
+  return foreignTars;
 }
 
 function isSegment(name: string): boolean {

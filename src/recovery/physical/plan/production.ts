@@ -42,7 +42,7 @@ function prevailing(older: TimelineFacts, younger: TimelineFacts): TimelineFacts
   );
   // Promoted, and nothing archived since.
   if (!younger.hasWal && younger.backups.length === 0) {
-    if (addsNothingTo(younger, older)) return older;
+    if (olderHoldsItsStart(younger, older)) return older;
     // With no date for the promotion, only a backup beyond the fork shows that the older went on.
     if (createdBy === null)
       return older.backups.every((each) => descendsFrom(younger.route.lineage, each)) ? younger : older;
@@ -52,10 +52,12 @@ function prevailing(older: TimelineFacts, younger: TimelineFacts): TimelineFacts
   const wentOn = last !== null && last.time > (createdBy ?? 0);
   const isTooClose = (last?.time ?? 0) > (younger.createdAfter ?? Infinity) && !younger.lastCommit;
   // Where damage or a wrong or coarse clock hides the dates that matter, only a backup job's choice still shows production.
-  const isObscure = wentOn
+  const areDatesHidden = wentOn
     ? isInFuture(last.time) || isInFuture(younger.lastCommit?.time ?? 0) || (younger.endFault && !younger.lastCommit)
     : older.endFault || isTooClose;
-  if (isObscure) return backedUp.length === 1 ? (backedUp[0] ?? null) : null;
+  if (areDatesHidden) return backedUp.length === 1 ? (backedUp[0] ?? null) : null;
+  // A test restore of a quiet database, or a recovery that the backup job has not heard of.
+  if (!wentOn && !younger.lastCommit && backedUp.length === 1 && backedUp[0] === older) return null;
   if (!wentOn) return younger;
   if (!younger.lastCommit) return older;
   const newest = younger.lastCommit.time > last.time ? younger : older;
@@ -70,7 +72,7 @@ function keepsAllOf(later: TimelineFacts, earlier: TimelineFacts): boolean {
 }
 
 /** Whether the older timeline's own WAL holds exactly the commits that the younger began with. */
-function addsNothingTo(younger: TimelineFacts, older: TimelineFacts): boolean {
+function olderHoldsItsStart(younger: TimelineFacts, older: TimelineFacts): boolean {
   const { route } = older;
   return keepsAllOf(younger, older) && route.last >= route.geometry.segmentAt(partingOf(younger, older) - 1n);
 }
@@ -131,6 +133,6 @@ function onlyOne([first, ...rivals]: TimelineFacts[]): TimelineFacts {
       ? `timeline ${timeline} last committed at ${formatTime(lastCommit.time)}`
       : `timeline ${timeline} has no commit`,
   );
-  const message = `More than one server has been writing to the archive, and nothing shows which is production: ${each.join("; ")}.`;
+  const message = `The archive has more than one timeline, and nothing shows which is production: ${each.join("; ")}.`;
   throw new DrillError("timeline-conflict", message, hint);
 }

@@ -1,3 +1,4 @@
+import type { Lsn } from "../../../core/lsn.ts";
 import { inParallel } from "../../../core/parallel.ts";
 import { ONE_SECOND } from "../../../core/time.ts";
 import { firstTime, readEnding } from "../../../wal/ending.ts";
@@ -24,7 +25,13 @@ export async function readTimelines(repository: PhysicalRepository): Promise<Tim
       listed.some(
         (other) => other !== facts && other.route.lineage.some(({ timeline }) => timeline === facts.timeline),
       ));
-  const all = listed.filter((facts) => !isOnlyAncestor(facts));
+  const leftAt = (timeline: number): Lsn[] =>
+    listed.flatMap(({ route: { lineage } }) =>
+      lineage.filter((_, at) => lineage[at - 1]?.timeline === timeline).map(({ begins }) => begins),
+    );
+  const all = listed
+    .filter((facts) => !isOnlyAncestor(facts))
+    .map((facts) => ({ ...facts, route: new Route(index, facts.route.lineage, new Set(), leftAt(facts.timeline)) }));
   if (all.length === 1) return all;
   return inParallel(all, AT_ONCE, supply.signal, async (named) => {
     const facts = { ...named, ...(await lastCommitOf(repository, named)) };
