@@ -75,6 +75,16 @@ export function isDiskFull(error: unknown): boolean {
   return /ENOSPC|EDQUOT|No space left on device|Disk quota exceeded/i.test(messageOf(error));
 }
 
+const MACHINE_ERRORS = [
+  ...["out of memory", "Cannot allocate", "Too many open files", "File too large"],
+  ...["Input/output error", "Read-only file system", "Permission denied", "Operation not"],
+];
+
+/** Whether a program's complaint quotes a system error that no file's contents can bring about. */
+export function isMachineError(complaint: string): boolean {
+  return MACHINE_ERRORS.some((phrase) => complaint.includes(phrase));
+}
+
 export const DAMAGE_HINT =
   "Take a new backup now, and find out what changed this one. Try an older one with --backup LABEL.";
 

@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { cp, readdir, readFile, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { backupDamaged, codeOf, DrillError, diskFull, isDiskFull } from "../../core/errors.ts";
+import { backupDamaged, codeOf, DrillError, diskFull, isDiskFull, isMachineError } from "../../core/errors.ts";
 import { sizeOfTrees } from "../../storage/measure.ts";
 import type { BaseDestination } from "../base-writer.ts";
 import type { TreeDestination, WrittenTree } from "./tree-writer.ts";
@@ -44,7 +44,7 @@ export async function combine(
 
 function explainFailure(label: string, exitCode: number, output: string): DrillError {
   if (isDiskFull(output)) return diskFull(output);
-  if (exitCode === 1 && output.includes("pg_combinebackup: ")) {
+  if (exitCode === 1 && output.includes("pg_combinebackup: ") && !isMachineError(output)) {
     return backupDamaged(`The incremental backup ${label} cannot be combined with those it builds on: ${output}`);
   }
   return new DrillError(

@@ -38,6 +38,13 @@ describe("an archive beside two backups", () => {
     expectFailure(await lab.run(), "wal-gap", "tuesday");
   });
 
+  test("does not pass on an older backup when the newest is in a form that cannot be opened", async () => {
+    const { lab } = shared;
+    await lab.sh("mkdir", join(lab.backups, "wednesday"));
+    await writeFile(join(lab.backups, "wednesday/base.tar.gz.gpg"), "sealed");
+    expectFailure(await lab.run(), "source-unavailable", "wednesday", 4);
+  });
+
   test("has an RPO that ends at its first hole", async () => {
     const { lab, steps } = shared;
     await rm(join(lab.wal, steps[4].segment));

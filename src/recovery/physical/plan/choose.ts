@@ -31,7 +31,12 @@ export function candidates(repository: PhysicalRepository, label?: string): [Bac
   );
 }
 
-function damagedBackup({ label, problem }: DamagedBackup, older: Backup | undefined): DrillError {
+function damagedBackup({ label, problem, isUnreadable }: DamagedBackup, older: Backup | undefined): DrillError {
+  if (isUnreadable) {
+    const meanwhile = older ? ` To drill the older one meanwhile, add --backup ${older.label}.` : "";
+    const hint = `Read it through a source of type command, which can run whatever opens it.${meanwhile}`;
+    return new DrillError("source-unavailable", `The backup ${label} cannot be opened: ${problem}`, hint);
+  }
   return new DrillError("backup-damaged", `The backup ${label} is damaged: ${problem}`, olderBackupHint(older));
 }
 

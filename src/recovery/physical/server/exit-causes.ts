@@ -1,3 +1,5 @@
+import { isMachineError } from "../../../core/errors.ts";
+
 export type ExitCause = "machine" | "other-build" | "wal-ends-early" | "base" | "replay";
 
 /**
@@ -5,9 +7,7 @@ export type ExitCause = "machine" | "other-build" | "wal-ends-early" | "base" | 
  * phrase belongs there only if nothing on this machine can bring it about.
  */
 const CAUSES: [cause: ExitCause, phrases: (string | RegExp)[]][] = [
-  ["machine", ["shared memory", "out of memory", "Cannot allocate", "semaphore", "could not fork"]],
-  ["machine", ["Input/output error", "Read-only file system", "File too large", "Too many open files"]],
-  ["machine", ["Permission denied", "administrator command", "could not restore file"]],
+  ["machine", ["shared memory", "semaphore", "could not fork", "administrator command", "could not restore file"]],
   // A library, a setting or a part of the installation that the sandbox lacks.
   ["machine", ["could not load library", "could not access file", "resource manager with ID"]],
   ["machine", ["configuration file", "configuration parameter", /could not \w+ (file|directory) "\//]],
@@ -20,6 +20,7 @@ const CAUSES: [cause: ExitCause, phrases: (string | RegExp)[]][] = [
 
 /** `words` name files in the data directory by relative paths. Undefined if we do not recognise them. */
 export function causeOfExit(words: string): ExitCause | undefined {
+  if (isMachineError(words)) return "machine";
   const says = (phrase: string | RegExp): boolean =>
     typeof phrase === "string" ? words.includes(phrase) : phrase.test(words);
   return CAUSES.find(([, phrases]) => phrases.some(says))?.[0];
