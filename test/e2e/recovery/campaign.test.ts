@@ -1,5 +1,7 @@
+import { existsSync } from "node:fs";
 import { readdir, readFile, rename, rm, stat, truncate, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { gunzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect } from "vitest";
 import { onAnyVersion } from "../../support/any-version.ts";
@@ -11,7 +13,6 @@ const test = onAnyVersion();
 /** `npm run test:campaign` raises this to 200. */
 const FAULTS = Number(process.env.CAMPAIGN_FAULTS ?? 12);
 const SEED = Number(process.env.CAMPAIGN_SEED ?? 2027);
-const NAMED = ["backup-damaged", "no-backup", "wal-gap", "wal-corrupt", "integrity-failed"];
 const DIGEST =
   "select ('x' || md5(string_agg(t, '' order by t)))::bit(48)::bigint from (select s::text from step s union all select b::text from booking b) rows(t)";
 
@@ -34,6 +35,37 @@ const DAMAGE = {
 /** Most of a segment is padding, where damage would test nothing. */
 async function usedBytes(path) {
   return (await readFile(path)).findLastIndex((byte) => byte !== 0) + 1;
+}
+
+/** What a reader gets from a file: a gzip header has bytes that mean nothing. */
+async function contentOf(path) {
+  if (!existsSync(path)) return "absent";
+  const bytes = await readFile(path);
+  try {
+    return (path.endsWith(".gz") ? gunzipSync(bytes) : bytes).toString("latin1");
+  } catch (error) {
+    return error.message;
+  }
+}
+
+/** The only `code` that a changed file may cause, and whether it is `certain` to. */
+function effectOnBackup(path, kind) {
+  // The archive has the backup's WAL too, and a backup without a manifest is restored unverified.
+  if (kind === "delete" && /pg_wal|backup_manifest/.test(path)) return {};
+  if (/pg_wal\/|postgresql.auto.conf/.test(path)) return {};
+  return { code: "backup-damaged", certain: !path.includes("pg_wal.tar") };
+}
+
+function effectOnWal(path, kind, { inBackup, fork, last }) {
+  const name = basename(path, ".gz");
+  if (name.endsWith(".backup")) return {};
+  const abandoned = name.startsWith("00000001") && name.slice(8) >= fork.slice(8);
+  const needed = !abandoned && name !== inBackup;
+  // Losing the archive's very last file shows only in the RPO.
+  if (kind === "delete") return needed && name !== last ? { code: "wal-gap", certain: true } : {};
+  // No checksum covers the padding between records, or the comment in a history file.
+  const mayMiss = name.endsWith(".history") ? kind !== "swap" : kind === "flip" && !path.endsWith(".gz");
+  return { code: "wal-corrupt", certain: needed && !mayMiss };
 }
 
 async function filesIn(folder) {
@@ -66,7 +98,9 @@ describe.for([
     const base = await filesIn(lab.backups);
     const vital = base.filter((path) => layout === "gzip" || /backup_|pg_control|PG_VERSION|pg_wal|pg_xact/.test(path));
     const archive = (await filesIn(lab.wal)).filter((path) => basename(path) >= start);
-    return { digests, lastSegment: segment, pools: [base, vital, archive, archive] };
+    const fork = archive.map((path) => basename(path)).find((name) => /^00000002\w{16}/.test(name));
+    const segments = { inBackup: start, fork: fork.slice(0, 24), last: segment };
+    return { digests, segments, pools: [base, vital, archive, archive] };
   });
 
   const pick = fc.record({
@@ -80,21 +114,28 @@ describe.for([
   const faults = fc.sample(fc.noBias(pick), { seed: SEED + layout.length, numRuns: FAULTS / 2 });
 
   test.for(faults)(
-    "%#: $kind ends in a named failure, or in a pass with exactly the right data",
+    "%#: $kind ends in that fault's own code, or in a pass with exactly the right data",
     async ({ kind, pool, file, other, share, bit }) => {
-      const { lab, pools, digests, lastSegment } = shared;
+      const { lab, pools, digests, segments } = shared;
       const [path, second] = [file, other].map((n) => pools[pool][n % pools[pool].length]);
+      const touched = kind === "swap" ? [path, second] : [path];
+      const before = await Promise.all(touched.map(contentOf));
       await DAMAGE[kind](path, share, second, bit);
+      const after = await Promise.all(touched.map(contentOf));
+      const effects = touched
+        .filter((_, at) => before[at] !== after[at])
+        .map((changed) => (changed.startsWith(lab.wal) ? effectOnWal : effectOnBackup)(changed, kind, segments));
+      const allowed = effects.flatMap(({ code }) => code ?? []);
+      if (!effects.some(({ certain }) => certain)) allowed.push("passed");
+
       const { report, exitCode, printed, check } = await lab.run({
         checks: [{ name: "digest", type: "sql", query: DIGEST, expect: { min: 0 } }],
       });
       const told = `${kind} ${path} at ${share} (${second})\n${printed}`;
-      if (report.failure) expect([exitCode, NAMED.includes(report.failure.code)], told).toEqual([1, true]);
-      // Losing the archive's very last file shows only in the RPO.
-      else
-        expect(String(check("digest").value), told).toBe(
-          digests[kind === "delete" && path.includes(lastSegment) ? 0 : 1],
-        );
+      expect(allowed, told).toContain(report.failure?.code ?? report.verdict);
+      expect(exitCode, told).toBe(report.failure ? 1 : 0);
+      const lostTheEnd = kind === "delete" && path.includes(segments.last);
+      if (!report.failure) expect(String(check("digest").value), told).toBe(digests[lostTheEnd ? 0 : 1]);
     },
   );
 });
