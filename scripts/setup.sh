@@ -71,6 +71,7 @@ if [ "$1" = test ]; then
   need bzip2 bzip2
   need pgbackrest pgbackrest
   need eatmydata eatmydata
+  need faketime faketime
   need barman barman
   need barman-cli-cloud barman-cloud-backup
   need python3-snappy /usr/lib/python3/dist-packages/snappy

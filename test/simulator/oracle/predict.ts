@@ -1,0 +1,133 @@
+import { isCommit } from "../history/model.ts";
+import { allowForRepeatedTime, judgeRpo } from "./clock.ts";
+import { distinct, excused, failure, isRecovered, withFaults } from "./outcomes.ts";
+import { descendsFrom, productionAt, unexplainedTimelines } from "./production.ts";
+import { awaitsWal, historyCode, replayAlong } from "./replay.ts";
+
+/** The model cannot judge this target, so it is not drilled. */
+export const UNKNOWN = { code: "unknown" };
+
+/** Every outcome that a drill may report for a target. There is one, unless the repository cannot tell. */
+export function predict(archive, target, { rpo }) {
+  let outcomes = recover(archive, target);
+  outcomes = requireLiveArchive(archive, outcomes);
+  outcomes = [...outcomes, ...damageElsewhere(archive, target, rpo)];
+  if (target.moment) outcomes = allowForRepeatedTime(archive, target.moment, outcomes);
+  return distinct(rpo === "off" ? outcomes : judgeRpo(archive, outcomes));
+}
+
+function recover(archive, target) {
+  const { model } = archive;
+  const backups = model.keptBackups();
+  const current = model.production.cluster;
+  const cluster = target.moment?.cluster ?? current;
+  const backedUp = backups.some(({ timeline }) => timeline.cluster === current);
+  if (backups.length === 0 || (model.tool === "pgbackrest" && !backedUp)) return [failure("no-backup")];
+  if (cluster !== current && model.tool === "pgbackrest") return [failure("target-before-backup")];
+  if (cluster === current && model.upgraded) {
+    const outcomes = beforeNewClustersBackup(archive, target);
+    if (outcomes) return outcomes;
+  }
+  return target.moment ? recoverToTime(archive, target) : recoverOnProduction(archive, target);
+}
+
+function beforeNewClustersBackup(archive, target) {
+  const { production } = archive.model;
+  const tick = target.moment?.tick ?? Infinity;
+  const backups = archive.model.keptBackups().filter((it) => it.timeline === production && it.tick <= tick);
+  if (backups.some((backup) => !awaitsWal(archive, backup))) return undefined;
+  const old = productionAt(archive, 1);
+  const onOldCluster = () => (old ? replayAlong(archive, old, target) : [failure("timeline-conflict")]);
+  if (backups.length === 0 && archive.segmentsOf(production).length === 0) return onOldCluster();
+  const unfinished =
+    backups.length > 0 ? excused(replayAlong(archive, production, target), "the only backup is unfinished") : [];
+  if (target.kind === "latest") return [failure("archive-unusable"), ...unfinished];
+  const because = "the new cluster has no backup before the target";
+  const codes = ["archive-unusable", "target-before-backup", "target-not-reached"];
+  const others = target.moment
+    ? [...replayAlong(archive, production, target), ...onOldCluster().filter((it) => !isRecovered(it))]
+    : onOldCluster();
+  return [...codes.map((code) => failure(code, because)), ...unfinished, ...excused(others, because)];
+}
+
+function recoverToTime(archive, target) {
+  const { cluster, tick } = target.moment;
+  const then = productionAt(archive, cluster, tick);
+  if (!then) return [failure("timeline-conflict")];
+  const today = productionAt(archive, cluster);
+  const outcomes = replayAlong(archive, then, target);
+  const unexplained = unexplainedTimelines(archive, then).some(({ createdAt }) => createdAt <= tick);
+  if (unexplained) return withFaults(outcomes, ["wal-gap"]);
+  const next = then.records.find((record) => record.tick > tick);
+  if (today !== then && today?.records.includes(next)) return eitherTimeline(archive, today, then, target);
+  if (outcomes.some(isRecovered)) return outcomes;
+
+  const commits = then.records.filter((record) => isCommit(record) && record.tick <= tick);
+  const heirs = archive.model.timelines.filter(
+    (it) => it.createdAt > tick && descendsFrom(it, then) && commits.every((commit) => it.records.includes(commit)),
+  );
+  const onHeirs = heirs.flatMap((heir) => replayAlong(archive, heir, target));
+  return [...outcomes, ...excused(onHeirs, "a promotion followed, and it lost nothing")];
+}
+
+/** The segment in which a timeline forks exists under both timelines' names. */
+function eitherTimeline(archive, younger, older, target) {
+  const outcomes = replayAlong(archive, younger, target);
+  if (outcomes.some(isRecovered)) return outcomes;
+  return [...outcomes, ...excused(replayAlong(archive, older, target), "the older timeline has the target too")];
+}
+
+function recoverOnProduction(archive, target) {
+  const { model } = archive;
+  const { kind, record } = target;
+  const production = productionAt(archive, model.production.cluster);
+  if (kind === "latest") {
+    if (!production) return [failure("timeline-conflict")];
+    const unexplained = unexplainedTimelines(archive, production).length > 0;
+    return withFaults(replayAlong(archive, production, target), unexplained ? ["wal-gap"] : []);
+  }
+
+  const newest = model.keptBackups().at(-1);
+  const home = (record ?? newest).timeline;
+  const because = "the target is not on a timeline known to be production's";
+  if (!production) return [failure("timeline-conflict"), ...excused(replayAlong(archive, home, target), because)];
+  const outcomes = unexplainedTimelines(archive, production).map(() => failure("wal-gap", because));
+  if (production.records.includes(record ?? newest))
+    return [...eitherTimeline(archive, production, home, target), ...outcomes];
+  // An xid or a position also names a point on production's timeline, of which the model knows nothing.
+  if (record && kind !== "name") return [UNKNOWN];
+  const onProduction = record ? [failure("target-not-reached")] : replayAlong(archive, production, target);
+  return [...onProduction, ...excused(replayAlong(archive, home, target), because), ...outcomes];
+}
+
+/** The archive must reach the segment before the newest backup's first. */
+function requireLiveArchive(archive, outcomes) {
+  const newest = archive.model.keptBackups().at(-1);
+  if (!newest || archive.lastSegment(newest.timeline) >= newest.firstSegment - 1) return outcomes;
+  const production = productionAt(archive, archive.model.production.cluster);
+  if (production?.records.includes(newest) && !awaitsWal(archive, newest)) return withFaults(outcomes, ["wal-gap"]);
+  return [...outcomes, failure("wal-gap", "the archive stops short of a backup that is unfinished or abandoned")];
+}
+
+/** Damage that replay does not meet, in a file that a drill may have to read to choose a backup or a timeline. */
+function damageElsewhere(archive, { kind, moment, record }, rpo) {
+  const { model } = archive;
+  const tick = (moment ?? record)?.tick ?? Infinity;
+  const firstFork = Math.min(...model.timelines.slice(1).map(({ firstSegment = 0 }) => firstSegment));
+  const outcomes = model.timelines
+    .filter(({ historyDamage }) => historyDamage)
+    .map((timeline) => failure(historyCode(timeline), "a damaged history file hides where a timeline forked"));
+  for (const file of archive.files.filter(({ damage }) => damage)) {
+    if (file.segment >= firstFork)
+      outcomes.push(failure("wal-corrupt", "a damaged segment may hide commits that decide the timeline"));
+    if (kind === "name" && file.damage.tick > tick)
+      outcomes.push(failure("wal-corrupt", "a damaged segment may hide a later use of the name"));
+    if (kind === "latest" || file.segment !== archive.lastSegment(model.production) || rpo === "off") continue;
+    for (const code of ["wal-corrupt", "objective-unjudged"])
+      outcomes.push(failure(code, "the RPO is read from a damaged segment"));
+  }
+  const unreadable = model.keptBackups().filter((it) => it.damage && it.damage !== "flip" && it.format !== "plain");
+  if (model.tool === "basebackup" && unreadable.some((it) => it.tick > tick || !model.production.records.includes(it)))
+    outcomes.push(failure("backup-damaged", "a broken tar may not say when its backup ended"));
+  return outcomes;
+}

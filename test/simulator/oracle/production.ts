@@ -1,0 +1,47 @@
+import { isCommit } from "../history/model.ts";
+
+/** Which of two timelines was production, by docs/recovery.md's table; undefined if they conflict. */
+function winnerOf(archive, older, younger) {
+  const [olderLast, youngerLast] = [older, younger].map((it) => archive.ownCommits(it).at(-1)?.tick ?? 0);
+  if (olderLast < younger.createdAt) return younger;
+  if (!youngerLast) return older;
+  const newest = olderLast > youngerLast ? older : younger;
+  const backedUp = archive.model.keptBackups().some((it) => it.timeline === newest && it.tick > younger.createdAt);
+  return backedUp ? newest : undefined;
+}
+
+function winnerAmong(archive, timelines) {
+  const beats = (one, other) =>
+    one === (one.createdAt < other.createdAt ? winnerOf(archive, one, other) : winnerOf(archive, other, one));
+  return timelines.find((one) => timelines.every((other) => other === one || beats(one, other)));
+}
+
+export function descendsFrom(timeline, ancestor) {
+  return timeline === ancestor || Boolean(timeline?.parent && descendsFrom(timeline.parent, ancestor));
+}
+
+/**
+ * The timeline that the repository shows to have been production at a tick, or none if they conflict. That need not be
+ * the true one: a test restore after production's last commit looks exactly like a real recovery.
+ */
+export function productionAt(archive, cluster, tick = Infinity) {
+  const all = archive.model.timelines.filter((timeline) => timeline.cluster === cluster);
+  const withWal = all.filter((timeline) => !timeline.parent || archive.segmentsOf(timeline).length > 0);
+  const today = winnerAmong(archive, withWal);
+  const existing = withWal.filter(({ createdAt, parent }) => !parent || createdAt <= tick);
+  return winnerAmong(archive, existing) ?? existing.findLast((timeline) => descendsFrom(today, timeline));
+}
+
+/** Timelines with only a history file, which may have replaced `production` without archiving anything since. */
+export function unexplainedTimelines(archive, production) {
+  const commits = production.records.filter((record) => isCommit(record) && archive.holds(production, record));
+  return archive.model.timelines.filter(
+    (timeline) =>
+      timeline.cluster === production.cluster &&
+      timeline.createdAt > production.createdAt &&
+      archive.historyOf(timeline) &&
+      archive.segmentsOf(timeline).length === 0 &&
+      commits.every(({ tick }) => tick < timeline.createdAt) &&
+      commits.some((commit) => !timeline.records.includes(commit)),
+  );
+}

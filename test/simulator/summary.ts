@@ -1,0 +1,52 @@
+function describeOutcome({ code, contents, backup, because, message }) {
+  const reason = message ?? because;
+  return [code, contents && `with ${contents}`, contents && backup && `from ${backup}`, reason && `(${reason})`]
+    .filter(Boolean)
+    .join(" ");
+}
+
+export function describeMismatch({ mismatch, target, expected, actual, folder }) {
+  const kept = process.env.KEEP_LABS ? `; kept in ${folder}` : "";
+  const wanted = expected.map(describeOutcome).join(" or ");
+  return `${mismatch} at ${target}: expected ${wanted}; got ${describeOutcome(actual)}${kept}`.replaceAll("\n", " ");
+}
+
+/** Counts what a run covered and what it found. */
+export class Summary {
+  counts = {
+    histories: {},
+    operations: {},
+    targets: {},
+    "expected outcomes": {},
+    "reasons for ambiguity": {},
+    mismatches: { "false pass": 0, "false alarm": 0, "wrong code": 0, "simulator error": 0 },
+  };
+
+  count(group, key) {
+    this.counts[group][key] = (this.counts[group][key] ?? 0) + 1;
+  }
+
+  add(history, results) {
+    this.count("histories", history.tool);
+    for (const { kind } of history.operations) this.count("operations", kind);
+    for (const { target, expected, mismatch } of results) {
+      this.count("targets", target.split(":")[0]);
+      this.count("expected outcomes", expected.length > 1 ? "ambiguous" : expected[0].code);
+      const reason = expected.find(({ because }) => because)?.because ?? "several faults";
+      if (expected.length > 1) this.count("reasons for ambiguity", reason);
+      if (mismatch) this.count("mismatches", mismatch);
+    }
+  }
+
+  get clean() {
+    return Object.values(this.counts.mismatches).every((count) => count === 0);
+  }
+
+  toString() {
+    const lines = Object.entries(this.counts).map(([group, counts]) => {
+      const sorted = Object.entries(counts).sort(([, a], [, b]) => b - a);
+      return `${group}: ${sorted.map(([key, count]) => `${key} ${count}`).join("; ")}`;
+    });
+    return lines.join("\n");
+  }
+}
