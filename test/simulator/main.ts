@@ -2,7 +2,7 @@
 import { randomInt } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { availableParallelism } from "node:os";
-import pLimit from "p-limit";
+import { inParallel } from "../../src/core/parallel.ts";
 import { drawHistory } from "./history/history.ts";
 import { createTemplate } from "./play/template.ts";
 import { shrink } from "./shrink.ts";
@@ -18,7 +18,8 @@ function setting(name, fallback) {
 const count = setting("SIMULATOR_HISTORIES", 100);
 const firstSeed = setting("SIMULATOR_SEED", randomInt(1e9));
 // A history spends most of its time waiting for whole seconds to pass.
-const limit = pLimit(setting("SIMULATOR_PARALLEL", 4 * availableParallelism()));
+const lanes = setting("SIMULATOR_PARALLEL", 4 * availableParallelism());
+const forEach = (items, work) => inParallel(items, lanes, new AbortController().signal, work);
 const shrinkAtMost = setting("SIMULATOR_SHRINK", 3);
 
 async function chooseHistories(files) {
@@ -70,9 +71,9 @@ async function printSmallest({ name, history, result }) {
 }
 
 try {
-  await limit.map(histories, (it) => reportingErrors(it.name, () => examine(it)));
+  await forEach(histories, (it) => reportingErrors(it.name, () => examine(it)));
   console.log(`\n${summary}`);
-  await limit.map(failing.slice(0, shrinkAtMost), (it) => reportingErrors(it.name, () => printSmallest(it)));
+  await forEach(failing.slice(0, shrinkAtMost), (it) => reportingErrors(it.name, () => printSmallest(it)));
 } finally {
   await template.remove();
 }

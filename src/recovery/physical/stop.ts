@@ -10,8 +10,8 @@ export type StopCondition =
   | { kind: "end" }
   /** Where the backup ends, when the catalogue does not say where that is. */
   | { kind: "consistent" }
-  /** Before the first commit or abort after this time, like recovery_target_time. */
-  | { kind: "time"; time: Micros }
+  /** Before the first commit or abort after this time, like recovery_target_time. From `forkedAt` on, the WAL is a later server's. */
+  | { kind: "time"; time: Micros; forkedAt?: Lsn }
   /** After the first record that starts at or after `lsn`, like recovery_target_lsn. */
   | { kind: "through"; lsn: Lsn }
   /** After the first record that ends at or after `lsn`. `isMoment`: a person named an event there, not a position. */

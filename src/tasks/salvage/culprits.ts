@@ -42,7 +42,7 @@ export async function locateCulprits(
   const culprits = found.sort((a, b) => Number(a.lsn - b.lsn)) as [Culprit, ...Culprit[]];
   const [{ xid, lsn }] = culprits;
   const line = repository.backups.filter((each) => each === latest.backup || descendsFrom(latest.route.lineage, each));
-  const backup = backupBeforeLsn(line, lsn);
+  const backup = await backupBeforeLsn(repository, latest.route, line, lsn);
   if (!backup) throw targetBeforeBackup(`transaction ${xid} (${formatLsn(lsn)})`, line.at(-1) ?? latest.backup);
   return { culprits, plan: { ...latest, backup } };
 }

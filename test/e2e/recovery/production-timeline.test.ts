@@ -108,5 +108,20 @@ test("a standby that has recycled its WAL takes over, although its last segment 
   await standby.stop();
   expect(await readdir(lab.wal)).toContainEqual(expect.stringMatching(/\.partial$/));
   expectPassed(await lab.run(), 5);
-  expectPassed(await lab.run({ target: live.steps[4].after }), 4);
+  expectPassed(await lab.run({ target: live.steps[3].after }), 3);
+  // The primary was killed, so nothing shows that the standby had all its commits up to this time.
+  expectFailure(await lab.run({ target: live.steps[4].after }), "target-not-reached");
+});
+
+test("a time in the pause of a clean switchover is reached", async ({ lab }) => {
+  const live = await production(lab);
+  const conf = `primary_conninfo = 'host=${lab.root} port=${live.port} user=postgres'`;
+  const standby = await startFromBackup(lab, "monday", "standby", { conf });
+  await waitFor(async () => (await live.sql("select state from pg_stat_replication")) === "streaming", "the standby");
+  await live.stop("fast");
+  const pause = await standby.sql("select now()");
+  await standby.sql("select pg_promote()");
+  await standby.step();
+  await standby.stop();
+  expectPassed(await lab.run({ target: pause }), 3);
 });

@@ -41,7 +41,11 @@ function beforeNewClustersBackup(archive, target) {
   if (backups.length === 0 && archive.segmentsOf(production).length === 0) return onOldCluster();
   const unfinished =
     backups.length > 0 ? excused(replayAlong(archive, production, target), "the only backup is unfinished") : [];
-  if (target.kind === "latest") return [failure("archive-unusable"), ...unfinished];
+  const first = archive.model.keptBackups().at(-1);
+  const overwritten = archive.isOverwritten(first.timeline, first.firstSegment)
+    ? [failure("wal-corrupt", "another cluster's file has a needed name")]
+    : [];
+  if (target.kind === "latest") return [failure("archive-unusable"), ...overwritten, ...unfinished];
   const because = "the new cluster has no backup before the target";
   const codes = ["archive-unusable", "target-before-backup", "target-not-reached"];
   const others = target.moment
@@ -126,6 +130,8 @@ function damageElsewhere(archive, { kind, moment, record }, rpo) {
     for (const code of ["wal-corrupt", "objective-unjudged"])
       outcomes.push(failure(code, "the RPO is read from a damaged segment"));
   }
+  if (model.timelines.length > 1 && model.timelines.some(({ records }) => records.some(({ clock }) => clock > 0)))
+    outcomes.push(failure("timeline-conflict", "dates in the future cannot be set against another timeline's"));
   const unreadable = model.keptBackups().filter((it) => it.damage && it.damage !== "flip" && it.format !== "plain");
   if (model.tool === "basebackup" && unreadable.some((it) => it.tick > tick || !model.production.records.includes(it)))
     outcomes.push(failure("backup-damaged", "a broken tar may not say when its backup ended"));

@@ -3,11 +3,20 @@ import { isCommit } from "../history/model.ts";
 /** Which of two timelines was production, by docs/recovery.md's table; undefined if they conflict. */
 function winnerOf(archive, older, younger) {
   const [olderLast, youngerLast] = [older, younger].map((it) => archive.ownCommits(it).at(-1)?.tick ?? 0);
-  if (olderLast < younger.createdAt) return younger;
+  if (olderLast < younger.createdAt)
+    return !youngerLast && isBackedUpPast(archive, older, younger) ? undefined : younger;
   if (!youngerLast) return older;
   const newest = olderLast > youngerLast ? older : younger;
   const backedUp = archive.model.keptBackups().some((it) => it.timeline === newest && it.tick > younger.createdAt);
   return backedUp ? newest : undefined;
+}
+
+/** The older was backed up after the younger's creation, and has commits that the younger lacks. */
+function isBackedUpPast(archive, older, younger) {
+  const backedUp = (timeline) =>
+    archive.model.keptBackups().some((it) => it.timeline === timeline && it.tick > younger.createdAt);
+  const lastCommit = archive.ownCommits(older).at(-1);
+  return backedUp(older) && !backedUp(younger) && Boolean(lastCommit) && !younger.records.includes(lastCommit);
 }
 
 function winnerAmong(archive, timelines) {
@@ -27,9 +36,13 @@ export function descendsFrom(timeline, ancestor) {
 export function productionAt(archive, cluster, tick = Infinity) {
   const all = archive.model.timelines.filter((timeline) => timeline.cluster === cluster);
   const withWal = all.filter((timeline) => !timeline.parent || archive.segmentsOf(timeline).length > 0);
-  const today = winnerAmong(archive, withWal);
+  const leader = winnerAmong(archive, withWal);
+  const inDoubt =
+    leader &&
+    unexplainedTimelines(archive, leader).some((it) => it.createdAt <= tick && isBackedUpPast(archive, leader, it));
+  if (inDoubt) return undefined;
   const existing = withWal.filter(({ createdAt, parent }) => !parent || createdAt <= tick);
-  return winnerAmong(archive, existing) ?? existing.findLast((timeline) => descendsFrom(today, timeline));
+  return winnerAmong(archive, existing) ?? existing.findLast((timeline) => descendsFrom(leader, timeline));
 }
 
 /** Timelines with only a history file, which may have replaced `production` without archiving anything since. */

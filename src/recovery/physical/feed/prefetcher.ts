@@ -82,6 +82,8 @@ export class WalPrefetcher {
   /** Later segments are held to the first, but the first is read before the backup has told us its cluster. */
   requireCluster(systemId: bigint): void {
     if (!this.first || this.first.header.systemId === systemId) return;
+    // Whatever was concluded from that WAL is about the other cluster.
+    this.stops.faults.clear();
     throw walCorrupt(
       this.first.name,
       `it is from another cluster (system identifier ${this.first.header.systemId}, not ${systemId})`,

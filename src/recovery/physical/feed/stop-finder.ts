@@ -3,7 +3,7 @@ import { DrillError } from "../../../core/errors.ts";
 import { formatLsn, type Lsn } from "../../../core/lsn.ts";
 import { formatTime, type Micros } from "../../../core/time.ts";
 import { isInFuture } from "../../../wal/clock.ts";
-import { isCommit, timeOf } from "../../../wal/contents.ts";
+import { isCommit, isXlog, timeOf, XLOG } from "../../../wal/contents.ts";
 import { targetNotReached, walGap } from "../../../wal/faults.ts";
 import { isWalFault } from "../../../wal/follow.ts";
 import type { WalReader } from "../../../wal/reader.ts";
@@ -21,6 +21,7 @@ export class StopFinder {
   private readonly drops = new DropTracker();
   private readonly unconfirmed: { condition: StopCondition & { kind: "time" }; stop: StopPoint; next: Micros }[] = [];
   private hasEnded = false;
+  private shutDownAt: number | undefined;
   private open: StopCondition[];
   private lastCommitAt: Micros | null = null;
 
@@ -51,6 +52,7 @@ export class StopFinder {
 
   /** Whether replay to some stop may include this record. */
   passes(record: WalRecord): boolean {
+    this.refuseOutages(record);
     this.matchConditions(record, "before");
     if (this.isDone) return false;
     const watched = this.drops.watchFrom;
@@ -91,6 +93,22 @@ export class StopFinder {
     const { route } = this.reader;
     const missing = route.nameAt(route.firstAbsent(route.geometry.segmentAt(this.backup.startLsn)));
     return walGap(missing, null, `is missing, and the backup ${this.backup.label} is not consistent without it`);
+  }
+
+  /**
+   * A promotion does not show what the old primary did after the last record that reached its successor. So a time
+   * in between is not reached, unless that record is a clean shutdown.
+   */
+  private refuseOutages(record: WalRecord): void {
+    const { lastTime } = this.reader;
+    for (const condition of this.open) {
+      if (condition.kind !== "time" || condition.forkedAt === undefined || this.reader.last?.end !== condition.forkedAt)
+        continue;
+      if (this.shutDownAt === record.previousFrom || (lastTime ?? 0) >= condition.time) continue;
+      this.faults.set(condition, targetNotReached(describeCondition(condition), lastTime));
+      this.open = this.open.filter((other) => other !== condition);
+    }
+    if (isXlog(record, XLOG.shutdownCheckpoint)) this.shutDownAt = record.from;
   }
 
   private matchConditions(record: WalRecord, side: "before" | "after"): void {

@@ -5,6 +5,7 @@ import { nearest } from "../../../core/nearest.ts";
 import { formatTime, type Micros, ONE_SECOND } from "../../../core/time.ts";
 import { CLOCK_SLACK, isInFuture } from "../../../wal/clock.ts";
 import { firstTime } from "../../../wal/ending.ts";
+import type { WalRecord } from "../../../wal/record.ts";
 import type { Route } from "../../../wal/route.ts";
 import type { RecoveryPlan } from "../../recovery.ts";
 import type { PhysicalRepository } from "./repository.ts";
@@ -97,9 +98,10 @@ async function isMisdated(
   return witness !== undefined && isLater(await firstTime(supply, route, witness.startLsn));
 }
 
-/** A backup from a standby records no time for its end; the first record after it bounds that. */
+/** A backup from a standby records no time for its end; the first record after it bounds that, or else its files. */
 export async function certainEnd({ supply }: PhysicalRepository, route: Route, backup: Backup): Promise<Micros | null> {
-  return backup.endedBy !== null || backup.endLsn === null ? backup.endedBy : firstTime(supply, route, backup.endLsn);
+  const { endedBy, endLsn, storedAt = null } = backup;
+  return endedBy ?? (endLsn === null ? storedAt : firstTime(supply, route, endLsn));
 }
 
 /** Passing on an older backup would hide that the one which should have served is broken. */
@@ -117,9 +119,29 @@ export function refuseToSkipDamage(
   if (skipped) throw damagedBackup(skipped, chosen);
 }
 
-export function backupBeforeLsn(backups: readonly Backup[], lsn: Lsn): Backup | undefined {
-  return (
-    backups.find(({ endLsn }) => endLsn !== null && endLsn <= lsn) ??
-    backups.findLast(({ endLsn, startLsn }) => endLsn === null && startLsn < lsn)
-  );
+/** If the target lies before every usable backup, a damaged one may be the one that should have served. */
+export function blameDamaged(error: unknown, { catalogue, backups }: PhysicalRepository, time: Micros | null): unknown {
+  if (!(error instanceof DrillError) || error.code !== "target-before-backup") return error;
+  const limit = time ?? backups.at(-1)?.startedBy ?? 0;
+  const damaged = catalogue.damaged.find(({ takenAt }) => takenAt === null || takenAt - ONE_SECOND <= limit);
+  return damaged ? damagedBackup(damaged, undefined) : error;
+}
+
+/** The newest backup that certainly ended by that position, or else the oldest that may have. */
+export async function backupBeforeLsn(
+  { supply, geometry }: PhysicalRepository,
+  route: Route,
+  line: readonly Backup[],
+  lsn: Lsn,
+): Promise<Backup | undefined> {
+  const started = line.filter(({ startLsn }) => startLsn < lsn);
+  for (const backup of started) {
+    const { startLsn, endLsn, storedAt } = backup;
+    if (endLsn !== null && endLsn <= lsn) return backup;
+    if (endLsn !== null || storedAt === undefined) continue;
+    // A backup that records no end was over before any record that was written once it had been stored.
+    const isAfterIt = (time: Micros, { start }: WalRecord): boolean => time > storedAt && start <= lsn;
+    if ((await firstTime(supply, route, startLsn, isAfterIt, geometry.segmentAt(lsn))) !== null) return backup;
+  }
+  return started.findLast(({ endLsn }) => endLsn === null);
 }

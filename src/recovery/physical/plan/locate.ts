@@ -77,8 +77,10 @@ export async function locate(
   // Ids and names are used again after a recovery, so production's own come first.
   const [production, ...rivals] =
     pinned === undefined ? contenders(await repository.timelines()) : [await pinnedTimeline(repository, pinned)];
-  const { route: own } = production as TimelineFacts;
-  for (const backup of repository.backups.filter((each) => descendsFrom(own.lineage, each))) {
+  const { route: own, historyFault } = production as TimelineFacts;
+  const line = repository.backups.filter((each) => descendsFrom(own.lineage, each));
+  if (historyFault && line.length === 0) throw historyFault;
+  for (const backup of line) {
     const found = await search(own, geometry.segmentAt(backup.startLsn));
     const isShared = ({ route }: TimelineFacts): boolean =>
       timelineAt(route.lineage, found?.start ?? 0n) === timelineAt(own.lineage, found?.start ?? 0n);
@@ -95,5 +97,8 @@ export async function locate(
   }
   const found = await search(own, 0);
   if (found) return found;
-  throw fault ?? targetNotReached(`${what}, which is nowhere in it`, lastTime);
+  const lostHistory = (await repository.timelines()).find(
+    (facts) => facts.hasWal && facts.backups.length === 0 && facts.historyFault,
+  );
+  throw fault ?? lostHistory?.historyFault ?? targetNotReached(`${what}, which is nowhere in it`, lastTime);
 }

@@ -12,11 +12,25 @@ import type { Route } from "../../../wal/route.ts";
 import type { PlanOptions, RecoveryPlan } from "../../recovery.ts";
 import type { StopCondition } from "../stop.ts";
 import { auditRepository } from "./audit.ts";
-import { backupBeforeLsn, backupBeforeTime, candidates, refuseToSkipDamage, targetBeforeBackup } from "./choose.ts";
+import {
+  backupBeforeLsn,
+  backupBeforeTime,
+  blameDamaged,
+  candidates,
+  refuseToSkipDamage,
+  targetBeforeBackup,
+} from "./choose.ts";
 import type { RepositoryContents } from "./listing.ts";
 import { locate } from "./locate.ts";
 import { pickRandom, pickWorst } from "./pick.ts";
-import { contenders, descendsFrom, productionAt, productionNow, type TimelineFacts } from "./production.ts";
+import {
+  contenders,
+  descendsFrom,
+  productionAt,
+  productionNow,
+  successorAfter,
+  type TimelineFacts,
+} from "./production.ts";
 import type { PhysicalRepository } from "./repository.ts";
 import { backupsLeadingTo, noBackupLeadsTo, pinnedTimeline, routeFrom } from "./routes.ts";
 import { reachOf } from "./windows.ts";
@@ -45,7 +59,9 @@ export async function planRecovery(
   const repository = clusterFor(contents, timeOf(target, options), options.backup);
   const backups = candidates(repository, options.backup);
   const pinned = options.timeline === undefined ? undefined : await pinnedTimeline(repository, options.timeline);
-  const plan = await new Planner(repository, target, backups, pinned).plan(options);
+  const plan = await new Planner(repository, target, backups, pinned).plan(options).catch((error: unknown) => {
+    throw options.backup === undefined ? blameDamaged(error, repository, timeOf(target, options)) : error;
+  });
   if (options.backup === undefined) refuseToSkipDamage(repository, plan.backup, plan);
   await refuseKnownHole(plan);
   return { ...plan, audit: await auditRepository(contents, plan, options) };
@@ -123,17 +139,20 @@ class Planner {
     const { repository, backups } = this;
     const timelines = await repository.timelines();
     const production = this.pinned ?? productionAt(timelines, time);
-    const line = backupsLeadingTo(production, backups);
-    const backup = await backupBeforeTime(repository, production.route, line, time);
+    const successor = this.pinned ? null : successorAfter(timelines, production, time);
+    const { route } = successor ?? production;
+    const line = backupsLeadingTo(production, backups).filter((each) => descendsFrom(route.lineage, each));
+    const backup = await backupBeforeTime(repository, route, line, time);
     if (!backup) throw targetBeforeBackup(formatTime(time), line.at(-1) ?? (backups.at(-1) as Backup));
-    return this.planFor(backup, production.route, { kind: "time", time }, { time, resolved: formatTime(time) });
+    const until: StopCondition = { kind: "time", time, forkedAt: successor?.forkedAt };
+    return this.planFor(backup, route, until, { time, resolved: formatTime(time) });
   }
 
   private async atRecord(matches: (record: WalRecord) => boolean): Promise<ReplayPlan> {
     const { repository, target, backups } = this;
     const { route, start, end, time } = await locate(repository, target.requested, matches, this.pinned?.timeline);
     const line = backups.filter((each) => descendsFrom(route.lineage, each));
-    const backup = backupBeforeLsn(line, start);
+    const backup = await backupBeforeLsn(repository, route, line, start);
     if (!backup) throw targetBeforeBackup(`${target.requested} (${formatLsn(start)})`, line.at(-1) ?? backups[0]);
     if (target.kind === "xid" && !target.inclusive)
       return this.planFor(backup, route, { kind: "before", lsn: start, xid: target.xid }, { time });
@@ -146,7 +165,7 @@ class Planner {
     const { repository, backups } = this;
     const production = this.pinned ?? productionNow(await repository.timelines());
     const line = backupsLeadingTo(production, backups);
-    const backup = backupBeforeLsn(line, lsn);
+    const backup = await backupBeforeLsn(repository, production.route, line, lsn);
     if (!backup) throw targetBeforeBackup(formatLsn(lsn), line.at(-1) ?? backups[0]);
     return this.planFor(backup, production.route, { kind: "through", lsn }, { resolved: `lsn:${formatLsn(lsn)}` });
   }
@@ -159,10 +178,11 @@ class Planner {
     const { backup = this.backups[0], time } = seed === null ? pickWorst(reaches) : pickRandom(reaches, seed);
     if (time === null) return { ...(await this.atEndOf(backup)), seed };
     const plan = await this.atTime(time);
-    // Between an abandoned timeline's end and the next promotion nothing ran, so a time there moves back to that end.
-    const end = await repository.newestTime(plan.route, plan.backup);
-    if (end === null || end >= time) return { ...plan, seed };
-    const isPastBackup = end >= (plan.backup.endedBy ?? plan.backup.startedBy);
+    // Between a timeline's end and the next promotion nothing is known, so a time there moves back to that end.
+    const timelines = await repository.timelines();
+    const end = await repository.newestTime((pinned ?? productionAt(timelines, time)).route, plan.backup);
+    if (end !== null && end >= time) return { ...plan, seed };
+    const isPastBackup = end !== null && end >= (plan.backup.endedBy ?? plan.backup.startedBy);
     return { ...(await (isPastBackup ? this.atTime(end) : this.atEndOf(plan.backup))), seed };
   }
 

@@ -101,7 +101,6 @@ export function productionNow(timelines: readonly TimelineFacts[]): TimelineFact
   return onlyOne(contenders(timelines));
 }
 
-/** The timeline whose route holds production's commits up to that time, and shows that none is missing. */
 export function productionAt(timelines: readonly TimelineFacts[], time: Micros): TimelineFacts {
   const existed = timelines.filter(({ createdBy }) => createdBy !== null && createdBy <= time);
   const [today, ...rivalsToday] = contenders(timelines) as [TimelineFacts, ...TimelineFacts[]];
@@ -111,15 +110,24 @@ export function productionAt(timelines: readonly TimelineFacts[], time: Micros):
     const heir = existed.findLast((facts) => today.route.lineage.some(({ timeline }) => timeline === facts.timeline));
     if (heir && then.every((rival) => rival === heir || partingOf(today, heir) > partingOf(rival, heir))) then = [heir];
   }
-  const reigning = onlyOne(then);
-  if ((reigning.lastCommit?.time ?? 0) > time || reigning.endFault) return reigning;
-  // After a failover, the last segment and the proof that nothing followed are both under the successor's name.
+  return onlyOne(then);
+}
+
+/** After a failover, a timeline's last records are in its successor's first segment. Null if that is not needed. */
+export function successorAfter(
+  timelines: readonly TimelineFacts[],
+  reigning: TimelineFacts,
+  time: Micros,
+): { route: Route; forkedAt: Lsn } | null {
+  if ((reigning.lastCommit?.time ?? 0) > time || reigning.endFault) return null;
   const takesOverAll = (later: TimelineFacts): boolean =>
     keepsAllOf(later, reigning) && reigning.backups.every((each) => descendsFrom(later.route.lineage, each));
-  const successors = [today, ...timelines.toReversed()]
-    .filter((later) => !existed.includes(later) && later.hasWal && takesOverAll(later))
-    .sort((a, b) => Number(partingOf(b, reigning) - partingOf(a, reigning)));
-  return successors[0] ?? reigning;
+  const [successor] = [...contenders(timelines), ...timelines.toReversed()]
+    .filter((later) => (later.createdBy ?? 0) > time && later.hasWal && takesOverAll(later))
+    .map((later) => ({ route: later.route, forkedAt: partingOf(later, reigning) }))
+    .sort((a, b) => Number(b.forkedAt - a.forkedAt));
+  // Its own WAL may go further than any successor took over.
+  return successor && reigning.route.last <= reigning.route.geometry.segmentAt(successor.forkedAt) ? successor : null;
 }
 
 function onlyOne([first, ...rivals]: TimelineFacts[]): TimelineFacts {
