@@ -10,11 +10,12 @@ import type { WalRecord } from "../../wal/record.ts";
 import type { Route } from "../../wal/route.ts";
 import type { StopPoint } from "./stop.ts";
 
-export function ambiguousTime(time: Micros, stop: StopPoint, because: string): DrillError {
+export function ambiguousTime(time: Micros, stop: StopPoint | null, because: string): DrillError {
+  const likeliest = stop ? `; PostgreSQL would stop at lsn:${formatLsn(stop.lastRecord)}` : "";
   return new DrillError(
     "target-ambiguous",
     `The server's clock was changed, so ${formatTime(time)} does not name one point in the WAL: ${because}.`,
-    `Give a position or a transaction instead; PostgreSQL would stop at lsn:${formatLsn(stop.lastRecord)}. pgrehearse transactions lists commits in their true order.`,
+    `Give a position or a transaction instead${likeliest}. pgrehearse transactions lists commits in their true order.`,
   );
 }
 

@@ -132,6 +132,11 @@ function damageElsewhere(archive, { kind, moment, record }, rpo) {
   }
   if (model.timelines.length > 1 && model.timelines.some(({ records }) => records.some(({ clock }) => clock > 0)))
     outcomes.push(failure("timeline-conflict", "dates in the future cannot be set against another timeline's"));
+  const isBare = (timeline) => archive.historyOf(timeline) && archive.segmentsOf(timeline).length === 0;
+  if (model.timelines.some(isBare) && model.clocks.some((clock) => clock < 0))
+    outcomes.push(
+      failure("wal-gap", "only the store's clock dates a bare history file, and the server's is behind it"),
+    );
   const unreadable = model.keptBackups().filter((it) => it.damage && it.damage !== "flip" && it.format !== "plain");
   if (model.tool === "basebackup" && unreadable.some((it) => it.tick > tick || !model.production.records.includes(it)))
     outcomes.push(failure("backup-damaged", "a broken tar may not say when its backup ended"));

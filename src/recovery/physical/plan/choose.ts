@@ -8,6 +8,7 @@ import { firstTime } from "../../../wal/ending.ts";
 import type { WalRecord } from "../../../wal/record.ts";
 import type { Route } from "../../../wal/route.ts";
 import type { RecoveryPlan } from "../../recovery.ts";
+import { ambiguousTime } from "../clock-steps.ts";
 import type { PhysicalRepository } from "./repository.ts";
 
 /** The backups that a run may use, newest first: all, or the one that `--backup` names. */
@@ -71,10 +72,18 @@ export async function backupBeforeTime(
   time: Micros,
 ): Promise<Backup | undefined> {
   const started: Backup[] = [];
+  let misdated: Backup | undefined;
   for (const [at, backup] of line.entries()) {
-    if (backup.startedBy <= time && !(await isMisdated(repository, route, backup, line.slice(at + 1))))
-      started.push(backup);
+    if (backup.startedBy > time) continue;
+    if (await isMisdated(repository, route, backup, line.slice(at + 1))) misdated = backup;
+    else started.push(backup);
   }
+  if (misdated && started.length === 0)
+    throw ambiguousTime(
+      time,
+      null,
+      `${misdated.label}, the only backup before it, is dated before WAL that precedes it`,
+    );
   for (const backup of started) {
     const endedBy = await certainEnd(repository, route, backup);
     if (endedBy !== null && endedBy <= time) return backup;
