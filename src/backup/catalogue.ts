@@ -21,7 +21,7 @@ export interface Backup {
   /** Times by which it had certainly started and certainly ended: whole seconds are rounded up. */
   startedBy: Micros;
   endedBy: Micros | null;
-  /** For a backup that records no end: when its last file was stored. It only tells whether the backup is fresh. */
+  /** For a backup that records no end: when its last file was stored. That is by the store's clock, so the WAL is asked first. */
   storedAt?: Micros;
   /** Its size in the repository and once restored, with the backups it builds on. */
   storedBytes: number | null;

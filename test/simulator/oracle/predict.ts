@@ -45,7 +45,8 @@ function beforeNewClustersBackup(archive, target) {
   const overwritten = archive.isOverwritten(first.timeline, first.firstSegment)
     ? [failure("wal-corrupt", "another cluster's file has a needed name")]
     : [];
-  if (target.kind === "latest") return [failure("archive-unusable"), ...overwritten, ...unfinished];
+  const damaged = first.damage ? [failure("backup-damaged", "the old cluster's backup is damaged as well")] : [];
+  if (target.kind === "latest") return [failure("archive-unusable"), ...overwritten, ...damaged, ...unfinished];
   const because = "the new cluster has no backup before the target";
   const codes = ["archive-unusable", "target-before-backup", "target-not-reached"];
   const others = target.moment
@@ -81,6 +82,16 @@ function eitherTimeline(archive, younger, older, target) {
   return [...outcomes, ...excused(replayAlong(archive, older, target), "the older timeline has the target too")];
 }
 
+/** An xid or a name that production's own segment has lost may survive in a branch's copy of that segment. */
+function onCopies(archive, production, target) {
+  const { kind, record } = target;
+  const file = record && archive.fileOf(production, record.segment);
+  if (!record || kind === "lsn" || (file && !file.damage)) return [];
+  return archive.model.timelines
+    .filter((timeline) => timeline.records.includes(record))
+    .flatMap((timeline) => excused(replayAlong(archive, timeline, target), "a branch has a copy of the lost segment"));
+}
+
 function recoverOnProduction(archive, target) {
   const { model } = archive;
   const { kind, record } = target;
@@ -97,7 +108,11 @@ function recoverOnProduction(archive, target) {
   if (!production) return [failure("timeline-conflict"), ...excused(replayAlong(archive, home, target), because)];
   const outcomes = unexplainedTimelines(archive, production).map(() => failure("wal-gap", because));
   if (production.records.includes(record ?? newest))
-    return [...eitherTimeline(archive, production, home, target), ...outcomes];
+    return [
+      ...eitherTimeline(archive, production, home, target),
+      ...onCopies(archive, production, target),
+      ...outcomes,
+    ];
   // An xid or a position also names a point on production's timeline, of which the model knows nothing.
   if (record && kind !== "name") return [UNKNOWN];
   const onProduction = record ? [failure("target-not-reached")] : replayAlong(archive, production, target);

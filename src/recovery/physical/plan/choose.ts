@@ -110,7 +110,7 @@ async function isMisdated(
 /** A backup from a standby records no time for its end; the first record after it bounds that, or else its files. */
 export async function certainEnd({ supply }: PhysicalRepository, route: Route, backup: Backup): Promise<Micros | null> {
   const { endedBy, endLsn, storedAt = null } = backup;
-  return endedBy ?? (endLsn === null ? storedAt : firstTime(supply, route, endLsn));
+  return endedBy ?? (endLsn === null ? null : await firstTime(supply, route, endLsn)) ?? storedAt;
 }
 
 /** Passing on an older backup would hide that the one which should have served is broken. */

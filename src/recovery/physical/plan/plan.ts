@@ -1,12 +1,12 @@
 import { randomInt } from "node:crypto";
-import type { Backup } from "../../../backup/catalogue.ts";
+import { type Backup, lastByteOf } from "../../../backup/catalogue.ts";
 import { UsageError } from "../../../core/errors.ts";
 import { formatLsn, type Lsn } from "../../../core/lsn.ts";
 import { formatTime, type Micros, microsOf } from "../../../core/time.ts";
 import type { PassEvidence } from "../../../result/pass-evidence.ts";
 import type { Target } from "../../../spec/target.ts";
 import { endedXid, endsTransaction, restorePointName } from "../../../wal/contents.ts";
-import { walGap } from "../../../wal/faults.ts";
+import { walCorrupt, walGap } from "../../../wal/faults.ts";
 import type { WalRecord } from "../../../wal/record.ts";
 import type { Route } from "../../../wal/route.ts";
 import type { PlanOptions, RecoveryPlan } from "../../recovery.ts";
@@ -63,6 +63,7 @@ export async function planRecovery(
     throw options.backup === undefined ? blameDamaged(error, repository, timeOf(target, options)) : error;
   });
   if (options.backup === undefined) refuseToSkipDamage(repository, plan.backup, plan);
+  refuseOverwritten(contents, plan);
   await refuseKnownHole(plan);
   return { ...plan, audit: await auditRepository(contents, plan, options) };
 }
@@ -201,4 +202,13 @@ async function refuseKnownHole({ repository, backup, route, until }: ReplayPlan)
   const needed = Math.min(route.last, until.kind === "end" ? route.last : lastByte(until.lsn));
   const hole = route.firstAbsent(lastByte(backup.endLsn) + 1);
   if (hole <= needed) throw walGap(route.nameAt(hole), await repository.newestTime(route, backup, hole - 1));
+}
+
+/** A new cluster reuses the old one's file names, and "missing" would puzzle someone who can see the file. */
+function refuseOverwritten({ clusters }: RepositoryContents, { backup, route }: ReplayPlan): void {
+  const hole = route.firstAbsent(route.geometry.segmentAt(backup.startLsn));
+  if (backup.bundlesWal !== false || hole > route.geometry.segmentAt(lastByteOf(backup))) return;
+  const name = route.nameAt(hole);
+  if (clusters.some(({ index }) => index.names.has(name)))
+    throw walCorrupt(name, "it is from another cluster, such as pg_upgrade or initdb makes");
 }
