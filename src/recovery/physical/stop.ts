@@ -60,6 +60,8 @@ export function isReachedAt(condition: StopCondition, stop: StopPoint, atTrueEnd
   if (condition.kind === "end") return atTrueEnd;
   // An idle database has no later commit, but any record from that time on shows that none is missing.
   if (condition.kind === "time") return stop.lastTime !== null && stop.lastTime >= condition.time;
+  // The record that is damaged or missing is the very one to stop after.
+  if (condition.kind === "through" && !atTrueEnd) return false;
   return "lsn" in condition && stop.end >= condition.lsn;
 }
 

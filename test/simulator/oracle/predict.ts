@@ -152,6 +152,8 @@ function damageElsewhere(archive, { kind, moment, record }, rpo) {
     outcomes.push(
       failure("wal-gap", "only the store's clock dates a bare history file, and the server's is behind it"),
     );
+  if (model.keptBackups().every(({ damage }) => damage) && !productionAt(archive, model.production.cluster))
+    outcomes.push(failure("backup-damaged", "several faults"));
   const unreadable = model.keptBackups().filter((it) => it.damage && it.damage !== "flip" && it.format !== "plain");
   if (model.tool === "basebackup" && unreadable.some((it) => it.tick > tick || !model.production.records.includes(it)))
     outcomes.push(failure("backup-damaged", "a broken tar may not say when its backup ended"));

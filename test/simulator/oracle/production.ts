@@ -19,10 +19,12 @@ function isBackedUpPast(archive, older, younger) {
   return backedUp(older) && !backedUp(younger) && Boolean(lastCommit) && !younger.records.includes(lastCommit);
 }
 
+function beats(archive, one, other) {
+  return one === (one.createdAt < other.createdAt ? winnerOf(archive, one, other) : winnerOf(archive, other, one));
+}
+
 function winnerAmong(archive, timelines) {
-  const beats = (one, other) =>
-    one === (one.createdAt < other.createdAt ? winnerOf(archive, one, other) : winnerOf(archive, other, one));
-  return timelines.find((one) => timelines.every((other) => other === one || beats(one, other)));
+  return timelines.find((one) => timelines.every((other) => other === one || beats(archive, one, other)));
 }
 
 export function descendsFrom(timeline, ancestor) {
@@ -42,7 +44,10 @@ export function productionAt(archive, cluster, tick = Infinity) {
     unexplainedTimelines(archive, leader).some((it) => it.createdAt <= tick && isBackedUpPast(archive, leader, it));
   if (inDoubt) return undefined;
   const existing = withWal.filter(({ createdAt, parent }) => !parent || createdAt <= tick);
-  return winnerAmong(archive, existing) ?? existing.findLast((timeline) => descendsFrom(leader, timeline));
+  // Hindsight settles a conflict, but cannot crown a timeline that had been replaced by then.
+  const heir = existing.findLast((timeline) => descendsFrom(leader, timeline));
+  const isReplaced = heir && existing.some((other) => other !== heir && beats(archive, other, heir));
+  return winnerAmong(archive, existing) ?? (isReplaced ? undefined : heir);
 }
 
 /** Timelines with only a history file, which may have replaced `production` without archiving anything since. */

@@ -78,13 +78,13 @@ export async function locate(
   const [production, ...rivals] =
     pinned === undefined ? contenders(await repository.timelines()) : [await pinnedTimeline(repository, pinned)];
   const { route: own, historyFault } = production as TimelineFacts;
+  const isShared = (route: Route, { start }: LocatedRecord): boolean =>
+    timelineAt(route.lineage, start) === timelineAt(own.lineage, start);
   const line = repository.backups.filter((each) => descendsFrom(own.lineage, each));
   if (historyFault && line.length === 0) throw historyFault;
   for (const backup of line) {
     const found = await search(own, geometry.segmentAt(backup.startLsn));
-    const isShared = ({ route }: TimelineFacts): boolean =>
-      timelineAt(route.lineage, found?.start ?? 0n) === timelineAt(own.lineage, found?.start ?? 0n);
-    if (found && rivals.every(isShared)) return found;
+    if (found && rivals.every(({ route }) => isShared(route, found))) return found;
     if (found) break;
   }
   if (rivals.length > 0) productionNow(await repository.timelines());
@@ -92,6 +92,8 @@ export async function locate(
   for (const backup of pinned === undefined ? repository.backups : []) {
     for (const route of await routesFrom(repository, backup)) {
       const found = await search(route, geometry.segmentAt(backup.startLsn));
+      // Production's own use of the id may lie in what could not be read.
+      if (found && fault && !isShared(route, found)) throw fault;
       if (found) return found;
     }
   }

@@ -145,6 +145,9 @@ class Planner {
     const line = backupsLeadingTo(production, backups).filter((each) => descendsFrom(route.lineage, each));
     const backup = await backupBeforeTime(repository, route, line, time);
     if (!backup) throw targetBeforeBackup(formatTime(time), line.at(-1) ?? (backups.at(-1) as Backup));
+    // Without its history, a later timeline is known to have begun only by the end of its first segment.
+    const lost = timelines.find(({ timeline, historyFault }) => historyFault && timeline > route.timeline);
+    if (lost && !this.pinned && ((await repository.newestTime(route, backup)) ?? 0) < time) throw lost.historyFault;
     const until: StopCondition = { kind: "time", time, forkedAt: successor?.forkedAt };
     return this.planFor(backup, route, until, { time, resolved: formatTime(time) });
   }
