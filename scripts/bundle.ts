@@ -15,6 +15,7 @@ await build({
   // Native, tied to their own files, or large and loaded only by the runs that need them.
   external: [
     "@node-rs/crc32",
+    "lz4-napi",
     "pg-native",
     "@aws-sdk/*",
     "@smithy/*",

@@ -33,7 +33,10 @@ const salvagedTableSchema = z.object({
   repaired: z.number().describe("Already as they were before the damage"),
   reasons: z.array(z.object({ reason: z.string(), rows: z.number() })).describe("The conflicts, by cause"),
   refused: z.string().nullable().describe("Why the patch leaves this table alone"),
+  droppedColumns: z.array(z.string()).optional().describe("Dropped during the damage, and not brought back"),
 });
+
+const triggerSchema = z.object({ table: z.string(), name: z.string() });
 
 const salvageSchema = z.object({
   xids: z.array(z.string()).describe("In the order of their commits"),
@@ -50,7 +53,8 @@ const salvageSchema = z.object({
       tables: z.array(z.object({ database: z.string(), table: z.string(), ...rowCounts })),
     })
     .describe("Other people's work that recovering to just before the first transaction would lose"),
-  triggers: z.array(z.object({ table: z.string(), name: z.string() })).describe("Those that the patch would fire"),
+  triggers: z.array(triggerSchema).describe("Those that the patch would fire"),
+  heldBack: z.array(triggerSchema).optional().describe("Triggers and rules that the patch keeps from firing"),
   applied: z.boolean().describe("Whether the patch ran on the latest copy; checks are from after that"),
 });
 

@@ -56,7 +56,11 @@ export class Decoder {
   constructor(
     origin: Lsn,
     private readonly segmentBytes: number,
-    { rmids = [], inPlaceUpdates }: { rmids?: readonly number[]; inPlaceUpdates?: boolean },
+    {
+      rmids = [],
+      inPlaceUpdates,
+      pageImages,
+    }: { rmids?: readonly number[]; inPlaceUpdates?: boolean; pageImages?: boolean },
     private readonly visit: (record: WalRecord) => boolean,
   ) {
     this.record = new WalRecord(origin);
@@ -64,7 +68,8 @@ export class Decoder {
     for (const rmid of [RM.xlog, RM.transaction, ...rmids]) this.wanted.fill(1, rmid << 4, (rmid + 1) << 4);
     if (inPlaceUpdates) this.wanted[(RM_HEAP << 4) | (IN_PLACE >> 4)] = 1;
     // Page images can be most of the WAL, and each would have to be pieced together.
-    for (const info of [XLOG.pageImage, XLOG.pageImageForHint]) this.wanted[(RM.xlog << 4) | (info >> 4)] = 0;
+    for (const info of pageImages ? [] : [XLOG.pageImage, XLOG.pageImageForHint])
+      this.wanted[(RM.xlog << 4) | (info >> 4)] = 0;
   }
 
   /** Decodes the page at `buffer[page]`, which lies at `position`; `entry` is a known record's offset within it. */

@@ -23,6 +23,8 @@ export interface WalScan {
   rmids?: readonly number[];
   /** Also visit the heap's updates in place, which are rare. */
   inPlaceUpdates?: boolean;
+  /** Also visit the records that are nothing but images of pages. */
+  pageImages?: boolean;
   /** Visit and checksum every record; several times slower. */
   thorough?: boolean;
   /** The cluster that the WAL must belong to, where known. */

@@ -26,12 +26,19 @@ export interface InspectionTools {
   standIns: Map<number, number>;
 }
 
+export async function borrowTools(session: SqlSession): Promise<InspectionTools> {
+  const prefix = await borrowFunctions(session);
+  const standIns = await addStandIns(session, prefix);
+  await session.client.query("set transaction read only");
+  return { prefix: `pg_catalog.${prefix}`, standIns };
+}
+
 /**
- * Makes these functions callable in this transaction.
+ * Makes these functions callable in this transaction, in pg_catalog, with the prefix that it returns.
  * Their catalog rows are inserted directly and never committed: CREATE EXTENSION or CREATE FUNCTION would fire the
  * backup's ENABLE ALWAYS event triggers, which nothing turns off before PostgreSQL 17.
  */
-export async function borrowTools(session: SqlSession): Promise<InspectionTools> {
+export async function borrowFunctions(session: SqlSession): Promise<string> {
   const prefix = `pgrehearse_${randomBytes(6).toString("hex")}_`;
   const rows = TOOLS.map(({ library, symbol, takes, gives, columns }) => ({
     proname: prefix + symbol,
@@ -56,7 +63,5 @@ export async function borrowTools(session: SqlSession): Promise<InspectionTools>
       from jsonb_array_elements('${JSON.stringify(rows)}') fields)
     insert into pg_proc select tool.* from pg_proc model, tools, jsonb_populate_record(model, fields) tool
     where model.oid = 'pg_sleep(float8)'::regprocedure`);
-  const standIns = await addStandIns(session, prefix);
-  await session.client.query("set transaction read only");
-  return { prefix: `pg_catalog.${prefix}`, standIns };
+  return prefix;
 }

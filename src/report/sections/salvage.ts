@@ -18,16 +18,18 @@ const MAX_XIDS = 20;
 
 export function salvageStatus({ restorable, conflicts, tables, applied }: Salvage): Document["status"] {
   const refused = tables.filter((table) => table.refused !== null).length;
+  const dropped = tables.flatMap(({ droppedColumns = [] }) => droppedColumns).length;
   const summary = joined(
     [
       `The patch puts ${count(restorable, "row")} right and leaves ${count(conflicts, "conflict")} for a person.`,
       refused > 0 && `It leaves ${count(refused, "damaged table")} alone.`,
+      dropped > 0 && `It does not bring back ${count(dropped, "dropped column")}.`,
       applied ? "It was tried on a copy of the latest state." : "It has not been tried on a copy.",
       "Production is unchanged.",
     ],
     " ",
   );
-  if (refused > 0) return { label: "Patch incomplete", tone: "warn", summary };
+  if (refused + dropped > 0) return { label: "Patch incomplete", tone: "warn", summary };
   if (restorable === 0) return { label: "Nothing to patch", tone: conflicts > 0 ? "warn" : "muted", summary };
   return { label: "Patch ready", tone: applied ? "good" : "warn", summary };
 }
@@ -42,7 +44,7 @@ export function salvageFigures({ restorable, conflicts, switchLoses }: Salvage):
 
 export function salvageSections({ salvage }: Report): Section[] {
   if (!salvage) return [];
-  const { xids, database, firstCommitAt, lastCommitAt, tables, triggers, switchLoses } = salvage;
+  const { xids, database, firstCommitAt, lastCommitAt, tables, triggers, heldBack = [], switchLoses } = salvage;
   const more = xids.length > MAX_XIDS && `and ${formatNumber(xids.length - MAX_XIDS)} more`;
   const about = facts([
     ["Transactions", `${joined([...xids.slice(0, MAX_XIDS), more])} in ${database}`],
@@ -55,6 +57,10 @@ export function salvageSections({ salvage }: Report): Section[] {
   ]);
   return [
     { title: "Damage", blocks: [...about, ...table(columns, tables.map(damageRow))] },
+    {
+      title: "Triggers that the patch keeps from firing",
+      blocks: list(heldBack.map(({ name, table }) => `${name} on ${table}`)),
+    },
     {
       title: "Warning: triggers that the patch would fire",
       blocks: list(triggers.map(({ name, table }) => ({ text: `${name} on ${table}`, tone: "warn" }))),
@@ -71,9 +77,10 @@ export function salvageSections({ salvage }: Report): Section[] {
   ];
 }
 
-function damageRow({ table, repaired, reasons, refused, ...counts }: SalvagedTable): Cell[] {
+function damageRow({ table, repaired, reasons, refused, droppedColumns = [], ...counts }: SalvagedTable): Cell[] {
   const notes = [
     ...(refused ? [`refused: ${refused}`] : []),
+    ...droppedColumns.map((column) => `column ${column} was dropped`),
     ...reasons.map(({ reason, rows }) => `${count(rows, "conflict")}: ${reason}`),
     ...(repaired > 0 ? [`${count(repaired, "row")} already repaired`] : []),
   ];

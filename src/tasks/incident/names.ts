@@ -55,6 +55,11 @@ export class RelationNames {
     return this.files.get(`${database}/${file}`);
   }
 
+  /** A relation once for each file that it has had. */
+  filesOf(database: number): Relation[] {
+    return [...this.files.values()].filter((relation) => relation.database === database && relation.file !== 0);
+  }
+
   ofOid(database: number, oid: number): Relation | undefined {
     return this.oids.get(`${database}/${oid}`);
   }

@@ -15,6 +15,8 @@ export interface SavedTable {
   shape: TableDefinition;
   files: string[];
   refused: string | null;
+  /** Columns of `shape` that were dropped during the damage. The rest can still be put right. */
+  lostColumns: string[];
 }
 
 /** Saves the row versions that each step removed, from just before it, and those that it added, from just after. */
@@ -25,6 +27,8 @@ export class DamagedRowSaver {
   /** Tables that the culprits made, which are left alone, and those whose definition they changed. */
   readonly created = new Map<number, string>();
   readonly altered = new Set<string>();
+  /** The OIDs of the tables and partitions that they dropped. */
+  readonly dropped = new Set<number>();
   private before: Relation[] = [];
   private exports = 0;
 
@@ -82,23 +86,26 @@ export class DamagedRowSaver {
   private noteEffects(commits: readonly DamagingCommit[]): void {
     for (const [relation, effect] of commits.flatMap(({ work }) => effectsOf(work, this.names))) {
       const root = rootOf(relation);
+      if (effect === "dropped") this.dropped.add(relation.oid);
       if (!this.before.some(({ oid }) => oid === root.oid)) this.created.set(root.oid, root.name);
       else if (effect !== "truncated") this.altered.add(root.name);
     }
   }
 
   private tableFor(now: TableDefinition): SavedTable {
-    const table = this.tables.get(now.oid) ?? { shape: now, files: [], refused: null };
+    const table = this.tables.get(now.oid) ?? { shape: now, files: [], refused: null, lostColumns: [] };
     this.tables.set(now.oid, table);
-    const lost = table.shape.fields.find((field) => !counterpart(field, table.shape, now));
-    table.refused ??= lost ? `its column ${lost.name} was dropped during the damage` : mismatchOf(table.shape, now);
+    table.lostColumns = table.shape.fields
+      .filter((field) => !counterpart(field, table.shape, now))
+      .map(({ name }) => name);
+    table.refused ??= mismatchOf(table.shape, now);
     return table;
   }
 }
 
 /** The pair's number, the key and the row: in the first shape seen, if the table still has it. */
 function columnsOf({ shape, refused }: SavedTable, now: TableDefinition): string {
-  const fields = refused ? now.fields : shape.fields.flatMap((field) => counterpart(field, shape, now) ?? []);
+  const fields = refused ? now.fields : shape.fields.map((field) => counterpart(field, shape, now));
   const key = keyOf(now);
   return `u.pair::int8, ${key.length > 0 ? rowText("t", key) : "null::text"}, ${rowText("t", fields)}`;
 }

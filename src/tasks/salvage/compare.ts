@@ -5,26 +5,34 @@ import { LookupError } from "../../postgres/catalog/tables.ts";
 import type { Server } from "../../postgres/server.ts";
 import { SqlSession } from "../../postgres/sql-session.ts";
 import type { Salvage } from "../../result/incident.ts";
+import type { WalHistory } from "../incident/commits.ts";
 import type { IncidentRun } from "../incident/incident-run.ts";
 import type { DamagedRowSaver } from "./capture.ts";
-import { countOutcome, eventTriggers, screenHistory, triggersOn } from "./decide.ts";
 import { screenErased } from "./erased.ts";
 import { CONFLICTS_FILE, PATCH_FILE, writeConflicts, writePatch } from "./files.ts";
+import { loadLaterWrites } from "./later/load.ts";
+import { screenLaterWork } from "./later/screen.ts";
+import { planWatches } from "./later/watch.ts";
+import { countOutcome } from "./outcome.ts";
 import { prepare, ROUTINE_SETTINGS, routine } from "./routine.ts";
 import { inKeyOrder, readRules } from "./rules.ts";
+import { screenKeys } from "./screen.ts";
 import { EXACT_SETTINGS } from "./shape.ts";
 import { type StagedTable, stage } from "./stage.ts";
+import { noteHiddenWork } from "./summary.ts";
 import type { DamageTrace } from "./trace.ts";
+import { describeTriggers } from "./triggers.ts";
 
 /**
  * Holds the damaged rows against the latest copy, which is left as it was, and fills in the summary. Returns the scratch
  * folder of the two files, so that a run cut short hands over no half of a patch.
  */
 export async function compare(
-  { pipeline }: IncidentRun,
+  incident: IncidentRun,
   server: Server,
-  { capture, trace, summary }: { capture: DamagedRowSaver; trace: DamageTrace; summary: Salvage },
+  { wal, capture, trace, summary }: { wal: WalHistory; capture: DamagedRowSaver; trace: DamageTrace; summary: Salvage },
 ): Promise<string> {
+  const { pipeline } = incident;
   const scratchDir = pipeline.workspace.folder("salvage");
   const { drill } = pipeline;
   const { signal } = pipeline.watchdog;
@@ -42,24 +50,28 @@ export async function compare(
       // A check that names what is not there is reported when the checks run.
       await screenErased(session, all, check, { scope, scratchDir, signal }).catch(ifThrown(LookupError, null));
     }
-    for (const staged of ordered) {
-      await session.client.query(prepare(staged));
-      await screenHistory(session, staged, trace, capture.names);
-    }
-    if (ordered.length > 0) await session.query(routine(ordered, rules, "rehearsal"));
+    for (const staged of ordered) await session.client.query([prepare(staged), ...screenKeys(staged)].join(";"));
+    const watches = await planWatches(session, ordered, rules, trace, capture.names);
+    if (watches.length > 0)
+      await loadLaterWrites(session, watches, { wal, trace, sandbox: server.sandbox, scratchDir });
+    noteHiddenWork(incident, watches);
+    for (const staged of ordered) await screenLaterWork(session, staged, watches, trace, capture);
+    if (ordered.length > 0) await session.query(routine(ordered, rules, null));
 
     const restoring: StagedTable[] = [];
     for (const staged of [...ordered, ...all.filter(({ refused }) => refused)]) {
-      const { undoes, ...table } = await countOutcome(session, staged);
-      const altered = capture.altered.has(table.table) && table.refused;
-      if (table.deleted + table.changed + table.inserted > 0 || altered) summary.tables.push(table);
+      const table = await countOutcome(session, staged);
+      const { lostColumns = [] } = capture.tables.get(staged.saved.oid) ?? {};
+      const isDamaged = table.deleted + table.changed + table.inserted > 0;
+      if (lostColumns.length > 0) table.droppedColumns = lostColumns;
+      if (lostColumns.length > 0 && !isDamaged)
+        table.refused ??= `its column ${lostColumns[0]} was dropped during the damage`;
+      if (isDamaged || (capture.altered.has(table.table) && table.refused)) summary.tables.push(table);
       summary.restorable += table.restorable;
       summary.conflicts += table.conflicts;
-      if (table.restorable === 0) continue;
-      restoring.push(staged);
-      summary.triggers.push(...(await triggersOn(session, staged, undoes)));
+      if (table.restorable > 0) restoring.push(staged);
     }
-    if (restoring.length > 0) summary.triggers.push(...(await eventTriggers(session)));
+    Object.assign(summary, await describeTriggers(session, restoring));
     await writePatch(join(scratchDir, PATCH_FILE), session, restoring, rules, summary);
     await writeConflicts(join(scratchDir, CONFLICTS_FILE), session, all);
     return scratchDir;

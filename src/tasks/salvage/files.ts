@@ -1,4 +1,3 @@
-import { closeSync, openSync, writeFileSync } from "node:fs";
 import { stringify } from "csv-stringify/sync";
 import pg from "pg";
 import { nameSome } from "../../core/units.ts";
@@ -6,6 +5,9 @@ import type { SqlSession } from "../../postgres/sql-session.ts";
 import { escapeTerminal } from "../../report/escape.ts";
 import type { Salvage } from "../../result/incident.ts";
 import { ERASED } from "./erased.ts";
+import { REASON } from "./outcome.ts";
+import { writing } from "./private-file.ts";
+import { chooseReceipt } from "./receipt.ts";
 import { prepare, ROUTINE_SETTINGS, routine } from "./routine.ts";
 import type { PatchRules } from "./rules.ts";
 import { holdsKey, REPAIRED } from "./screen.ts";
@@ -16,16 +18,6 @@ export const PATCH_FILE = "salvage.sql";
 export const CONFLICTS_FILE = "conflicts.csv";
 
 const BATCH_CHARACTERS = 2 ** 15;
-
-/** Lends a function that appends to a new owner-only file. It is synchronous, which holds back the server's rows. */
-async function writing(path: string, fill: (write: (text: string) => void) => Promise<void>): Promise<void> {
-  const file = openSync(path, "wx", 0o600);
-  try {
-    await fill((text) => writeFileSync(file, text));
-  } finally {
-    closeSync(file);
-  }
-}
 
 /** Streams rows of text, and hands them over in batches of a bounded size. */
 async function inBatches(session: SqlSession, query: string, take: (rows: string[][]) => void): Promise<void> {
@@ -75,17 +67,18 @@ export function writePatch(
 set local lock_timeout = '30s';
 lock table ${staged.map(({ table }) => table.own).join(", ")} in exclusive mode;
 
-${routine(staged, rules, "patch")}
+${routine(staged, rules, await chooseReceipt(session, summary))}
 commit;
 `);
   });
 }
 
-function heading({ xids, database, restorable, conflicts, triggers }: Salvage): string {
+function heading({ xids, database, restorable, conflicts, triggers, heldBack = [] }: Salvage): string {
   return [
     `Undoes transaction ${nameSome(xids, 20)} in the database ${database}. Written by pgrehearse salvage.`,
     `Rows to restore: ${restorable}. Rows left for a person, in conflicts.csv: ${conflicts}.`,
-    "It is one transaction, and skips any row that has changed since. It holds row data: keep it private.",
+    "It is one transaction, and skips any row whose damaged columns have changed since. It holds row data: keep it private.",
+    ...heldBack.map(({ name, table }) => `It keeps ${name} on ${table} from firing, which takes the table's owner.`),
     ...triggers.map(({ name, table }) => `WARNING: it fires the trigger ${name} on ${table}.`),
     "Apply it with: psql -X -v ON_ERROR_STOP=1 -f salvage.sql",
   ]
@@ -119,12 +112,13 @@ export function writeConflicts(path: string, session: SqlSession, all: readonly 
 function conflictsOf(staged: StagedTable): string {
   const { rows, table, key, refused } = staged;
   const damage = "case undo when 'insert' then 'deleted' when 'update' then 'changed' else 'inserted' end";
-  const listed = `from ${rows} s where conflict <> '${REPAIRED}' order by n`;
+  const listed = `from ${rows} s where ${REASON} <> '${REPAIRED}' order by n`;
   if (refused) return `select ${damage}, conflict, null, good, bad, null ${listed}`;
   const label = key.map(({ name, sql }) => `${pg.escapeLiteral(`${name}=`)} || concat((coalesce(good, bad)).${sql})`);
   const latest = (version: "good" | "bad"): string =>
     `(select to_json(t.*) from ${table.own} t where ${holdsKey(staged, version)})`;
-  const shown = ["to_json(good)", "to_json(bad)", `coalesce(${latest("bad")}, ${latest("good")})`];
-  return `select ${damage}, conflict, concat_ws(', ', ${label.join(", ")}),
-    ${shown.map((json) => `case when conflict <> '${ERASED}' then ${json}::text end`).join(", ")} ${listed}`;
+  const saved = ["good", "bad"].map((version) => `to_json(coalesce(first_${version}, ${version}))`);
+  const shown = [...saved, `coalesce(${latest("bad")}, ${latest("good")})`];
+  return `select ${damage}, ${REASON}, concat_ws(', ', ${label.join(", ")}),
+    ${shown.map((json) => `case when ${REASON} <> '${ERASED}' then ${json}::text end`).join(", ")} ${listed}`;
 }

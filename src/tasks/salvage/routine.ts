@@ -1,21 +1,16 @@
 import pg from "pg";
+import { onlyOnce } from "./receipt.ts";
 import type { PatchRules } from "./rules.ts";
-import { holdsKey, REPAIRED, screenRows, screenRules } from "./screen.ts";
+import { holdsKey, screenKeys, screenRules, screenValues, writableFields } from "./screen.ts";
 import type { StagedTable } from "./stage.ts";
+import { withoutTriggers } from "./triggers.ts";
 
 /**
- * The one procedure that decides which staged rows can be applied, and applies them. A "rehearsal" on the latest copy
- * keeps only the decisions; the patch decides again, so that it respects whatever happened after that copy.
+ * The one procedure that decides which staged rows can be applied, and applies them. Without a receipt to leave, it is a
+ * rehearsal that keeps only the decisions; the patch decides again, so that it respects whatever happened after the copy.
  */
-export function routine(staged: readonly StagedTable[], rules: PatchRules, purpose: "rehearsal" | "patch"): string {
+export function routine(staged: readonly StagedTable[], rules: PatchRules, receipt: number | null): string {
   const every = `(${staged.map(({ rows }) => `select n, conflict from ${rows}`).join(" union all ")}) every`;
-  const appliedBefore = `
-  -- A second run must not bring back what people have deleted since the first.
-  if (select 2 * count(*) filter (where conflict = '${REPAIRED}') > count(*) from ${every}) then
-    raise notice 'Most rows are already repaired, so this patch has been applied before. Nothing was changed.';
-    return;
-  end if;
-`;
   const summary = `
   for pgrehearse_reason in
     select coalesce('Rows skipped (' || conflict || ')', 'Rows repaired') || ': ' || count(*) from ${every} group by conflict order by conflict
@@ -23,17 +18,27 @@ export function routine(staged: readonly StagedTable[], rules: PatchRules, purpo
     raise notice '%', pgrehearse_reason;
   end loop;`;
   const [guard, ending] =
-    purpose === "patch" ? [appliedBefore, [...staged.flatMap(raiseSequences), summary]] : ["", []];
+    receipt === null ? ["", []] : [onlyOnce(receipt), [...staged.flatMap(raiseSequences), summary]];
+  const [triggersOff, triggersOn] = withoutTriggers(staged);
   return doBlock(`
 #variable_conflict use_column
 declare
   pgrehearse_from bigint[]; pgrehearse_to bigint[]; pgrehearse_depth int; pgrehearse_low bigint; pgrehearse_high bigint;
   pgrehearse_refused bigint[]; pgrehearse_states text[]; pgrehearse_reasons text[];
   pgrehearse_reason text; pgrehearse_count bigint;
+  pgrehearse_off text; pgrehearse_on text; pgrehearse_switches text[] := '{}';
 begin
+  ${guard}
+
+  -- What triggers did during the damage is undone with the rest, so they must not act again. Keys are still enforced.
+  ${triggersOff}
+
   -- Skip rows that are no longer as the damage left them.
-${statements(staged.flatMap(screenRows), "")}
-${guard}
+${statements(
+  staged.flatMap((each) => [...screenKeys(each), ...screenValues(each)]),
+  "",
+)}
+
   loop
     -- Skip rows that would break a foreign key or one of the drill's checks, until none would.
 ${statements(screenRules(staged, rules), "\ncontinue when found;", "    ")}
@@ -60,17 +65,19 @@ ${statements([write(staged)], "", "          ")}
             pgrehearse_refused := pgrehearse_refused || pgrehearse_low;
             pgrehearse_states := pgrehearse_states || sqlstate;
             pgrehearse_reasons := pgrehearse_reasons || coalesce('it would break constraint ' || nullif(pgrehearse_reason, ''),
-              'a trigger or the table refuses it (SQLSTATE ' || sqlstate || ')');
+              'the table refuses it (SQLSTATE ' || sqlstate || ')');
           end if;
         end;
       end loop;
-      ${purpose === "patch" ? "exit when pgrehearse_refused = '{}';\n      " : ""}raise sqlstate 'SV000';
+      ${receipt !== null ? "exit when pgrehearse_refused = '{}';\n      " : ""}raise sqlstate 'SV000';
     exception when sqlstate 'SV000' then
       exit when pgrehearse_refused = '{}';
     end;
     -- A row may have missed its parent only because the set was split, so other faults are dealt with first.
 ${statements(staged.map(markRefused), "", "    ")}
   end loop;
+
+  ${triggersOn}
 ${ending.join("\n")}
 end`);
 }
@@ -106,7 +113,7 @@ function write(all: readonly StagedTable[]): string {
     );
   const writes = all.flatMap((staged) => {
     const { table, rows } = staged;
-    const fields = staged.fields.filter(({ generated }) => !generated);
+    const fields = writableFields(staged);
     const settings = fields.filter(({ fixed }) => !fixed).map(({ sql }) => `${sql} = (s.good).${sql}`);
     const update = `update ${table.own} t set ${settings.join(", ")} from ${rows} s where ${chosen("update")} and ${holdsKey(staged, "bad")}`;
     const insert = `insert into ${table.sql} (${fields.map(({ sql }) => sql).join(", ")}) overriding system value

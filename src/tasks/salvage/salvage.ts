@@ -38,7 +38,9 @@ export function salvage(drill: Drill, xids: readonly number[], options: Pipeline
 
     pipeline.beginVerify();
     const summary = await summarise(incident, latest, trace, capture.names);
-    const folder = await watchdog.race(compare(incident, latest.server, { capture, trace, summary }));
+    const folder = await watchdog.race(
+      compare(incident, latest.server, { wal: loaded.context.prefetcher, capture, trace, summary }),
+    );
     for (const name of [PATCH_FILE, CONFLICTS_FILE])
       await copyFile(join(folder, name), join(pipeline.run.outDir, name));
     incident.record({ own: { salvage: summary } });

@@ -1,7 +1,7 @@
 import pg from "pg";
 import { keysOf, sameKeys } from "../../checks/queries/fragments.ts";
 import type { LimitRule, PatchRules, ReferenceRule, RuleColumns } from "./rules.ts";
-import { rowText } from "./shape.ts";
+import { type ColumnDefinition, rowText } from "./shape.ts";
 import type { StagedTable } from "./stage.ts";
 
 /** Stands where a conflict's reason would, for a row that needs nothing done. */
@@ -17,22 +17,55 @@ export function mark({ rows }: StagedTable, reason: string, condition: string): 
   return `update ${rows} s set conflict = ${pg.escapeLiteral(reason)}\nwhere conflict is null and ${condition}`;
 }
 
-/** Statements that set aside the rows which are no longer as the damage left them. */
-export function screenRows(staged: StagedTable): string[] {
-  const { table, fields, rows } = staged;
-  const live = (version: "good" | "bad", more = ""): string =>
-    `exists (select from ${table.own} t where ${holdsKey(staged, version)}${more})`;
-  const same = (version: "good" | "bad"): string =>
-    live(version, `\n  and ${rowText("t", fields)} = ${rowText(`(s.${version})`, fields)}`);
-  const vacated = `\n  and not exists (select from ${rows} o where ${holdsKey(staged, "bad", "t", "o")})`;
-  const fixed = fields.filter((field) => field.fixed);
-  const renumbered = `undo = 'update' and ${rowText("(good)", fixed)} <> ${rowText("(bad)", fixed)}`;
+/** Whether two rows differ in any of these fields. */
+export function differs(one: string, other: string, fields: readonly ColumnDefinition[]): string {
+  return `${rowText(one, fields)} <> ${rowText(other, fields)}`;
+}
+
+export function isDamaged(field: ColumnDefinition): string {
+  return differs("(s.good)", "(s.bad)", [field]);
+}
+
+export function writableFields({ fields }: StagedTable): ColumnDefinition[] {
+  return fields.filter(({ generated }) => !generated);
+}
+
+function isLive(staged: StagedTable, version: "good" | "bad", more = ""): string {
+  return `exists (select from ${staged.table.own} t where ${holdsKey(staged, version)}${more})`;
+}
+
+function isLiveAs(staged: StagedTable, version: "good" | "bad"): string {
+  return isLive(staged, version, `\n  and not ${differs("t", `(s.${version})`, staged.fields)}`);
+}
+
+/** Statements that set aside the rows which are right again, or gone, or have lost their key. */
+export function screenKeys(staged: StagedTable): string[] {
+  const vacated = `\n  and not exists (select from ${staged.rows} o where ${holdsKey(staged, "bad", "t", "o")})`;
   return [
-    mark(staged, REPAIRED, `undo <> 'delete' and ${same("good")}`),
-    mark(staged, REPAIRED, `undo = 'delete' and not ${live("bad")}`),
-    mark(staged, "later work deleted it", `undo = 'update' and not ${live("bad")}`),
-    mark(staged, CHANGED, `undo <> 'insert' and not ${same("bad")}`),
-    mark(staged, "later work has taken its key", `undo = 'insert' and ${live("good", vacated)}`),
+    mark(staged, REPAIRED, `undo <> 'delete' and ${isLiveAs(staged, "good")}`),
+    mark(staged, REPAIRED, `undo = 'delete' and not ${isLive(staged, "bad")}`),
+    mark(staged, "later work deleted it", `undo = 'update' and not ${isLive(staged, "bad")}`),
+    mark(staged, "later work has taken its key", `undo = 'insert' and ${isLive(staged, "good", vacated)}`),
+  ];
+}
+
+/** Statements that take over edits to a row's undamaged columns, and set aside rows that have changed otherwise. */
+export function screenValues(staged: StagedTable): string[] {
+  const { table, fields, rows } = staged;
+  const settings = fields.map(
+    (field) =>
+      `bad.${field.sql} = t.${field.sql}, good.${field.sql} = case when ${isDamaged(field)} then (s.good).${field.sql} else t.${field.sql} end`,
+  );
+  const untouched = writableFields(staged).map(
+    (field) => `\n  and not (${isDamaged(field)} and ${differs("t", "(s.bad)", [field])})`,
+  );
+  const fixed = fields.filter((field) => field.fixed);
+  const renumbered = `undo = 'update' and ${differs("(good)", "(bad)", fixed)}`;
+  return [
+    `update ${rows} s set\n  ${settings.join(",\n  ")}
+from ${table.own} t where s.conflict is null and s.undo = 'update' and ${holdsKey(staged, "bad")}
+  and ${differs("t", "(s.bad)", fields)}${untouched.join("")}`,
+    mark(staged, CHANGED, `undo <> 'insert' and not ${isLiveAs(staged, "bad")}`),
     ...(fixed.length > 0 ? [mark(staged, "its identity column cannot be set back", renumbered)] : []),
   ];
 }

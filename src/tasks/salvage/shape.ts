@@ -8,6 +8,8 @@ export interface ColumnDefinition {
   sql: string;
   /** With its modifiers, qualified. */
   type: string;
+  /** Without modifiers or a domain's constraints. */
+  baseType: string;
   notNull: boolean;
   generated: boolean;
   /** GENERATED ALWAYS AS IDENTITY, which no update can set. */
@@ -38,10 +40,11 @@ export async function readShapes(session: SqlSession, condition: string): Promis
   const details = await session.catalog<{ oid: number; alias: string; fields: ColumnDefinition[] }>(`
     select c.oid, quote_ident(relname) as alias, (
       select coalesce(json_agg(json_build_object('number', attnum, 'name', attname, 'sql', quote_ident(attname),
-        'type', format_type(atttypid, atttypmod), 'notNull', attnotnull, 'generated', attgenerated <> '',
+        'type', format_type(atttypid, atttypmod), 'baseType', format_type(coalesce(nullif(typbasetype, 0), atttypid), -1),
+        'notNull', attnotnull, 'generated', attgenerated <> '',
         'fixed', attidentity = 'a', 'default', case attgenerated when '' then pg_get_expr(adbin, adrelid) end,
         'sequence', pg_get_serial_sequence(c.oid::regclass::text, attname)) order by attnum), '[]')
-      from pg_attribute left join pg_attrdef on adrelid = attrelid and adnum = attnum
+      from pg_attribute join pg_type t on t.oid = atttypid left join pg_attrdef on adrelid = attrelid and adnum = attnum
       where attrelid = c.oid and attnum > 0 and not attisdropped) as fields
     from pg_class c where c.oid = any('{${tables.map(({ oid }) => oid)}}')`);
   return tables.map(({ oid, schema, name, sql, kind, primaryKey, uniqueKeys }) => {
@@ -76,8 +79,8 @@ export function mismatchOf(was: TableDefinition, now: TableDefinition): string |
 }
 
 /** A row as text, made by each type's own output function, so that reading it back is exact and equal rows are equal. */
-export function rowText(prefix: string, fields: readonly Pick<ColumnDefinition, "sql">[]): string {
-  return `row(${fields.map(({ sql }) => `${prefix}.${sql}`).join(", ")})::text`;
+export function rowText(prefix: string, fields: readonly (ColumnDefinition | undefined)[]): string {
+  return `row(${fields.map((field) => (field ? `${prefix}.${field.sql}` : "null")).join(", ")})::text`;
 }
 
 /** Everything that changes how a value is written or read. */

@@ -85,9 +85,13 @@ function define({ rows, table }: Pick<StagedTable, "rows" | "table">, was: Table
   return `create temp table ${rows}_row (${fields.join(", ")}) on commit drop;\n${rowsTable(rows, `${rows}_row`)}`;
 }
 
+/**
+ * The damage to a row began in the step `since` and ended in `step`, in the partition `place`. Later work wrote the
+ * columns `written`, and `contested` names the damaged among them. Merging alters `good` and `bad`, so they are kept first.
+ */
 function rowsTable(rows: string, type: string): string {
   return `create temp table ${rows} (n bigint, undo text, good ${type}, bad ${type}, conflict text,
-  step int, place oid) on commit drop;`;
+  since int, step int, place oid, written int2[], contested text, first_good ${type}, first_bad ${type}) on commit drop;`;
 }
 
 /** Folds the versions from all steps into one `good` and one `bad` for each row. Lower ids get lower numbers, and so the first claim to a seat. */
@@ -97,36 +101,41 @@ function fold({ rows, index }: Pick<StagedTable, "rows" | "index">, keyed: boole
     insert into ${rows}
     select ${index * NUMBERS} + row_number() over (order by length(key), key),
       case when bad is null then 'insert' when good is null then 'delete' else 'update' end,
-      good::${type}, bad::${type}, case when interleaved then '${INTERLEAVED}' end, step, place
+      good::${type}, bad::${type}, case when interleaved then '${INTERLEAVED}' end, since, step, place
     from damage;`;
 }
 
-/** An update that changed the key shows as one key gone and another come; the pair's number joins them again. */
+/**
+ * An update that changed the key shows as one key gone and another come; the pair's number joins them again. A row that
+ * the damage made and removed is no damage, unless someone edited it in between: then their version is listed.
+ */
 const BY_KEY = `
   steps as (
     select key, step, min(content) filter (where not added) as was, min(content) filter (where added) as became,
       max(pair) filter (where not added) as left_as, max(pair) filter (where added) as came_as, max(place::int8) as place
     from salvage_versions group by key, step),
   chained as (
-    select key, step, place, became as bad, came_as, first_value(was) over w as good, first_value(left_as) over w as left_as,
+    select key, step, place, was, became as bad, came_as, first_value(step) over w as since,
+      first_value(was) over w as good, first_value(left_as) over w as left_as,
       lag(step) over w is not null and lag(became) over w is distinct from was as broken, lead(step) over w is null as last
     from steps where was is distinct from became window w as (partition by key order by step)),
   folded as materialized (
     select * from (select *, bool_or(broken) over (partition by key) as interleaved from chained) c
-    where last and (good is distinct from bad or interleaved) and num_nonnulls(good, bad) > 0),
+    where last and (good is distinct from bad or interleaved)),
   rekeyed as materialized (
-    select distinct on (g.key) g.key as gone, b.key as come, g.good, b.bad, g.interleaved or b.interleaved as interleaved, b.step, b.place
+    select distinct on (g.key) g.key as gone, b.key as come, g.good, b.bad, g.interleaved or b.interleaved as interleaved,
+      least(g.since, b.since) as since, b.step, b.place
     from folded g join folded b on b.came_as = g.left_as
-    where g.left_as > 0 and b.came_as > 0 and g.bad is null and b.good is null order by g.key),
+    where g.left_as > 0 and b.came_as > 0 and g.bad is null and b.good is null and num_nonnulls(g.good, b.bad) = 2 order by g.key),
   damage as (
-    select key, good, bad, interleaved, step, place from folded f
+    select key, case when bad is null then coalesce(good, was) else good end as good, bad, interleaved, since, step, place from folded f
     where not exists (select from rekeyed where gone = f.key) and not exists (select from rekeyed where come = f.key)
-    union all select gone, good, bad, interleaved, step, place from rekeyed)`;
+    union all select gone, good, bad, interleaved, since, step, place from rekeyed)`;
 
 /** Without a key, only the number of rows with each content is known. */
 const BY_CONTENT = `
   balance as (select content, sum(case when added then 1 else -1 end) as gain from salvage_versions group by content),
   damage as (
     select content as key, case when gain < 0 then content end as good, case when gain > 0 then content end as bad,
-      false as interleaved, 0 as step, 0 as place
+      false as interleaved, 0 as since, 0 as step, 0 as place
     from balance, generate_series(1, abs(gain)))`;

@@ -8,6 +8,7 @@ import type { IncidentRun } from "../incident/incident-run.ts";
 import type { RelationNames } from "../incident/names.ts";
 import { databasesOf, relationsIn } from "../incident/view.ts";
 import type { DamagedRowSaver } from "./capture.ts";
+import type { KeyWatch } from "./later/watch.ts";
 import type { DamageTrace, DamagingCommit } from "./trace.ts";
 
 export async function summarise(
@@ -52,8 +53,11 @@ export function noteLimits(
   { altered, created }: DamagedRowSaver,
   { steps }: DamageTrace,
 ): void {
-  for (const { table, refused } of tables)
+  for (const { table, refused, droppedColumns = [] } of tables) {
     if (refused) incident.note("warn", `The patch leaves out ${table}: ${refused}.`);
+    for (const column of refused ? [] : droppedColumns)
+      incident.note("warn", `The patch does not bring back the dropped column ${column} of ${table}.`);
+  }
   for (const { table, name } of triggers) incident.note("warn", `The patch fires the trigger ${name} on ${table}.`);
   const redefined = [...new Set([...altered, ...created.values()])];
   const limits = applicable({
@@ -63,8 +67,17 @@ export function noteLimits(
     "large-objects":
       steps.flat().some(({ work }) => work.tallies.some(({ id }) => id === LARGE_OBJECTS)) &&
       "The transactions changed large objects (pg_largeobject); the patch does not undo that.",
-    "salvage-scope":
-      "Unlogged tables leave no WAL and are not salvaged. A deleted row whose key was used and freed again since counts as untouched.",
+    "salvage-scope": "Unlogged tables leave no WAL and are not salvaged.",
+  });
+  incident.limits.push(...limits);
+}
+
+export function noteHiddenWork(incident: IncidentRun, watches: readonly KeyWatch[]): void {
+  const tables = [...new Set(watches.filter(({ isOpaque }) => isOpaque).map(({ staged }) => staged.table.name))];
+  const limits = applicable({
+    "hidden-later-work":
+      tables.length > 0 &&
+      `The WAL does not show all that later work did to ${tables.join(", ")} or to a parent: full_page_writes was off, or a table was rewritten twice. Columns are not merged there, and a key that was freed and used again may go unseen.`,
   });
   incident.limits.push(...limits);
 }

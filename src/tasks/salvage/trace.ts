@@ -20,6 +20,8 @@ export interface DamagingCommit {
 /** What the WAL says of the damage and of everything since. */
 export interface DamageTrace {
   database: number;
+  /** Where a checkpoint before the damage began. */
+  checkpoint: Lsn;
   /** Culprits with nobody else's commit to their tables between them; the two states around each differ by damage alone. */
   steps: DamagingCommit[][];
   /** Some culprit began before the archive does, so its tables must be compared whole. */
@@ -40,7 +42,7 @@ export async function traceDamage(
 ): Promise<DamageTrace> {
   const oldest = culprits.reduce((a, b) => (xidPrecedes(b.xid, a.xid) ? b : a));
   const { from, missing } = await findBeginning(wal, oldest.xid, oldest.lsn);
-  const tracer = new DamageTracer(culprits, missing);
+  const tracer = new DamageTracer(culprits, missing, backupStart);
   const visit = (record: WalRecord): boolean => {
     tracer.visit(record);
     return false;
@@ -59,8 +61,14 @@ class DamageTracer {
   private ours = new Set<number>();
   private theirs = new Set<number>();
 
-  constructor(culprits: readonly Culprit[], blind: boolean) {
-    this.trace = { database: 0, steps: [], blind, later: { commits: 0, tallies: new Map(), structural: [] } };
+  constructor(culprits: readonly Culprit[], blind: boolean, checkpoint: Lsn) {
+    this.trace = {
+      database: 0,
+      checkpoint,
+      steps: [],
+      blind,
+      later: { commits: 0, tallies: new Map(), structural: [] },
+    };
     this.awaited = new Map(culprits.map(({ xid, lsn }) => [xid, lsn]));
     this.log = new VersionLog(culprits);
   }

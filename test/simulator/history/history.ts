@@ -1,6 +1,6 @@
+import { Random } from "../../support/random.ts";
 import { Model } from "./model.ts";
 import { ID_STEP, OPERATIONS, tryOperation } from "./operations.ts";
-import { Random } from "./random.ts";
 import { findTarget } from "./targets.ts";
 
 const ROUTINE = { commit: 9, backup: 4, restorePoint: 2, overlap: 2, crash: 1, retention: 1 };

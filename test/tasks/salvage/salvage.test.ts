@@ -163,7 +163,7 @@ describe("salvage", () => {
   });
 
   test("leaves to a person what would break one of the drill's checks", () => {
-    expect(tableOf("booking")).toMatchObject({ deleted: 30, changed: 4, restorable: 19, conflicts: 15 });
+    expect(tableOf("booking")).toMatchObject({ deleted: 30, changed: 4, restorable: 20, conflicts: 14 });
     expect(reasons("booking")).toMatchObject({
       "id=1": 'it would break check "one seat"',
       "id=20": 'it would break check "room"',
@@ -180,8 +180,13 @@ describe("salvage", () => {
   });
 
   test("lets later work win, even one that saved the same values, or came after the patch was written", async () => {
-    expect(reasons("booking")).toMatchObject({ "id=31": "later work changed it", "id=32": "later work changed it" });
-    expect(await rows("select id from booking where id between 31 and 34 and status = 'confirmed'")).toEqual(["34"]);
+    expect(reasons("booking")).toMatchObject({ "id=32": "later work changed it" });
+    expect(await rows("select id, student_id, status from booking where id between 31 and 34 order by 1")).toEqual([
+      "31|199|confirmed",
+      "32|32|cancelled",
+      "33|198|confirmed",
+      "34|34|confirmed",
+    ]);
     expect(await rows("select count(*) from booking where id in (1, 2, 200)")).toEqual(["0"]);
     expect(await rows("select id from lesson where id > 20")).toEqual(["21"]);
     expect(await rows("select id from stay order by 1")).toEqual(["3", "4"]);
@@ -217,13 +222,14 @@ describe("salvage", () => {
   });
 
   test("restores rows that refer to their own table, and to each other", async () => {
-    expect(await rows("select id, parent from node order by 1")).toEqual(["1|2", "2|3", "3|", "4|5", "5|", "6|"]);
+    expect(await rows("select id, parent from node order by 1")).toEqual(["1|2", "2|3", "3|", "5|", "6|"]);
+    expect(reasons("node")["id=4"]).toContain("gave its parent's key to another row");
     expect(await rows("select id from hen join egg using (id) order by 1")).toEqual(["1", "9"]);
   });
 
   test("moves rows back to their partitions, as one change each", async () => {
-    expect(tableOf("visit")).toMatchObject({ deleted: 1, changed: 2, inserted: 0, conflicts: 1 });
-    expect(await rows("select * from visit order by 1")).toEqual(["1|1|n1", "2|2|later", "3|1|n3", "4|1|n4"]);
+    expect(tableOf("visit")).toMatchObject({ deleted: 1, changed: 2, inserted: 0, conflicts: 0 });
+    expect(await rows("select * from visit order by 1")).toEqual(["1|1|n1", "2|1|later", "3|1|n3", "4|1|n4"]);
   });
 
   test("refills a truncated table through later schema changes, and moves its sequence on", async () => {
@@ -231,7 +237,7 @@ describe("salvage", () => {
     expect(await rows("select * from price order by 1")).toEqual(["1|10|EUR", "2|20|EUR", "3|30|EUR", "4|40|EUR"]);
   });
 
-  test("refuses by name what it cannot patch, and warns of triggers", () => {
+  test("refuses by name what it cannot patch, and names the triggers that it holds back", () => {
     expect(tableOf("loose")).toMatchObject({
       deleted: 2,
       conflicts: 2,
@@ -239,8 +245,10 @@ describe("salvage", () => {
     });
     expect(tableOf("retyped").refused).toContain("column n has changed type");
     expect(tableOf("gone").refused).toContain("dropped");
-    expect(outcome.report.salvage.triggers).toEqual([{ table: "public.post", name: "notify" }]);
-    expect(outcome.stderr).toContain("trigger notify");
+    expect(outcome.report.salvage).toMatchObject({
+      triggers: [],
+      heldBack: [{ table: "public.post", name: "notify" }],
+    });
   });
 
   test("shows no erased person's row, whether its table is refused, dropped or retyped", () => {
