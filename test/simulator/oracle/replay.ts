@@ -23,7 +23,9 @@ function stopOf(archive, timeline, backup, { kind, moment, record }) {
   }
   if (kind === "time") {
     const later = reachable.filter(({ tick }) => tick > moment.tick);
-    return { tick: moment.tick, proof: later[0], lookahead: later.find(isCommit)?.segment ?? end };
+    // CREATE DATABASE writes a checkpoint before its commit, and that has a time too.
+    const proof = later[0]?.creates ? { ...later[0], tick: later[0].tick - 0.5 } : later[0];
+    return { tick: moment.tick, proof, lookahead: later.find(isCommit)?.segment ?? end };
   }
   const tick = kind === "before-xid" ? record.tick - 1 : record.tick;
   return { tick, proof: reachable.includes(record) ? record : undefined };

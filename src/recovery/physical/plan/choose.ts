@@ -1,4 +1,4 @@
-import type { Backup, DamagedBackup } from "../../../backup/catalogue.ts";
+import { type Backup, type DamagedBackup, lastByteOf } from "../../../backup/catalogue.ts";
 import { DrillError, UsageError } from "../../../core/errors.ts";
 import { formatLsn, type Lsn } from "../../../core/lsn.ts";
 import { nearest } from "../../../core/nearest.ts";
@@ -84,9 +84,10 @@ export async function backupBeforeTime(
       null,
       `${misdated.label}, the only backup before it, is dated before WAL that precedes it`,
     );
-  for (const backup of started) {
+  for (const [at, backup] of started.entries()) {
     const endedBy = await certainEnd(repository, route, backup);
     if (endedBy !== null && endedBy <= time) return backup;
+    if (backup.endedBy === null && isCutOffFrom(route, started[at + 1], backup)) return backup;
   }
   return started.findLast(({ endedBy }) => endedBy === null || endedBy - ONE_SECOND <= time);
 }
@@ -105,6 +106,14 @@ async function isMisdated(
     time !== null && time > (backup.endedBy ?? backup.startedBy) + CLOCK_SLACK && !isInFuture(time);
   const witness = before.find(({ startedBy }) => isLater(startedBy));
   return witness !== undefined && isLater(await firstTime(supply, route, witness.startLsn));
+}
+
+/** Behind a hole in the archive an older backup is certain to fail, so one whose end is unknown is the better try. */
+function isCutOffFrom(route: Route, older: Backup | undefined, { startLsn }: Backup): boolean {
+  const { geometry } = route;
+  if (older === undefined) return false;
+  const hole = route.firstAbsent(geometry.segmentAt(lastByteOf(older)) + 1);
+  return hole <= geometry.segmentAt(startLsn) && hole < route.last;
 }
 
 /** A backup from a standby records no time for its end; the first record after it bounds that, or else its files. */
@@ -144,9 +153,9 @@ export async function backupBeforeLsn(
   lsn: Lsn,
 ): Promise<Backup | undefined> {
   const started = line.filter(({ startLsn }) => startLsn < lsn);
-  for (const backup of started) {
+  for (const [at, backup] of started.entries()) {
     const { startLsn, endLsn, storedAt } = backup;
-    if (endLsn !== null && endLsn <= lsn) return backup;
+    if (endLsn === null ? isCutOffFrom(route, started[at + 1], backup) : endLsn <= lsn) return backup;
     if (endLsn !== null || storedAt === undefined) continue;
     // A backup that records no end was over before any record that was written once it had been stored.
     const isAfterIt = (time: Micros, { start }: WalRecord): boolean => time > storedAt && start <= lsn;

@@ -32,7 +32,14 @@ import {
   type TimelineFacts,
 } from "./production.ts";
 import type { PhysicalRepository } from "./repository.ts";
-import { backupsLeadingTo, noBackupLeadsTo, pinnedTimeline, routeFrom } from "./routes.ts";
+import {
+  backupsLeadingTo,
+  lostBeginning,
+  noBackupLeadsTo,
+  pinnedTimeline,
+  refuseDamagedHistory,
+  routeFrom,
+} from "./routes.ts";
 import { reachOf } from "./windows.ts";
 
 /** Which backup to restore, along which timelines, to where. */
@@ -63,6 +70,7 @@ export async function planRecovery(
     throw options.backup === undefined ? blameDamaged(error, repository, timeOf(target, options)) : error;
   });
   if (options.backup === undefined) refuseToSkipDamage(repository, plan.backup, plan);
+  refuseDamagedHistory((await repository.timelines()).find(({ timeline }) => timeline === plan.route.timeline));
   refuseOverwritten(contents, plan);
   await refuseKnownHole(plan);
   return { ...plan, audit: await auditRepository(contents, plan, options) };
@@ -145,9 +153,9 @@ class Planner {
     const line = backupsLeadingTo(production, backups).filter((each) => descendsFrom(route.lineage, each));
     const backup = await backupBeforeTime(repository, route, line, time);
     if (!backup) throw targetBeforeBackup(formatTime(time), line.at(-1) ?? (backups.at(-1) as Backup));
-    // Without its history, a later timeline is known to have begun only by the end of its first segment.
-    const lost = timelines.find(({ timeline, historyFault }) => historyFault && timeline > route.timeline);
-    if (lost && !this.pinned && ((await repository.newestTime(route, backup)) ?? 0) < time) throw lost.historyFault;
+    // A later timeline whose beginning is lost may have begun before the time.
+    const [lost] = timelines.flatMap((facts) => (facts.timeline > route.timeline && lostBeginning(facts)) || []);
+    if (lost && !this.pinned && ((await repository.newestTime(route, backup)) ?? 0) < time) throw lost;
     const until: StopCondition = { kind: "time", time, forkedAt: successor?.forkedAt };
     return this.planFor(backup, route, until, { time, resolved: formatTime(time) });
   }

@@ -77,6 +77,14 @@ function olderHoldsItsStart(younger: TimelineFacts, older: TimelineFacts): boole
   return keepsAllOf(younger, older) && route.last >= route.geometry.segmentAt(partingOf(younger, older) - 1n);
 }
 
+/** A bare history file is no evidence if every timeline since its parent has just the commits that it began with. */
+function addsNothing(bare: TimelineFacts, all: readonly TimelineFacts[]): boolean {
+  const parent = all.find(({ timeline }) => timeline === bare.route.lineage.at(-2)?.timeline);
+  if (bare.hasWal || bare.backups.length > 0 || !parent?.lastCommit || !olderHoldsItsStart(bare, parent)) return false;
+  const since = all.filter(({ timeline }) => timeline > parent.timeline);
+  return since.every((facts) => !facts.lastCommit && !facts.endFault && keepsAllOf(facts, parent));
+}
+
 /** The position up to which two timelines are the same WAL. */
 function partingOf(one: TimelineFacts, other: TimelineFacts): Lsn {
   const [a, b] = [one.route.lineage, other.route.lineage];
@@ -85,7 +93,8 @@ function partingOf(one: TimelineFacts, other: TimelineFacts): Lsn {
 }
 
 /** Those of the timelines, oldest first, that none prevails over. Just one of them is production; more are in conflict. */
-export function contenders(timelines: readonly TimelineFacts[]): TimelineFacts[] {
+export function contenders(all: readonly TimelineFacts[]): TimelineFacts[] {
+  const timelines = all.filter((facts) => !addsNothing(facts, all));
   const outcome = (a: TimelineFacts, b: TimelineFacts): TimelineFacts | null =>
     a.timeline < b.timeline ? prevailing(a, b) : prevailing(b, a);
   const rivalsOf = (facts: TimelineFacts): TimelineFacts[] =>

@@ -9,12 +9,23 @@ import type { PhysicalRepository } from "./repository.ts";
 export function backupsLeadingTo(facts: TimelineFacts, backups: readonly Backup[]): Backup[] {
   const { timeline, route, historyFault, hasWal } = facts;
   const line = backups.filter((backup) => descendsFrom(route.lineage, backup));
-  // A backup on the timeline itself can do without its history, but PostgreSQL would refuse a damaged one.
-  if (historyFault && (line.length === 0 || historyFault.code === "wal-corrupt")) throw historyFault;
+  if (historyFault && line.length === 0) throw historyFault;
+  refuseDamagedHistory(facts);
   if (hasWal || facts.backups.length > 0) return line;
   const parent = route.lineage.at(-2)?.timeline;
   const because = `is missing: timeline ${timeline} left timeline ${parent} there (set timeline: ${parent} if it was only a test)`;
   throw walGap(route.nameAt(route.geometry.segmentAt(route.lineage.at(-1)?.begins ?? 0n)), null, because);
+}
+
+/** A backup on the timeline itself can do without its history, but PostgreSQL would refuse a damaged one. */
+export function refuseDamagedHistory(facts: TimelineFacts | undefined): void {
+  if (facts?.historyFault?.code === "wal-corrupt") throw facts.historyFault;
+}
+
+/** Why it cannot be told when a timeline with WAL began, if it cannot. */
+export function lostBeginning({ route, hasWal, historyFault }: TimelineFacts): DrillError | null {
+  const first = route.geometry.segmentAt(route.lineage.at(-1)?.begins ?? 0n);
+  return historyFault ?? (hasWal && route.firstAbsent(first) === first ? walGap(route.nameAt(first)) : null);
 }
 
 export function noBackupLeadsTo({ timeline }: TimelineFacts): DrillError {
