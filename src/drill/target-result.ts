@@ -28,7 +28,7 @@ export type TargetResult = Readonly<{
   /** What ended a stage early. */
   failure?: Failure;
   /** The parts of a report that only one command fills in. */
-  own?: Pick<Report, "cutover" | "culprit" | "salvage"> & { directory?: string };
+  own?: Pick<Report, "cutover" | "discarded" | "culprit" | "salvage"> & { directory?: string };
 }>;
 
 interface MeasuredRpo {

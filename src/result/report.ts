@@ -107,6 +107,16 @@ export const reportSchema = z.object({
   outbound: z.array(outboundSchema),
   assumptions: z.array(assumptionSchema),
   cutover: z.array(z.string()).optional().describe("restore: what is left for the operator to do, in order"),
+  discarded: z
+    .object({
+      commits: z.number(),
+      ms: ms.nullable().describe("From the target to the last of them"),
+      isLowerBound: z
+        .boolean()
+        .describe("Some later WAL is missing or unreadable, or production's timeline is in doubt"),
+    })
+    .optional()
+    .describe("restore: the archived commits that its target leaves behind"),
   ...incidentKeys,
 });
 

@@ -1,6 +1,7 @@
 import { closeSync, openSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Command } from "commander";
+import { UsageError } from "../../core/errors.ts";
 import { count } from "../../core/units.ts";
 import { loadDrill } from "../../drill/file/load.ts";
 import { withPipeline } from "../../drill/pipeline.ts";
@@ -8,6 +9,7 @@ import { escapeTerminal } from "../../report/escape.ts";
 import { withEffects } from "../../report/sections/culprit.ts";
 import { joined } from "../../report/words.ts";
 import { parseBounds } from "../../tasks/incident/range.ts";
+import { Selection } from "../../tasks/transactions/selection.ts";
 import { listTransactions, type Transaction } from "../../tasks/transactions/transactions.ts";
 import { tell } from "../terminal/live-lines.ts";
 import { type ReportFlags, terminalObserver } from "../terminal/observer.ts";
@@ -17,6 +19,9 @@ interface TransactionsFlags extends ReportFlags {
   from?: string;
   to?: string;
   database?: string;
+  minRows?: number;
+  ddl?: boolean;
+  top?: number;
 }
 
 /** Columns have fixed widths, because rows are printed as they are found and may be millions. */
@@ -29,6 +34,13 @@ export function define(command: Command, signal: AbortSignal): void {
     .option("--from <target>", "the start of the range (default: the newest backup before its end)")
     .option("--to <target>", "its end (default: latest)")
     .option("--database <name>", "the tables' database (default: the drill's)")
+    .option(
+      "--min-rows <n>",
+      "only commits that wrote at least this many rows, or truncated or dropped a table",
+      atLeastOne("--min-rows"),
+    )
+    .option("--ddl", "only commits that created, altered, truncated or dropped a table; with --min-rows, either")
+    .option("--top <n>", "only this many commits, the largest first", atLeastOne("--top"))
     .option("--json", "print a JSON array")
     .option("--out <dir>", "a new or empty folder for transactions.json")
     .addHelpText(
@@ -38,6 +50,13 @@ Example:
   pgrehearse transactions drill.yaml --table booking --from "2027-01-02 14:05+03" --to "2027-01-02 14:15+03"`,
     )
     .action((path: string, flags: TransactionsFlags) => printTransactions(path, flags, signal));
+}
+
+function atLeastOne(option: string): (text: string) => number {
+  return (text) => {
+    if (!/^[1-9]\d{0,14}$/.test(text)) throw new UsageError(`${option}: "${text}" is not a whole number above zero`);
+    return Number(text);
+  };
 }
 
 async function printTransactions(path: string, flags: TransactionsFlags, signal: AbortSignal): Promise<void> {
@@ -52,18 +71,21 @@ async function printTransactions(path: string, flags: TransactionsFlags, signal:
       process.stdout.write(flags.json ? json : text);
     }
     let listed = 0;
-    await pipeline.watchdog.race(
-      listTransactions(pipeline, filter, (found) => {
-        if (listed++ === 0) {
-          observer.stop();
-          write("[", line(Object.keys(COLUMNS)));
-        }
-        write(`${listed > 1 ? "," : ""}\n${JSON.stringify(found)}`, line(cellsOf(found)));
-      }),
-    );
+    const selection = new Selection(flags, (found) => {
+      if (listed++ === 0) {
+        observer.stop();
+        write("[", line(Object.keys(COLUMNS)));
+      }
+      write(`${listed > 1 ? "," : ""}\n${JSON.stringify(found)}`, line(cellsOf(found)));
+    });
+    await pipeline.watchdog.race(listTransactions(pipeline, filter, (found) => selection.offer(found)));
+    selection.finish();
     write(listed > 0 ? "\n]\n" : "[]\n", "");
     if (file) await pipeline.lifecycle.conclude([], (folder) => folder.finish());
-    tell(`${count(listed, "commit")} in this range touched ${filter.tables.join(" or ") || "a table"}.`);
+    const shown = listed < selection.offered ? `; listed: ${listed}` : "";
+    tell(
+      `${count(selection.offered, "commit")} in this range touched ${filter.tables.join(" or ") || "a table"}${shown}.`,
+    );
   }).finally(observer.stop);
 }
 

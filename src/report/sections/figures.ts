@@ -6,7 +6,18 @@ import { formatInstant, formatNumber, formatShare, joined, listOf } from "../wor
 
 export function figuresOf(report: Report): Figure[] {
   const budget = report.errorBudget ? [budgetFigure(report.errorBudget)] : [];
+  if (report.discarded) return [discardedFigure(report.discarded, report.rpo), rtoFigure(report), ...budget];
   return [rtoFigure(report), rpoFigure(report), ...budget];
+}
+
+/** The archive's lag is the lesser part of what a restore to an earlier point loses. */
+function discardedFigure({ commits, ms, isLowerBound }: NonNullable<Report["discarded"]>, rpo: Report["rpo"]): Figure {
+  const notes: Cell[] = [];
+  if (ms) notes.push({ text: `made in the ${formatDuration(ms)} after the target`, tone: "warn" });
+  if (rpo.ms !== null) notes.push(`besides any in the last ${formatDuration(rpo.ms)}, which the archive lacks`);
+  const value =
+    isLowerBound && commits === 0 ? "unknown" : `${isLowerBound ? "at least " : ""}${count(commits, "commit")}`;
+  return { label: "Discarded", value, notes };
 }
 
 export function rtoFigure(report: Report): Figure {

@@ -17,6 +17,9 @@ const MAY_BE_IDLE =
   "Either archiving has stopped, or the database has been idle. To tell, commit something in production, run SELECT pg_switch_wal(), and look at pg_stat_archiver: " +
   "if last_archived_wal moves on, archiving works. Then set archive_timeout and have a job commit something regularly, or set objectives.rpo to off.";
 
+const KEEP_LATER_WORK =
+  "To keep them, leave production running and undo only the bad transactions: pgrehearse transactions lists them, and pgrehearse salvage --xid writes the patch.";
+
 export function statusOf(report: Report): Document["status"] {
   const { failure, verdict, kind, culprit, salvage } = report;
   const { label, tone } = VERDICTS[verdict];
@@ -24,8 +27,11 @@ export function statusOf(report: Report): Document["status"] {
   if (kind === "tabletop") return paperStatus(report);
   if (culprit) return culpritStatus(culprit);
   if (salvage) return salvageStatus(salvage);
-  const hint = report.rpo.objective?.status === "missed" ? MAY_BE_IDLE : undefined;
-  return { label, tone, summary: joined([recovered(report), ...misses(report)], " "), hint };
+  const { commits = 0, isLowerBound } = report.discarded ?? {};
+  const left = commits > 0 && `It discards ${isLowerBound ? "at least " : ""}${count(commits, "later commit")}.`;
+  const hint =
+    joined([left && KEEP_LATER_WORK, report.rpo.objective?.status === "missed" && MAY_BE_IDLE], " ") || undefined;
+  return { label, tone, summary: joined([recovered(report), left, ...misses(report)], " "), hint };
 }
 
 /** A tabletop proves nothing, so it is never shown in the colour of a pass. */

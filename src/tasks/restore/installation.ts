@@ -4,6 +4,7 @@ import type { TargetResult } from "../../drill/target-result.ts";
 import { readControl } from "../../postgres/control-file.ts";
 import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
 import { outboundInSettings } from "../../recovery/physical/outbound.ts";
+import type { ReplayPlan } from "../../recovery/physical/plan/plan.ts";
 import type { PhysicalRestore } from "../../recovery/physical/recovery.ts";
 import type { Failure } from "../../result/report.ts";
 import { findBinDir } from "../../sandbox/binaries.ts";
@@ -16,7 +17,7 @@ import { makeDurable, moveOut } from "./move-out.ts";
 import { listTablespaces, placeTablespaces } from "./tablespaces.ts";
 import { tidyWal } from "./tidy-wal.ts";
 
-export type RestoreResult = TargetResult & { loaded?: PhysicalRestore; recovered?: ReplayedServer };
+export type RestoreResult = TargetResult & { plan?: ReplayPlan; loaded?: PhysicalRestore; recovered?: ReplayedServer };
 
 /** Takes a copy from the sandbox to the destination, and knows at each moment what may be deleted. */
 export class Installation {

@@ -2,15 +2,16 @@ import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { validateChecks } from "../../checks/verify.ts";
 import { roundMs } from "../../core/clock.ts";
-import { UsageError } from "../../core/errors.ts";
+import { messageOf, UsageError } from "../../core/errors.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import type { PipelineOptions, PublishedReport } from "../../drill/options.ts";
 import { type Pipeline, withPipeline } from "../../drill/pipeline.ts";
 import type { TargetResult } from "../../drill/target-result.ts";
-import type { Failure } from "../../result/report.ts";
+import type { Failure, Report } from "../../result/report.ts";
 import { handOver } from "../../sandbox/user.ts";
 import { workspaceAt } from "../../sandbox/workspace.ts";
 import { claimDestination, type RestoreRequest } from "./destination.ts";
+import { countDiscarded } from "./discarded.ts";
 import { Installation, type RestoreResult } from "./installation.ts";
 
 /** Nothing has been recovered, and the same command should work once the machine is put right. */
@@ -36,11 +37,32 @@ export function runRestore(
 
     const [recovered] = await pipeline.recoverTargets({ backup: request.backup, workspace, tablespaces });
     const result = await install(pipeline, installation, recovered as RestoreResult, tablespaces.size > 0);
-    const reports = await pipeline.judge("restore", [result]);
+    const discarded = await discardedBy(pipeline, recovered as RestoreResult);
+    const reports = await pipeline.judge("restore", [
+      { ...result, own: { ...result.own, ...(discarded && { discarded }) } },
+    ]);
     await pipeline.lifecycle.cleanUp();
     await installation.label(reports[0]?.failure as Failure | null, pipeline.run.id);
     return pipeline.publish(reports);
   });
+}
+
+/** Counted once the RTO's clock has stopped. A good restore stays good if the count fails or is interrupted. */
+async function discardedBy(
+  { run, drill, watchdog }: Pipeline,
+  { plan, recovered }: RestoreResult,
+): Promise<Report["discarded"]> {
+  if (!plan || !recovered || plan.until.kind === "end" || watchdog.signal.aborted) return undefined;
+  run.emit({ type: "note", level: "info", text: "Counting the later commits that this restore leaves behind" });
+  try {
+    return await watchdog.watch(
+      "reading later WAL",
+      countDiscarded(plan, recovered.stop, drill.timeline !== undefined),
+    );
+  } catch (error) {
+    run.emit({ type: "note", level: "warn", text: `They could not be counted: ${messageOf(error)}` });
+    return { commits: 0, ms: null, isLowerBound: true };
+  }
 }
 
 /** Moves whatever was recovered to its place. For a finished restore, the time that takes is part of the RTO. */

@@ -37,16 +37,19 @@ function beforeNewClustersBackup(archive, target) {
   const backups = archive.model.keptBackups().filter((it) => it.timeline === production && it.tick <= tick);
   if (backups.some((backup) => !awaitsWal(archive, backup))) return undefined;
   const old = productionAt(archive, 1);
-  const onOldCluster = () => (old ? replayAlong(archive, old, target) : [failure("timeline-conflict")]);
+  const first = archive.model.keptBackups().at(-1);
+  const conflict = old ? [] : [failure("timeline-conflict", "the old cluster's timelines conflict")];
+  const followed = old ?? (target.kind === "immediate" && first.timeline);
+  const onOldCluster = () => [...conflict, ...(followed ? replayAlong(archive, followed, target) : [])];
   if (backups.length === 0 && archive.segmentsOf(production).length === 0) return onOldCluster();
   const unfinished =
     backups.length > 0 ? excused(replayAlong(archive, production, target), "the only backup is unfinished") : [];
-  const first = archive.model.keptBackups().at(-1);
   const overwritten = archive.isOverwritten(first.timeline, first.firstSegment)
     ? [failure("wal-corrupt", "another cluster's file has a needed name")]
     : [];
   const damaged = first.damage ? [failure("backup-damaged", "the old cluster's backup is damaged as well")] : [];
-  if (target.kind === "latest") return [failure("archive-unusable"), ...overwritten, ...damaged, ...unfinished];
+  if (target.kind === "latest")
+    return [failure("archive-unusable"), ...overwritten, ...damaged, ...conflict, ...unfinished];
   const because = "the new cluster has no backup before the target";
   const codes = ["archive-unusable", "target-before-backup", "target-not-reached"];
   const others = target.moment

@@ -44,15 +44,19 @@ export function productionAt(archive, cluster, tick = Infinity) {
     unexplainedTimelines(archive, leader).some((it) => it.createdAt <= tick && isBackedUpPast(archive, leader, it));
   if (inDoubt) return undefined;
   const existing = withWal.filter(({ createdAt, parent }) => !parent || createdAt <= tick);
-  // Hindsight settles a conflict, but cannot crown a timeline that had been replaced by then.
+  // Hindsight settles a conflict for the side that today's production went on from after the two had parted.
   const heir = existing.findLast((timeline) => descendsFrom(leader, timeline));
-  const isReplaced = heir && existing.some((other) => other !== heir && beats(archive, other, heir));
-  return winnerAmong(archive, existing) ?? (isReplaced ? undefined : heir);
+  const shared = (timeline) => timeline.records.filter((record) => heir.records.includes(record)).length;
+  const yields = (rival) =>
+    rival === heir || beats(archive, heir, rival) || (!beats(archive, rival, heir) && shared(leader) > shared(rival));
+  return winnerAmong(archive, existing) ?? (heir && existing.every(yields) ? heir : undefined);
 }
 
 /** Timelines with only a history file, which may have replaced `production` without archiving anything since. */
 export function unexplainedTimelines(archive, production) {
   const commits = production.records.filter((record) => isCommit(record) && archive.holds(production, record));
+  const newest = archive.model.keptBackups().findLast((backup) => production.records.includes(backup));
+  const backedUp = production.records.filter((record) => isCommit(record) && record.tick < newest?.tick);
   return archive.model.timelines.filter(
     (timeline) =>
       timeline.cluster === production.cluster &&
@@ -60,6 +64,6 @@ export function unexplainedTimelines(archive, production) {
       archive.historyOf(timeline) &&
       archive.segmentsOf(timeline).length === 0 &&
       commits.every(({ tick }) => tick < timeline.createdAt) &&
-      commits.some((commit) => !timeline.records.includes(commit)),
+      (commits.length > 0 ? commits : backedUp).some((commit) => !timeline.records.includes(commit)),
   );
 }

@@ -106,6 +106,8 @@ export function replayAlong(archive, timeline, target) {
     }
     if (target.moment && backup.endsOnStandby && !commitBetween(timeline, backup.tick, tick))
       return [...outcomes, ...excused(fromNewestOf(older), STANDBY_END)];
+    if (backup.endsOnStandby && backup.format === "one-tar" && backup.clock < 0 && older.length > 0 && tick < Infinity)
+      return [...outcomes, ...excused(fromNewestOf(older), "only the store's clock dates the end of a standby's tar")];
     return outcomes;
   };
 

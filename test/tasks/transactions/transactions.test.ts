@@ -83,6 +83,14 @@ describe("transactions", () => {
     expect(await list("--table", "visit_1")).toEqual(["slow 2 0 0", "visits 5 0 0", "move 0 0 1"]);
   });
 
+  test("picks out the large commits and the schema changes", async () => {
+    const names = async (...flags) => (await list("--table", "note", ...flags)).map((line) => line.split(" ")[0]);
+    expect(await names("--min-rows", "1000")).toEqual(["copy", "truncate", "again", "drop"]);
+    expect(await names("--ddl")).toEqual(["rewrite", "truncate", "again", "drop"]);
+    expect(await names("--ddl", "--min-rows", "1000", "--top", "4")).toEqual(["truncate", "again", "drop", "copy"]);
+    expect(await call("--top", "0")).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("--top") });
+  });
+
   test("keeps to the range and to the database", async () => {
     const range = ["--from", live.steps[2].after, "--to", live.steps[3].after];
     expect(await list("--table", "note", ...range)).toEqual(["upsert 1 1 0", "savepoints 0 0 2"]);

@@ -86,7 +86,7 @@ function addsNothing(bare: TimelineFacts, all: readonly TimelineFacts[]): boolea
 }
 
 /** The position up to which two timelines are the same WAL. */
-function partingOf(one: TimelineFacts, other: TimelineFacts): Lsn {
+export function partingOf(one: { route: Route }, other: { route: Route }): Lsn {
   const [a, b] = [one.route.lineage, other.route.lineage];
   const forks = [...a, ...b].map(({ begins }) => begins).sort((x, y) => Number(x - y));
   return forks.find((lsn) => timelineAt(a, lsn) !== timelineAt(b, lsn)) ?? 2n ** 64n;
