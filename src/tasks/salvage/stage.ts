@@ -115,16 +115,16 @@ const BY_KEY = `
       max(pair) filter (where not added) as left_as, max(pair) filter (where added) as came_as, max(place::int8) as place
     from salvage_versions group by key, step),
   chained as (
-    select key, step, place, was, became as bad, came_as, first_value(step) over w as since,
-      first_value(was) over w as good, first_value(left_as) over w as left_as,
+    select key, step, place, was, became as bad, left_as, first_value(step) over w as since,
+      first_value(was) over w as good, first_value(came_as) over w as came_as,
       lag(step) over w is not null and lag(became) over w is distinct from was as broken, lead(step) over w is null as last
     from steps where was is distinct from became window w as (partition by key order by step)),
   folded as materialized (
     select * from (select *, bool_or(broken) over (partition by key) as interleaved from chained) c
     where last and (good is distinct from bad or interleaved)),
   rekeyed as materialized (
-    select distinct on (g.key) g.key as gone, b.key as come, g.good, b.bad, g.interleaved or b.interleaved as interleaved,
-      least(g.since, b.since) as since, b.step, b.place
+    select distinct on (g.key) g.key as gone, b.key as come, g.good, b.bad, least(g.since, b.since) as since,
+      g.interleaved or b.interleaved or g.left_as in (select left_as from folded where interleaved) as interleaved, b.step, b.place
     from folded g join folded b on b.came_as = g.left_as
     where g.left_as > 0 and b.came_as > 0 and g.bad is null and b.good is null and num_nonnulls(g.good, b.bad) = 2 order by g.key),
   damage as (

@@ -1,4 +1,4 @@
-import type { RowChange, Tid } from "../../wal/heap.ts";
+import { type RowChange, SLOTS, type Tid } from "../../wal/heap.ts";
 import type { Culprit } from "./culprits.ts";
 
 /** Past this many row versions, tables are compared whole instead, which needs disk rather than memory. */
@@ -8,7 +8,7 @@ const PIECE_LENGTH = 8192;
 
 export type VersionSide = "removed" | "added";
 
-/** Flat, to save memory: a tid, then a number that an update's two versions share, and so on. */
+/** Flat, to save memory: a tid, then a number that all versions of one row share, and so on. */
 export type TidChunk = number[];
 
 /** The row versions that one transaction removed and added, by file. Null where they were too many to remember. */
@@ -20,6 +20,8 @@ export class VersionLog {
   private readonly byXid = new Map<number, RowVersions>();
   /** By xid: a row that has left its partition, and the first file inserted into since. */
   private readonly moving = new Map<number, { pair: number; firstFile?: number }>();
+  /** By file, block and slot: the number of each version that descends from a culprit's update. */
+  private readonly pairs = new Map<number, Map<number, number[]>>();
   private remembered = 0;
 
   constructor(culprits: readonly Culprit[]) {
@@ -35,15 +37,32 @@ export class VersionLog {
 
   note(xid: number, { kind, file, removed, added }: RowChange): void {
     const files = this.byXid.get(xid);
+    const inherited = removed === null ? 0 : (this.pageOf(file, removed)?.[removed % SLOTS] ?? 0);
+    this.number(file, added, inherited);
     if (!files || files.get(file) === null) return;
     const versions = this.remembered > MOST_VERSIONS ? null : (files.get(file) ?? { removed: [], added: [] });
     files.set(file, versions);
     if (!versions) return;
     const starts = kind === "update" || kind === "move";
-    const pair = starts ? this.remembered + 1 : kind === "insert" ? this.arrivalIn(xid, file) : 0;
+    const pair = starts ? inherited || this.remembered + 1 : kind === "insert" ? this.arrivalIn(xid, file) : 0;
     if (kind === "move") this.moving.set(xid, { pair });
     if (removed !== null) this.append(versions.removed, removed, pair);
     for (const tid of added) this.append(versions.added, tid, pair);
+    this.number(file, added, pair);
+  }
+
+  private pageOf(file: number, tid: Tid): number[] | undefined {
+    return this.pairs.get(file)?.get(Math.floor(tid / SLOTS));
+  }
+
+  /** Zero clears a slot that another row has taken over. */
+  private number(file: number, tids: readonly Tid[], pair: number): void {
+    for (const tid of tids) {
+      const page = this.pageOf(file, tid) ?? (pair === 0 ? undefined : []);
+      if (!page) continue;
+      page[tid % SLOTS] = pair;
+      this.pairs.set(file, (this.pairs.get(file) ?? new Map()).set(Math.floor(tid / SLOTS), page));
+    }
   }
 
   /** A moved row arrives with the next insert or, if that is into TOAST, with the first into another file. */

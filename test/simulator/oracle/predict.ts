@@ -69,6 +69,8 @@ function recoverToTime(archive, target) {
   const next = then.records.find((record) => record.tick > tick);
   if (today !== then && today?.records.includes(next)) return eitherTimeline(archive, today, then, target);
   if (outcomes.some(isRecovered)) return outcomes;
+  if (then.parent && !archive.fileOf(then, then.firstSegment))
+    outcomes.push(failure("wal-gap", "the segment in which the timeline began is gone"));
 
   const commits = then.records.filter((record) => isCommit(record) && record.tick <= tick);
   const heirs = archive.model.timelines.filter(

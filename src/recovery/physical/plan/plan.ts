@@ -152,7 +152,7 @@ class Planner {
     const { route } = successor ?? production;
     const line = backupsLeadingTo(production, backups).filter((each) => descendsFrom(route.lineage, each));
     const backup = await backupBeforeTime(repository, route, line, time);
-    if (!backup) throw targetBeforeBackup(formatTime(time), line.at(-1) ?? (backups.at(-1) as Backup));
+    if (!backup) throw await this.noBackupBefore(formatTime(time), route, line);
     // A later timeline whose beginning is lost may have begun before the time.
     const [lost] = timelines.flatMap((facts) => (facts.timeline > route.timeline && lostBeginning(facts)) || []);
     if (lost && !this.pinned && ((await repository.newestTime(route, backup)) ?? 0) < time) throw lost;
@@ -165,7 +165,7 @@ class Planner {
     const { route, start, end, time } = await locate(repository, target.requested, matches, this.pinned?.timeline);
     const line = backups.filter((each) => descendsFrom(route.lineage, each));
     const backup = await backupBeforeLsn(repository, route, line, start);
-    if (!backup) throw targetBeforeBackup(`${target.requested} (${formatLsn(start)})`, line.at(-1) ?? backups[0]);
+    if (!backup) throw await this.noBackupBefore(`${target.requested} (${formatLsn(start)})`, route, line);
     if (target.kind === "xid" && !target.inclusive)
       return this.planFor(backup, route, { kind: "before", lsn: start, xid: target.xid }, { time });
     const until: StopCondition = { kind: "up-to", lsn: end, isMoment: true };
@@ -178,8 +178,16 @@ class Planner {
     const production = this.pinned ?? productionNow(await repository.timelines());
     const line = backupsLeadingTo(production, backups);
     const backup = await backupBeforeLsn(repository, production.route, line, lsn);
-    if (!backup) throw targetBeforeBackup(formatLsn(lsn), line.at(-1) ?? backups[0]);
+    if (!backup) throw await this.noBackupBefore(formatLsn(lsn), production.route, line);
     return this.planFor(backup, production.route, { kind: "through", lsn }, { resolved: `lsn:${formatLsn(lsn)}` });
+  }
+
+  /** Without its history, a timeline is cut off from the backups on its ancestors, which might have served. */
+  private async noBackupBefore(what: string, route: Route, line: readonly Backup[]): Promise<Error> {
+    const { historyFault } =
+      (await this.repository.timelines()).find(({ timeline }) => timeline === route.timeline) ?? {};
+    if (historyFault && this.backups.some(({ timeline }) => timeline < route.timeline)) return historyFault;
+    return targetBeforeBackup(what, line.at(-1) ?? (this.backups.at(-1) as Backup));
   }
 
   /** At random, or without a seed at the point that needs the most WAL. */

@@ -99,6 +99,7 @@ export function faultsOf({ audit, culprits, latest, patched, conflicts }) {
     );
     const [was, is] = [latest, patched].map((rows) => rows.find((row) => row.life === life));
     const faults = [...faultsOfRow(writes, was, is, { isListed, usedSince })];
+    if (patched.filter((row) => row.life === life).length > 1) faults.push("it is there twice");
     return faults.map((fault) => ({ fault, name, writes, latest: was, patched: is }));
   });
 }
