@@ -12,12 +12,15 @@ export function allowForRepeatedTime(archive, moment, outcomes) {
   if (production.records.every((record) => readsLater(record, moment) === record.tick > moment.tick)) return outcomes;
   const because = "the clock went back over the target";
   const backups = archive.model.keptBackups();
+  // A backup that follows the moment and is dated before it is believed, and replay sees nothing earlier.
+  const start = backups.findLast((backup) => !readsLater(backup, moment))?.tick ?? 0;
+  const replayed = archived.filter(({ tick }) => tick > start);
   return [
     ...outcomes,
     ...outcomes.filter(isRecovered).map((outcome) => ({ ...outcome, backup: undefined, because })),
     failure("target-ambiguous", because),
     ...(backups.every((backup) => readsLater(backup, moment)) ? [failure("target-before-backup", because)] : []),
-    ...(archived.some((record) => readsLater(record, moment)) ? [] : [failure("target-not-reached", because)]),
+    ...(replayed.some((record) => readsLater(record, moment)) ? [] : [failure("target-not-reached", because)]),
   ];
 }
 
