@@ -64,6 +64,9 @@ async function build(lab, shape, scale) {
     const waiting = async () =>
       (await readdir(join(live.dataDir, "pg_wal/archive_status"))).some((name) => name.endsWith(".ready"));
     await waitFor(async () => !(await waiting()), "the archiver", 3600);
+    // Autovacuum goes on writing WAL, and the shutdown would cut short a segment that is being archived.
+    await rm(armed);
+    await waitFor(async () => !(await waiting()), "the archiver", 3600);
     const segments = (await readdir(lab.wal)).filter((name) => name.length === 27).length;
     return {
       baseBytes,

@@ -8,7 +8,7 @@ import type { Salvage } from "../../result/incident.ts";
 import type { WalHistory } from "../incident/commits.ts";
 import type { IncidentRun } from "../incident/incident-run.ts";
 import type { DamagedRowSaver } from "./capture.ts";
-import { screenErased } from "./erased.ts";
+import { isAbout, screenErased } from "./erased.ts";
 import { CONFLICTS_FILE, PATCH_FILE, writeConflicts, writePatch } from "./files.ts";
 import { loadLaterWrites } from "./later/load.ts";
 import { screenLaterWork } from "./later/screen.ts";
@@ -16,8 +16,8 @@ import { planWatches } from "./later/watch.ts";
 import { countOutcome } from "./outcome.ts";
 import { prepare, ROUTINE_SETTINGS, routine } from "./routine.ts";
 import { inKeyOrder, readRules } from "./rules.ts";
-import { screenKeys } from "./screen.ts";
-import { EXACT_SETTINGS } from "./shape.ts";
+import { INTERLEAVED, mark, screenKeys } from "./screen.ts";
+import { EXACT_SETTINGS, type TableDefinition } from "./shape.ts";
 import { type StagedTable, stage } from "./stage.ts";
 import { noteHiddenWork } from "./summary.ts";
 import type { DamageTrace } from "./trace.ts";
@@ -39,18 +39,24 @@ export async function compare(
   return withScope(async (scope) => {
     const session = await SqlSession.open(scope, server, summary.database, { signal, writable: true });
     await session.client.query([...EXACT_SETTINGS, ...ROUTINE_SETTINGS].join(""));
-    const all: StagedTable[] = [];
-    for (const table of capture.tables.values()) all.push(await stage(session, table, all.length + 1));
-
     const checks = drill.checks.filter(({ database = drill.database }) => database === summary.database);
+    const ledgers = checks.filter((check) => check.type === "erased");
+    const ledgerColumns = (table: TableDefinition): string[] =>
+      ledgers.filter((check) => isAbout(check, table)).map(({ column }) => column);
+    const all: StagedTable[] = [];
+    for (const table of capture.tables.values()) all.push(await stage(session, table, all.length + 1, ledgerColumns));
+
     const accepted = all.filter(({ refused }) => !refused);
     const rules = await readRules(session, accepted, checks);
     const ordered = inKeyOrder(accepted, rules);
-    for (const check of checks.filter((check) => check.type === "erased")) {
+    for (const check of ledgers) {
       // A check that names what is not there is reported when the checks run.
       await screenErased(session, all, check, { scope, scratchDir, signal }).catch(ifThrown(LookupError, null));
     }
-    for (const staged of ordered) await session.client.query([prepare(staged), ...screenKeys(staged)].join(";"));
+    for (const staged of ordered)
+      await session.client.query(
+        [prepare(staged), mark(staged, INTERLEAVED, "interleaved"), ...screenKeys(staged)].join(";"),
+      );
     const watches = await planWatches(session, ordered, rules, trace, capture.names);
     if (watches.length > 0)
       await loadLaterWrites(session, watches, { wal, trace, sandbox: server.sandbox, scratchDir });

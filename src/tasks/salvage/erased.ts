@@ -6,7 +6,7 @@ import { findColumn, findTable } from "../../postgres/catalog/tables.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { SpecOf } from "../../spec/checks.ts";
 import { holdsKey, mark, PatchedTables } from "./screen.ts";
-import { counterpart } from "./shape.ts";
+import { counterpart, type TableDefinition } from "./shape.ts";
 import type { StagedTable } from "./stage.ts";
 
 export const ERASED = "the ledger lists it as erased";
@@ -20,6 +20,10 @@ const COMPARABLE = {
   text: /^(text|character varying.*|.*citext)$/,
 };
 
+export function isAbout(spec: SpecOf<"erased">, table: TableDefinition): boolean {
+  return `.${table.name}`.endsWith(`.${spec.table}`);
+}
+
 /** Outranks any other reason, because it also keeps the row's values out of the conflicts file. */
 export async function screenErased(
   session: SqlSession,
@@ -28,7 +32,7 @@ export async function screenErased(
   context: LedgerContext,
 ): Promise<void> {
   // By name, since a refused table may have been dropped.
-  for (const staged of all.filter(({ refused, table }) => refused && `.${table.name}`.endsWith(`.${spec.table}`))) {
+  for (const staged of all.filter(({ refused, table }) => refused && isAbout(spec, table))) {
     await blankRefused(session, staged, spec, context);
   }
   const table = await findTable(session, spec.table);
@@ -41,7 +45,7 @@ export async function screenErased(
         where k0 in (select unnest($1::${isInteger(column) ? "int8" : column.typeSql}[])))`;
   // A row that the damage inserted and that is gone again is in neither file.
   const stillThere = `exists (select from ${staged.table.own} t where ${holdsKey(staged, "bad")})`;
-  const erased = `(${listed("good")} or ${listed("bad")} and (undo <> 'delete' or ${stillThere}))`;
+  const erased = `(${listed("good")} or ${listed("bad")} and (undo <> 'delete' or interleaved or ${stillThere}))`;
   for await (const ids of erasedIds(spec, column.type, context))
     await session.query(mark(staged, ERASED, erased), [ids]);
 }

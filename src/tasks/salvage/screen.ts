@@ -2,10 +2,11 @@ import pg from "pg";
 import { keysOf, sameKeys } from "../../checks/queries/fragments.ts";
 import type { LimitRule, PatchRules, ReferenceRule, RuleColumns } from "./rules.ts";
 import { type ColumnDefinition, rowText } from "./shape.ts";
-import type { StagedTable } from "./stage.ts";
+import { BOTH_VERSIONS, type StagedTable, versionOf } from "./stage.ts";
 
 /** Stands where a conflict's reason would, for a row that needs nothing done. */
 export const REPAIRED = "already repaired";
+export const INTERLEAVED = "someone else changed it between two of the transactions";
 export const CHANGED = "later work changed it";
 
 /** `t` is the live row with the key of one version of the staged row `s`. */
@@ -22,8 +23,9 @@ export function differs(one: string, other: string, fields: readonly ColumnDefin
   return `${rowText(one, fields)} <> ${rowText(other, fields)}`;
 }
 
+/** In a query on BOTH_VERSIONS. */
 export function isDamaged(field: ColumnDefinition): string {
-  return differs("(s.good)", "(s.bad)", [field]);
+  return differs("g", "b", [field]);
 }
 
 export function writableFields({ fields }: StagedTable): ColumnDefinition[] {
@@ -52,19 +54,22 @@ export function screenKeys(staged: StagedTable): string[] {
 /** Statements that take over edits to a row's undamaged columns, and set aside rows that have changed otherwise. */
 export function screenValues(staged: StagedTable): string[] {
   const { table, fields, rows } = staged;
-  const settings = fields.map(
-    (field) =>
-      `bad.${field.sql} = t.${field.sql}, good.${field.sql} = case when ${isDamaged(field)} then (s.good).${field.sql} else t.${field.sql} end`,
+  const good = versionOf(
+    staged,
+    "g",
+    (field) => `case when ${isDamaged(field)} then g.${field.sql} else t.${field.sql} end`,
   );
-  const untouched = writableFields(staged).map(
-    (field) => `\n  and not (${isDamaged(field)} and ${differs("t", "(s.bad)", [field])})`,
+  const touched = writableFields(staged).map(
+    (field) => `\n    or ${isDamaged(field)} and ${differs("t", "b", [field])}`,
   );
   const fixed = fields.filter((field) => field.fixed);
   const renumbered = `undo = 'update' and ${differs("(good)", "(bad)", fixed)}`;
   return [
-    `update ${rows} s set\n  ${settings.join(",\n  ")}
+    `update ${rows} s set (good, bad) = (select ${good},
+  ${versionOf(staged, "b", ({ sql }) => `t.${sql}`)} from ${BOTH_VERSIONS})
 from ${table.own} t where s.conflict is null and s.undo = 'update' and ${holdsKey(staged, "bad")}
-  and ${differs("t", "(s.bad)", fields)}${untouched.join("")}`,
+  and case when ${differs("t", "(s.bad)", fields)}
+    then (select not (false${touched.join("")}) from ${BOTH_VERSIONS}) end`,
     mark(staged, CHANGED, `undo <> 'insert' and not ${isLiveAs(staged, "bad")}`),
     ...(fixed.length > 0 ? [mark(staged, "its identity column cannot be set back", renumbered)] : []),
   ];

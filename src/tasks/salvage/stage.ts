@@ -2,7 +2,15 @@ import pg from "pg";
 import { describeError, machineFault } from "../../postgres/query-errors.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { SavedTable } from "./capture.ts";
-import { type ColumnDefinition, counterpart, keyOf, mismatchOf, readShapes, type TableDefinition } from "./shape.ts";
+import {
+  type ColumnDefinition,
+  counterpart,
+  keyOf,
+  mismatchOf,
+  readShapes,
+  rowText,
+  type TableDefinition,
+} from "./shape.ts";
 
 /** A damaged table's rows, in a temporary table beside the latest copy's. The patch has the same one. */
 export interface StagedTable {
@@ -25,9 +33,12 @@ export interface StagedTable {
 /** Each table's rows are numbered from its index times this, so that one number names a row of any table. */
 const NUMBERS = 10_000_000_000;
 
-const INTERLEAVED = "someone else changed it between two of the transactions";
-
-export async function stage(session: SqlSession, captured: SavedTable, index: number): Promise<StagedTable> {
+export async function stage(
+  session: SqlSession,
+  captured: SavedTable,
+  index: number,
+  ledgerColumns: (table: TableDefinition) => string[],
+): Promise<StagedTable> {
   const { shape } = captured;
   const candidates = await readShapes(
     session,
@@ -44,7 +55,9 @@ export async function stage(session: SqlSession, captured: SavedTable, index: nu
     ${captured.files.map((file) => `copy salvage_versions from '${file}' (format binary);`).join("")}
     analyze salvage_versions; savepoint staging`);
 
+  const unmatched = ledgerColumns(table).find((name) => !fields.some((field) => field.name === name));
   let refused = captured.refused ?? refusalOf(shape, now);
+  refused ??= unmatched ? `its saved rows cannot be matched with the ledger of erasures by ${unmatched}` : null;
   const definition = refused ? "" : define(staged, shape);
   try {
     if (!refused) await load(definition, `${staged.rows}_row`);
@@ -56,6 +69,10 @@ export async function stage(session: SqlSession, captured: SavedTable, index: nu
   if (refused) {
     await load(rowsTable(staged.rows, "text"), "text");
     await session.query(`update ${staged.rows} set conflict = $1`, [refused]);
+  }
+  if (!refused && captured.lostColumns.length > 0) {
+    const same = `${rowText("(good)", fields)} = ${rowText("(bad)", fields)}`;
+    await session.query(`delete from ${staged.rows} where undo = 'update' and not interleaved and ${same}`);
   }
   await session.client.query("release staging; drop table salvage_versions");
   return { ...staged, definition: refused ? null : definition, refused };
@@ -80,9 +97,29 @@ function refusalOf(was: TableDefinition, now: TableDefinition | undefined): stri
 function define({ rows, table }: Pick<StagedTable, "rows" | "table">, was: TableDefinition): string {
   const fields = was.fields.map((field) => {
     const now = counterpart(field, was, table);
-    return now ? `${now.sql} ${now.type}` : `pgrehearse_dropped_${field.number} text`;
+    return now ? `${now.sql} ${now.type}` : `${droppedName(field)} text`;
   });
   return `create temp table ${rows}_row (${fields.join(", ")}) on commit drop;\n${rowsTable(rows, `${rows}_row`)}`;
+}
+
+function droppedName({ number }: ColumnDefinition): string {
+  return `pgrehearse_dropped_${number}`;
+}
+
+/** Spreads a staged row's two versions into `g` and `b`. Taking each field from a wide row by itself is far slower. */
+export const BOTH_VERSIONS = "unnest(array[s.good]) g, unnest(array[s.bad]) b";
+
+/** A version made of these values, in a query on BOTH_VERSIONS. Dropped columns keep those of `from`. */
+export function versionOf(
+  { rows, saved, table }: StagedTable,
+  from: "g" | "b",
+  value: (field: ColumnDefinition) => string,
+): string {
+  const values = saved.fields.map((field) => {
+    const now = counterpart(field, saved, table);
+    return now ? value(now) : `${from}.${droppedName(field)}`;
+  });
+  return `row(${values.join(",\n    ")})::${rows}_row`;
 }
 
 /**
@@ -91,7 +128,7 @@ function define({ rows, table }: Pick<StagedTable, "rows" | "table">, was: Table
  */
 function rowsTable(rows: string, type: string): string {
   return `create temp table ${rows} (n bigint, undo text, good ${type}, bad ${type}, conflict text,
-  since int, step int, place oid, written int2[], contested text, first_good ${type}, first_bad ${type}) on commit drop;`;
+  interleaved bool, since int, step int, place oid, written int2[], contested text, first_good ${type}, first_bad ${type}) on commit drop;`;
 }
 
 /** Folds the versions from all steps into one `good` and one `bad` for each row. Lower ids get lower numbers, and so the first claim to a seat. */
@@ -101,7 +138,7 @@ function fold({ rows, index }: Pick<StagedTable, "rows" | "index">, keyed: boole
     insert into ${rows}
     select ${index * NUMBERS} + row_number() over (order by length(key), key),
       case when bad is null then 'insert' when good is null then 'delete' else 'update' end,
-      good::${type}, bad::${type}, case when interleaved then '${INTERLEAVED}' end, since, step, place
+      good::${type}, bad::${type}, null, interleaved, since, step, place
     from damage;`;
 }
 

@@ -77,7 +77,7 @@ export function noteHiddenWork(incident: IncidentRun, watches: readonly KeyWatch
   const limits = applicable({
     "hidden-later-work":
       tables.length > 0 &&
-      `The WAL does not show all that later work did to ${tables.join(", ")} or to a parent: full_page_writes was off, or a table was rewritten twice. Columns are not merged there, and a key that was freed and used again may go unseen.`,
+      `The WAL does not show all that later work did to ${tables.join(", ")} or to a parent: full_page_writes was off, or a table was rewritten or replaced. Columns are not merged there, and a key that was freed and used again may go unseen.`,
   });
   incident.limits.push(...limits);
 }

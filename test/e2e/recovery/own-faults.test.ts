@@ -194,7 +194,9 @@ describe("on one good backup", () => {
     const { lab, steps } = shared;
     await lab.sh("xz", "-0", join(lab.wal, steps[5].segment));
     await mkdir(lab.path("broken"));
-    await writeFile(lab.path("broken/xz"), "#!/bin/sh\nkill -9 $$", { mode: 0o755 });
+    // It works once, for the look at which cluster the archive's end belongs to.
+    const once = `#!/bin/sh\nmkdir '${lab.path("broken/used")}' || kill -9 $$\nPATH='${process.env.PATH}' exec xz "$@"`;
+    await writeFile(lab.path("broken/xz"), once, { mode: 0o755 });
     const env = { PATH: `${lab.path("broken")}:${process.env.PATH}` };
     const outcome = await lab.run({ target: `lsn:${steps[2].lsn}`, objectives: { rpo: "1h" } }, { env });
     expectFailure(outcome, "objective-unjudged", "xz", 4);

@@ -1,4 +1,4 @@
-import { readFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { parse } from "csv-parse/sync";
 import { afterAll, beforeAll, describe, expect } from "vitest";
@@ -21,8 +21,8 @@ create trigger idle after insert on mailed for each row execute function mail();
 create trigger mail after insert on event for each row execute function mail();
 create rule copied as on insert to mailed do also insert into outbox values (200 + new.id);`;
 
-async function salvage(lab, xids) {
-  const outcome = await lab.call(["salvage", await lab.drill({ integrity: "off" }), "--xid", ...xids]);
+async function salvage(lab, xids, checks = []) {
+  const outcome = await lab.call(["salvage", await lab.drill({ integrity: "off", checks }), "--xid", ...xids]);
   expect(outcome.exitCode, outcome.printed).toBe(0);
   const conflicts = parse(await readFile(join(outcome.out, "conflicts.csv")), { columns: true, bom: true });
   const conflictsIn = (name) => conflicts.filter(({ table }) => table === `public.${name}`);
@@ -129,4 +129,43 @@ test("without full-page writes, any later edit to a row is a conflict", async ({
   const { report, conflictsIn } = await salvage(lab, [xid]);
   expect(conflictsIn("invoice")).toMatchObject([{ key: "id=1", reason: "later work changed it" }]);
   expect(report.assumptions.map(({ id }) => id)).toContain("hidden-later-work");
+});
+
+test("migrations neither hide later work nor bring back an erased person", async ({ lab }) => {
+  const live = await lab.cluster();
+  const wide = Array.from({ length: 900 }, (_, n) => `c${n} int default 0`);
+  await live.sql(`${SCHEMA} create table wide(id int primary key, ${wide}); insert into wide values (1);
+    create table coupon(id int primary key, code text unique); create table sale(id int primary key, code text references coupon(code));
+    insert into sale values (1, null); update invoice set a = 'secret'; update saved set a = 'secret' where id = 1`);
+  await live.backup("monday", [], { settle: false });
+  const xids = [
+    await live.commit(`delete from invoice; alter table invoice drop b; update saved set b = 'bad'; update twice set a = 'bad';
+      delete from sale; update wide set c0 = 1; alter table migrated add c text; update migrated set c = b; alter table migrated drop b`),
+  ];
+  await live.sql("update saved set b = 'edited' where id = 1");
+  xids.push(await live.commit("delete from saved where id = 1"));
+  await live.sql(`insert into coupon values (1, null); update wide set c1 = 2;
+    update twice set a = 'x' where id = 2; update twice set a = 'bad' where id = 2`);
+  await live.commit(
+    "create table copy (like twice including all); insert into copy table twice; drop table twice; alter table copy rename to twice",
+  );
+  await live.step();
+  await writeFile(lab.path("erased.csv"), "id\n1\n");
+  const erased = (table, column) => ({
+    name: table,
+    type: "erased",
+    table,
+    column,
+    ledger: "./erased.csv",
+    severity: "warning",
+  });
+
+  const { patch, report, out, conflictsIn } = await salvage(lab, xids, [erased("invoice", "b"), erased("saved", "id")]);
+  expect(patch + (await readFile(join(out, "conflicts.csv"), "utf8"))).not.toContain("secret");
+  expect(conflictsIn("twice").map(({ key }) => key)).toContain("id=2");
+  expect(report.salvage.tables).toContainEqual(
+    expect.objectContaining({ table: "public.migrated", repaired: 0, refused: expect.stringContaining("column b") }),
+  );
+  await live.sql(patch);
+  expect(await live.sql("select c0, c1, (select count(*) from sale) from wide")).toBe("0|2|1");
 });

@@ -3,7 +3,7 @@ import type { SqlSession } from "../../../postgres/sql-session.ts";
 import { effectsOf } from "../../incident/changes.ts";
 import type { DamagedRowSaver } from "../capture.ts";
 import { CHANGED, differs, holdsKey, isDamaged, mark, REPAIRED, writableFields } from "../screen.ts";
-import type { StagedTable } from "../stage.ts";
+import { BOTH_VERSIONS, type StagedTable, versionOf } from "../stage.ts";
 import type { DamageTrace } from "../trace.ts";
 import { laterWritesOn } from "./load.ts";
 import type { KeyWatch } from "./watch.ts";
@@ -33,7 +33,7 @@ export async function screenLaterWork(
   const isOurs = (file: number): boolean =>
     capture.names.ofFile(trace.database, file)?.lineage.some(({ oid }) => oid === table.oid) ?? false;
   const rewrites = trace.later.structural.filter(({ work }) =>
-    work.tallies.some(({ id, created }) => created && isOurs(id)),
+    work.tallies.some(({ id, created }) => created && isOurs(id) && !own?.isOpaque),
   );
   const unexplained = `undo <> 'insert' and written is null and exists (select from ${table.own} t where ${holdsKey(staged, "bad")}
     and (t.xmin::text::int8 not in (select unnest($1::int8[])) or ${differs("t", "(s.bad)", fields)}))`;
@@ -79,15 +79,16 @@ function leaveWrittenColumns(staged: StagedTable): string[] {
   if (fields.length === 0) return [];
   const contested = fields.map(
     (field) =>
-      `case when ${field.number} = any(s.written) and ${isDamaged(field)} and ${differs("t", "(s.good)", [field])} then ${pg.escapeLiteral(field.name)} end`,
+      `case when ${field.number} = any(s.written) and ${isDamaged(field)} and ${differs("t", "g", [field])} then ${pg.escapeLiteral(field.name)} end`,
   );
-  const settings = fields.map(
-    ({ sql, number }) =>
-      `good.${sql} = case when ${number} = any(s.written) then (s.bad).${sql} else (s.good).${sql} end`,
+  const good = versionOf(
+    staged,
+    "g",
+    ({ sql, number }) => `case when ${number} = any(s.written) then b.${sql} else g.${sql} end`,
   );
   return [
-    `update ${rows} s set first_good = s.good, first_bad = s.bad, ${settings.join(", ")},
-      contested = nullif(array_to_string(array[${contested.join(", ")}], ', '), '')
+    `update ${rows} s set first_good = s.good, first_bad = s.bad,
+      (good, contested) = (select ${good}, nullif(array_to_string(array[${contested.join(", ")}], ', '), '') from ${BOTH_VERSIONS})
       from ${table.own} t where s.conflict is null and s.written is not null and ${holdsKey(staged, "bad")}`,
     `update ${rows} s set contested = null, conflict = case when contested is null then '${REPAIRED}' else '${CHANGED}' end
       where conflict is null and written is not null and not ${differs("(good)", "(bad)", fields)}`,

@@ -1,5 +1,6 @@
+import { keysOf } from "../../../checks/queries/fragments.ts";
 import type { SqlSession } from "../../../postgres/sql-session.ts";
-import type { RelationNames } from "../../incident/names.ts";
+import { type RelationNames, rootOf } from "../../incident/names.ts";
 import type { PatchRules } from "../rules.ts";
 import { PatchedTables } from "../screen.ts";
 import type { ColumnDefinition, TableDefinition } from "../shape.ts";
@@ -32,6 +33,21 @@ export async function planWatches(
   names: RelationNames,
 ): Promise<KeyWatch[]> {
   const watches: KeyWatch[] = [];
+  /** ALTER TABLE copied its rows, so its earlier files may have another layout. A damaged table is refused then. */
+  const wasRetyped = (storage: ReadonlyMap<number, unknown>): boolean =>
+    later.structural.some(({ work }) =>
+      work.tallies.some(
+        ({ id, locked, copied }) => locked && copied > 0 && storage.has(names.ofFile(database, id)?.oid ?? 0),
+      ),
+    );
+  /** Another table has taken its name, after people had written to the first. */
+  const wasSwapped = ({ saved, table }: StagedTable): boolean =>
+    saved.oid !== table.oid &&
+    names.filesOf(database).some((relation) => {
+      const { inserted = 0, updated = 0, deleted = 0 } = later.tallies.get(database)?.get(relation.file) ?? {};
+      return rootOf(relation).oid === saved.oid && inserted + updated + deleted > 0;
+    });
+
   async function watch(
     table: TableDefinition,
     about: Pick<KeyWatch, "staged" | "reference" | "key" | "keys">,
@@ -45,12 +61,13 @@ export async function planWatches(
     }
     // A file that came and went between two readings of the catalog has no name.
     const owner = (file: number): number => names.ofFile(database, file)?.oid ?? 0;
-    const isOpaque = later.structural.some(({ work }) =>
+    const skipsFile = later.structural.some(({ work }) =>
       work.droppedFiles.some(
         (file) =>
           storage.has(owner(file)) && !work.tallies.some(({ id, created }) => created && owner(id) === owner(file)),
       ),
     );
+    const isOpaque = skipsFile || (about.reference ? files.size > 1 && wasRetyped(storage) : wasSwapped(about.staged));
     if (files.size > 0 || isOpaque) watches.push({ ...about, id: watches.length, files, isOpaque });
   }
 
@@ -65,7 +82,8 @@ export async function planWatches(
     if (!staged) continue;
     const key = parent.columns.flatMap((sql) => parent.table.fields.filter((field) => field.sql === sql));
     // Only the rows whose reference the patch would write.
-    const keys = `${future.version(child, staged, "good")}\n except ${future.version(child, staged, "bad")}`;
+    const keys = `select * from (${future.version(child, staged, "good")}\n except ${future.version(child, staged, "bad")}) r
+      where num_nulls(${keysOf("r", child.columns)}) = 0`;
     await watch(parent.table, { staged, reference: label, key, keys });
   }
   return watches;
