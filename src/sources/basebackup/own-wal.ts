@@ -20,7 +20,7 @@ export async function bundlesWal(
   if (candidate.format === "plain") return (await storage.stat(within(candidate.path, first), signal)) !== null;
   if (candidate.tars.some(({ into }) => into === "pg_wal")) return true;
   const base = candidate.tars.find(({ into }) => into === "");
-  if (!base || !wal || !resumesAfter(backup, wal.names) || (backup.storedBytes ?? 0) > MAX_SEARCHED_BYTES) return false;
+  if (!base || !wal || !breaksAt(backup, wal.names) || (backup.storedBytes ?? 0) > MAX_SEARCHED_BYTES) return false;
   let isFound = false;
   const reader = new TarReader(({ path }) => {
     isFound ||= path.replace(/^\.\//, "") === first;
@@ -33,8 +33,8 @@ export async function bundlesWal(
   return isFound;
 }
 
-/** Whether the archive lacks a segment of the backup itself, and yet has the one that follows it. */
-function resumesAfter(backup: Backup, names: ReadonlySet<string>): boolean {
+/** Whether the archive lacks a segment of the backup itself, and yet has the one before that or the one after the backup. */
+function breaksAt(backup: Backup, names: ReadonlySet<string>): boolean {
   const { startLsn, startSegment, timeline } = backup;
   return sizesThatFit(startLsn, startSegment).some((size) => {
     const geometry = new Geometry(size);
@@ -42,6 +42,6 @@ function resumesAfter(backup: Backup, names: ReadonlySet<string>): boolean {
     const next = geometry.segmentAt(lastByteOf(backup)) + 1;
     let absent = geometry.segmentAt(startLsn);
     while (absent < next && has(absent)) absent++;
-    return absent < next && has(next);
+    return absent < next && (has(next) || has(absent - 1));
   });
 }

@@ -69,8 +69,9 @@ function recoverToTime(archive, target) {
   const next = then.records.find((record) => record.tick > tick);
   if (today !== then && today?.records.includes(next)) return eitherTimeline(archive, today, then, target);
   if (outcomes.some(isRecovered)) return outcomes;
-  if (then.parent && !archive.fileOf(then, then.firstSegment))
-    outcomes.push(failure("wal-gap", "the segment in which the timeline began is gone"));
+  const lostItsStart = (it) => it.parent && it.createdAt >= then.createdAt && !archive.fileOf(it, it.firstSegment);
+  if (archive.model.timelines.some((it) => lostItsStart(it) && (it === then || archive.segmentsOf(it).length > 0)))
+    outcomes.push(failure("wal-gap", "the segment in which a timeline began is gone"));
 
   const commits = then.records.filter((record) => isCommit(record) && record.tick <= tick);
   const heirs = archive.model.timelines.filter(
