@@ -165,7 +165,8 @@ const BY_KEY = `
     from folded g join folded b on b.came_as = g.left_as
     where g.left_as > 0 and b.came_as > 0 and g.bad is null and b.good is null and num_nonnulls(g.good, b.bad) = 2 order by g.key),
   damage as (
-    select key, case when bad is null then coalesce(good, was) else good end as good, bad, interleaved, since, step, place from folded f
+    select key, case when bad is null then coalesce(good, was) else good end as good, bad,
+      interleaved or left_as > 0 and left_as in (select came_as from folded where interleaved) as interleaved, since, step, place from folded f
     where not exists (select from rekeyed where gone = f.key) and not exists (select from rekeyed where come = f.key)
     union all select gone, good, bad, interleaved, since, step, place from rekeyed)`;
 

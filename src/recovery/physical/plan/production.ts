@@ -143,9 +143,10 @@ function onlyOne([first, ...rivals]: TimelineFacts[]): TimelineFacts {
   if (first && rivals.length === 0) return first;
   const all = [first, ...rivals] as TimelineFacts[];
   const hint = `Find out which is production, and name it in the drill file, as in timeline: ${all[0]?.timeline}. Then take a new base backup, and keep other servers from archiving here.`;
-  const damage = all.find(({ endFault }) => endFault)?.endFault;
-  // Without the history that says where a standby was promoted, the leftovers after that point look like damage.
-  const fault = damage && (all.find(({ historyFault }) => historyFault)?.historyFault ?? damage);
+  // Without a history, inherited commits look like a timeline's own, and a promoted standby's leftovers like damage.
+  const [fault] = [...all.map(({ historyFault }) => historyFault), ...all.map(({ endFault }) => endFault)].filter(
+    Boolean,
+  );
   if (fault) throw new DrillError(fault.code, `${fault.message} That hides which timeline is production.`, hint);
   const each = all.map(({ timeline, lastCommit }) =>
     lastCommit

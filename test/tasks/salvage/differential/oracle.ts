@@ -43,10 +43,10 @@ function* faultsOfRow(writes, latest, patched, { isListed, usedSince }) {
   }
   const innocent = writes.slice(firstBad).filter(({ isBad }) => !isBad);
   const wasMadeByCulprit = !writes[firstBad].was;
-  const shouldExist =
-    wasMadeByCulprit && innocent.length > 0
-      ? Boolean(latest) || writes.at(-1).isBad
-      : rightValue(writes, EXISTS, latest);
+  // If the damage made a row and removed it again, a save of the same values in between has lost nothing.
+  const holdsLaterWork =
+    Boolean(latest) || (writes.at(-1).isBad && innocent.some(({ was, became }) => !same(was, became)));
+  const shouldExist = wasMadeByCulprit && innocent.length > 0 ? holdsLaterWork : rightValue(writes, EXISTS, latest);
   if (Boolean(patched) !== shouldExist && Boolean(patched) !== Boolean(latest))
     yield "later work's row was removed or revived";
   let isRight = Boolean(patched) === shouldExist;
