@@ -75,6 +75,7 @@ export class Pipeline {
   readonly watchdog: Watchdog;
   private readonly phases: PhaseTimer;
   private opened: OpenedSource | undefined;
+  private listing: ReturnType<OpenedSource["list"]> | undefined;
   /** A run holds one restore at a time. */
   private current: { scope: Scope; workspace: Workspace; provider: SandboxProvider } | undefined;
   /** A game day is judged twice, and both verdicts rest on one measurement. */
@@ -108,8 +109,13 @@ export class Pipeline {
 
   // Open
 
-  /** Opens the source and lists its repository, which is where fetching begins. */
-  async open({ workspace }: RecoverOptions = {}): ReturnType<OpenedSource["list"]> {
+  /** Opens the source and lists its repository, which is where fetching begins. A run does that once. */
+  open({ workspace }: RecoverOptions = {}): ReturnType<OpenedSource["list"]> {
+    this.listing ??= this.openAndList(workspace);
+    return this.listing;
+  }
+
+  private async openAndList(workspace: Workspace | undefined): ReturnType<OpenedSource["list"]> {
     if (this.drill.config) await findMainFile(this.drill.config);
     await clearLeftovers(this.run, this.drill);
     this.watchdog.signal.throwIfAborted();

@@ -1,5 +1,6 @@
-import { closeSync, ftruncateSync, openSync, writeSync } from "node:fs";
+import { closeSync, ftruncateSync, openSync } from "node:fs";
 import { freeAfterUse } from "../core/free-after-use.ts";
+import { writeAllSync } from "../core/write-all.ts";
 
 const ZEROS = Buffer.alloc(64 * 1024);
 
@@ -9,8 +10,7 @@ export async function writeSparse(path: string, chunks: AsyncIterable<Buffer>): 
   try {
     let size = 0;
     for await (const chunk of freeAfterUse(chunks)) {
-      const length = lengthWithoutTrailingZeros(chunk);
-      for (let at = 0; at < length; ) at += writeSync(file, chunk, at, length - at, size + at);
+      writeAllSync(file, chunk.subarray(0, lengthWithoutTrailingZeros(chunk)), size);
       size += chunk.length;
     }
     ftruncateSync(file, size);

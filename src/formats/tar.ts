@@ -19,6 +19,8 @@ export interface TarEntry {
 export interface ByteSink {
   write(chunk: Buffer): void;
   close(): void;
+  /** Like `write`, on another thread. The chunk must stay as it is until this settles. */
+  send?(chunk: Buffer): Promise<void>;
   /** Takes all its content in one go instead of by `write`, and returns how much there was. */
   pour?(content: OpenContent): Promise<number>;
 }
@@ -62,8 +64,7 @@ export class TarReader {
         const length = Math.min(available, this.contentLeft);
         this.sink?.write(chunk.subarray(at, at + length));
         at += length;
-        this.contentLeft -= length;
-        if (this.contentLeft === 0) this.sink?.close();
+        this.countContent(length);
       } else if (this.paddingLeft > 0) {
         const length = Math.min(available, this.paddingLeft);
         at += length;
@@ -79,10 +80,22 @@ export class TarReader {
     return null;
   }
 
+  /** Like `push`, but stretches of one entry's content that exceed `sendAbove` are written on another thread. */
+  async send(chunk: Buffer, sendAbove: number): Promise<void> {
+    for (let rest: Buffer | null = chunk; rest; ) {
+      const length: number = Math.min(rest.length, this.contentLeft);
+      if (length > sendAbove && this.sink?.send) {
+        await this.sink.send(rest.subarray(0, length));
+        rest = rest.subarray(length);
+        this.countContent(length);
+      }
+      rest = this.push(rest, sendAbove);
+    }
+  }
+
   /** Gives the entry at which `push` stopped its content. */
   async pour(content: OpenContent): Promise<void> {
-    this.contentLeft -= (await this.sink?.pour?.({ ...content, bytes: this.contentLeft })) ?? 0;
-    if (this.contentLeft === 0) this.sink?.close();
+    this.countContent((await this.sink?.pour?.({ ...content, bytes: this.contentLeft })) ?? 0);
   }
 
   /** For a caller that can seek: how many bytes of a skipped entry it must now leave out. */
@@ -100,6 +113,11 @@ export class TarReader {
   /** Like `end`, for a writer that stops after the last file's content. Something else must prove the archive whole. */
   endUnmarked(): void {
     if (this.contentLeft > 0 || this.headerBytes > 0) throw new MalformedData(`it is cut short${this.whereabouts()}`);
+  }
+
+  private countContent(bytes: number): void {
+    this.contentLeft -= bytes;
+    if (this.contentLeft === 0) this.sink?.close();
   }
 
   private readHeader(): void {

@@ -1,5 +1,6 @@
 import { closeSync, openSync, readSync, writeSync } from "node:fs";
 import { crc32c } from "@node-rs/crc32";
+import { writeAllSync } from "../core/write-all.ts";
 import { RM_STORAGE } from "./activity.ts";
 import { addressOffset } from "./blocks.ts";
 import { CONTINUES_RECORD, LONG_HEADER, PAGE_BYTES, SHORT_HEADER, WINDOW_BYTES } from "./page.ts";
@@ -104,7 +105,7 @@ export class WalFilter {
       if (split && remaining > 0) this.join(split, window.subarray(data), base + data, isFirst ? this.putLater : put);
       split = this.rewritePage(window, base, data + Math.ceil(remaining / 8) * 8, page + PAGE_BYTES);
     }
-    for (let at = 0, end = Math.min(page, length); at < end; ) at += writeSync(file, window, at, end - at, offset + at);
+    writeAllSync(file, window.subarray(0, Math.min(page, length)), offset);
     return page < window.length ? undefined : split;
   }
 

@@ -104,6 +104,11 @@ test("--dry-run prints the plan and records nothing", async () => {
   expect([out, lab.path("state/pgrehearse/history/dry")].filter(existsSync)).toEqual([]);
 });
 
+test("--dry-run refuses a configuration file that a run would refuse", async () => {
+  const { exitCode, stderr } = await lab.call(["run", await lab.drill({ config: "./absent.conf" }), "--dry-run"]);
+  expect([exitCode, stderr]).toEqual([2, expect.stringContaining("absent.conf")]);
+});
+
 test("a drill waits for its own other run, and goes on at once when that one is killed", async () => {
   const holder = start("run", await lab.drill({ checks: [SLOW] }), "--out", "holder");
   await holder.prints("verify started");

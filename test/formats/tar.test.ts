@@ -1,6 +1,7 @@
 import { mkdir, readdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
+import { setImmediate } from "node:timers/promises";
 import { execa } from "execa";
 import fc from "fast-check";
 import { pack } from "tar-stream";
@@ -49,6 +50,27 @@ test("reads the same files however the bytes are split", async () => {
     expect(filesIn(await archiveOf(listed), chunkBytes)).toEqual(listed);
   });
   await fc.assert(property, { seed: 1 });
+});
+
+test("sends long stretches and writes short ones, in order and each byte once", async () => {
+  const sizes = fc.integer({ min: 1, max: 2000 });
+  const property = fc.asyncProperty(files, sizes, fc.nat(600), async (listed, chunkBytes, sendAbove) => {
+    const found = [];
+    const reader = new TarReader(({ path }) => {
+      const sink = collect((content) => found.push([path, content.toString()]));
+      const send = async (chunk) => {
+        expect(chunk.length).toBeGreaterThan(sendAbove);
+        await setImmediate();
+        sink.write(chunk);
+      };
+      return { ...sink, send, pour: () => expect.unreachable() };
+    });
+    const tar = await archiveOf(listed);
+    for (let at = 0; at < tar.length; at += chunkBytes) await reader.send(tar.subarray(at, at + chunkBytes), sendAbove);
+    reader.end();
+    expect(found).toEqual(listed);
+  });
+  await fc.assert(property, { seed: 3 });
 });
 
 test("never takes an archive that is cut before its end mark for whole", async () => {

@@ -1,5 +1,6 @@
-import { closeSync, existsSync, fstatSync, ftruncateSync, mkdirSync, openSync, readFileSync, writeSync } from "node:fs";
+import { closeSync, existsSync, fstatSync, ftruncateSync, mkdirSync, openSync, readFileSync } from "node:fs";
 import { backupDamaged, codeOf } from "../../core/errors.ts";
+import { writeAll, writeAllSync } from "../../core/write-all.ts";
 import type { ByteSink } from "../../formats/tar.ts";
 import { type BaseDestination, EMPTY_FOLDERS, type WrittenBase } from "../base-writer.ts";
 import { DamagedFile } from "../damage.ts";
@@ -49,7 +50,7 @@ export class TreeWriter {
     return this.destination.wants?.(path) ?? true;
   }
 
-  /** `write` is synchronous, since a write to the page cache costs less than the hop to the thread pool. */
+  /** `write` is synchronous, since a small write to the page cache costs less than the hop to the thread pool. */
   file(written: string, executable = false): Required<ByteSink> {
     const path = this.confine(written);
     const expected = this.expected && takeExpected(this.label, this.expected, path);
@@ -63,8 +64,14 @@ export class TreeWriter {
     return {
       write: (chunk) => {
         checksum?.update(chunk);
-        for (let at = 0; at < chunk.length; ) at += writeSync(file, chunk, at);
+        writeAllSync(file, chunk);
         size += chunk.length;
+      },
+      send: async (chunk) => {
+        const writing = writeAll(file, chunk);
+        checksum?.update(chunk);
+        size += chunk.length;
+        await writing;
       },
       pour: async (content) => {
         poured = await pump(content, file, algorithm);
@@ -112,9 +119,7 @@ export class TreeWriter {
     const sizeBefore = fstatSync(file).size;
     ftruncateSync(file, size);
     return {
-      writeAt(chunk, position) {
-        for (let at = 0; at < chunk.length; ) at += writeSync(file, chunk, at, chunk.length - at, position + at);
-      },
+      writeAt: (chunk, position) => writeAllSync(file, chunk, position),
       close: () => {
         this.restoredBytes += fstatSync(file).size - sizeBefore;
         this.openFiles.delete(file);

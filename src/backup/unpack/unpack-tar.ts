@@ -7,6 +7,7 @@ import { blameFile } from "../damage.ts";
 import { ExpectedFiles } from "../manifest/expected-files.ts";
 import type { KeptDownloads } from "../resume/kept-downloads.ts";
 import { pourDecompressed, pourFile } from "./pour-tar.ts";
+import { SMALL_FILE_BYTES } from "./pump/pump.ts";
 import type { TreeWriter } from "./tree-writer.ts";
 
 /** Where a backup is read from, and who is told about each byte read. */
@@ -60,7 +61,7 @@ export async function pushTar(reader: RepositoryReader, path: string, tar: TarRe
   }
   for await (const chunk of freeAfterUse(decode(compression, counting(chunks, reader)))) {
     signal.throwIfAborted();
-    tar.push(chunk);
+    await tar.send(chunk, SMALL_FILE_BYTES);
     showLife();
   }
 }

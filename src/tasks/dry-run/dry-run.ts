@@ -6,6 +6,7 @@ import { timeOrNull } from "../../core/time.ts";
 import { count, formatBytes } from "../../core/units.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import { readRepository } from "../../drill/stages/open.ts";
+import { findMainFile } from "../../postgres/configuration.ts";
 import type { DumpPlan } from "../../recovery/logical/plan.ts";
 import type { ReplayPlan } from "../../recovery/physical/plan/plan.ts";
 import { describeCondition } from "../../recovery/physical/stop.ts";
@@ -37,6 +38,7 @@ export function dryRun(
   { backup, signal }: { backup?: string; signal: AbortSignal },
 ): Promise<{ plan: DrillPlan; text: string }> {
   return withScope(async (scope) => {
+    if (drill.config) await findMainFile(drill.config);
     const { source, recovery } = await readRepository(drill, scope, signal);
     const now = new Date();
     const targets: TargetPlan[] = [];

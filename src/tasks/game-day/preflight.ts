@@ -1,7 +1,6 @@
 import { messageOf, UsageError } from "../../core/errors.ts";
 import { hideSecretVariables } from "../../core/secrets.ts";
 import type { Drill } from "../../drill/file/schema.ts";
-import { findMainFile } from "../../postgres/configuration.ts";
 import { dryRun } from "../dry-run/dry-run.ts";
 
 /**
@@ -10,7 +9,6 @@ import { dryRun } from "../dry-run/dry-run.ts";
  */
 export async function preflight(drill: Drill, options: Parameters<typeof dryRun>[1]): Promise<string | undefined> {
   hideSecretVariables(process.env);
-  if (drill.config) await findMainFile(drill.config);
   try {
     await dryRun(drill, options);
     return undefined;

@@ -3,7 +3,7 @@ import { constants, existsSync } from "node:fs";
 import { mkdir, mkdtemp, readdir, rename, rm, rmdir, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { ExecaError, execa } from "execa";
-import { codeOf, isDiskFull, messageOf, UsageError } from "../../core/errors.ts";
+import { codeOf, DrillError, isDiskFull, messageOf, UsageError } from "../../core/errors.ts";
 import { contains } from "../../core/paths.ts";
 import type { Scope } from "../../core/scope.ts";
 import type { Drill } from "../../drill/file/schema.ts";
@@ -100,10 +100,12 @@ export async function claimDestination(
     for (const folder of resumeFolders) await mkdir(folder, { recursive: true, mode: 0o700 });
     if (existsSync(workFolder)) await setAside(resumeFolders[0], (name) => name === WORK_FOLDER);
   } catch (error) {
-    // A full disk takes the marker's name but not its text, and the folder would then no longer count as empty.
-    if (!isResumed && isDiskFull(error)) await removeTree(marker, ...resumeFolders);
     const reason = error instanceof ExecaError ? String(error.stderr) : messageOf(error);
-    throw new UsageError(`${request.to}: cannot be restored into: ${reason}`);
+    const message = `${request.to}: cannot be restored into: ${reason}`;
+    if (!isDiskFull(error)) throw new UsageError(message);
+    // A full disk takes the marker's name but not its text, and the folder would then no longer count as empty.
+    if (!isResumed) await removeTree(marker, ...resumeFolders);
+    throw new DrillError("disk-full", message, "Free some space, or restore to a larger disk.");
   }
   const unmark = (): Promise<void> => rm(marker);
   return {

@@ -165,6 +165,22 @@ describe("on one good backup", () => {
     }
   });
 
+  test("a restore to a disk with no room even for its marker is this machine's fault", async ({ skip }) => {
+    if (!isRoot) skip(NEEDS_ROOT);
+    const { lab } = shared;
+    const disk = lab.path("full");
+    await mkdir(disk);
+    await execa("mount", ["-t", "tmpfs", "-o", "size=4k", "tmpfs", disk]);
+    try {
+      await execa("fallocate", ["-l", "4k", join(disk, "filler")]);
+      const { exitCode, stderr } = await lab.call(["restore", await lab.drill(), "--to", join(disk, "data")]);
+      expect([exitCode, stderr]).toEqual([4, expect.stringContaining("disk-full")]);
+      expect(readdirSync(join(disk, "data"))).toEqual([]);
+    } finally {
+      await execa("umount", [disk]);
+    }
+  });
+
   test.for([
     ["run"],
     ["tabletop"],

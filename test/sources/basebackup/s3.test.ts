@@ -65,7 +65,7 @@ test("a restore that lost the bucket part way through a tar asks only for the re
   Object.assign(proxy, { choose: () => undefined, requests: [] });
   expectPassed(await lab.call(args, { env: proxy.env }), 2);
   await proxy.stop();
-  // A listing reads its label, which is in the first part, and the repository is listed to plan and to restore.
-  expect(startsOfTar().filter((start) => start === 0).length).toBeLessThanOrEqual(2);
+  // The listing reads its label, which is in the first part.
+  expect(startsOfTar().filter((start) => start === 0).length).toBeLessThanOrEqual(1);
   expect(startsOfTar().some((start) => start > 3 * 2 ** 20 && start <= 4 * 2 ** 20)).toBe(true);
 });

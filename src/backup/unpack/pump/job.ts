@@ -1,4 +1,5 @@
-import { readSync, writeSync } from "node:fs";
+import { readSync } from "node:fs";
+import { writeAllSync } from "../../../core/write-all.ts";
 import { type ChecksumAlgorithm, startChecksum } from "../../manifest/checksum.ts";
 
 /** Small enough to stay in the processor's cache between the read, the checksum and the write. */
@@ -47,7 +48,7 @@ export function runJob({ from, to, head, into, mostBytes, algorithm, gauges }: P
       Atomics.add(gauges, BYTES_READ, BigInt(length));
     }
     checksum?.update(buffer.subarray(0, filled));
-    if (to !== null) for (let at = 0; at < filled; ) at += writeSync(to, buffer, at, filled - at);
+    if (to !== null) writeAllSync(to, buffer.subarray(0, filled));
     size += filled;
     if (filled < wanted) break;
   }

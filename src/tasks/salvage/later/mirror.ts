@@ -1,4 +1,5 @@
-import { readSync, writeSync } from "node:fs";
+import { readSync } from "node:fs";
+import { writeAllSync } from "../../../core/write-all.ts";
 import { type BlockReference, layoutOf } from "../../../wal/blocks.ts";
 import { type RowChange, rowChangeOf, SLOTS, type Tid } from "../../../wal/heap.ts";
 import { pageOf } from "../../../wal/page-image.ts";
@@ -88,7 +89,7 @@ export class RowMirror {
 
   private keep(bytes: Buffer): number {
     const piece = this.size * LENGTHS + bytes.length;
-    for (let done = 0; done < bytes.length; ) done += writeSync(this.scratch, bytes, done);
+    writeAllSync(this.scratch, bytes);
     this.size += bytes.length;
     return piece;
   }
