@@ -90,6 +90,7 @@ if [ "$1" = test ]; then
   need git git
   need jq jq
   need rsync rsync
+  need util-linux-extra fincore
   need gcc cc
   need libc6-dev /usr/include/stdio.h
   install_missing

@@ -19,6 +19,8 @@ export interface BaseDestination {
   earlier?: EarlierFiles;
   /** For a restore that may have to be resumed. */
   downloads?: KeptDownloads;
+  /** How much of what is written the page cache can hold. */
+  cacheBytes?: number;
   signal: AbortSignal;
 }
 

@@ -10,6 +10,9 @@ export function writeAllSync(file: number, bytes: Uint8Array, position?: number)
 }
 
 /** The same on Node's thread pool. */
-export async function writeAll(file: number, bytes: Uint8Array): Promise<void> {
-  for (let at = 0; at < bytes.length; ) at += (await writeOnPool(file, bytes, at)).bytesWritten;
+export async function writeAll(file: number, bytes: Uint8Array, position?: number): Promise<void> {
+  for (let at = 0; at < bytes.length; ) {
+    const place = position === undefined ? null : position + at;
+    at += (await writeOnPool(file, bytes, at, bytes.length - at, place)).bytesWritten;
+  }
 }

@@ -1,16 +1,19 @@
 import { createHash, randomBytes } from "node:crypto";
-import { mkdir, mkdtemp, readFile, writeFile } from "node:fs/promises";
+import { closeSync } from "node:fs";
+import { mkdir, mkdtemp, open, readFile, statfs, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
 import fc from "fast-check";
 import { expect, onTestFinished, vi } from "vitest";
 import { pourDecompressed } from "../../src/backup/unpack/pour-tar.ts";
-import { SMALL_FILE_BYTES } from "../../src/backup/unpack/pump/pump.ts";
+import { pump, SMALL_FILE_BYTES } from "../../src/backup/unpack/pump/pump.ts";
+import { LEAST_UNCACHED_BYTES, openUncached } from "../../src/backup/unpack/pump/uncached.ts";
 import { unpack } from "../../src/backup/unpack/unpack.ts";
 import { TarReader } from "../../src/formats/tar.ts";
 import { DiskStorage } from "../../src/storage/disk.ts";
 import { flip, test } from "../support/lab.ts";
 
+const TMPFS = 0x01021994;
 const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
 
 function manifestOf(files) {
@@ -25,8 +28,11 @@ function manifestOf(files) {
 
 /** Around each size at which a file takes another way, and around a tar's blocks. */
 const size = fc
-  .tuple(fc.constantFrom(0, 1, 2, 5), fc.constantFrom(-513, -512, -1, 0, 1, 512, 7777))
-  .map(([times, more]) => Math.max(0, times * SMALL_FILE_BYTES + more));
+  .tuple(
+    fc.constantFrom(...[0, 1, 2, 5].map((times) => times * SMALL_FILE_BYTES), LEAST_UNCACHED_BYTES),
+    fc.constantFrom(-513, -512, -1, 0, 1, 512, 7777, 8192),
+  )
+  .map(([near, more]) => Math.max(0, near + more));
 
 test("files of any size arrive whole by every way, and a changed byte or a cut is damage", async ({ lab }) => {
   const cases = fc.record({
@@ -34,8 +40,9 @@ test("files of any size arrive whole by every way, and a changed byte or a cut i
     packing: fc.constantFrom("plain", "cat", "zstd", "lz4", "gzip"),
     damage: fc.constantFrom("none", "none", "changed", "cut"),
     place: fc.double({ min: 0, max: 0.99, noNaN: true }),
+    cacheBytes: fc.constantFrom(0, 0, undefined),
   });
-  const property = fc.asyncProperty(cases, async ({ sizes, packing, damage, place }) => {
+  const property = fc.asyncProperty(cases, async ({ sizes, packing, damage, place, cacheBytes }) => {
     const root = await mkdtemp(lab.path("case-"));
     const files = { backup_label: "x", PG_VERSION: "15", "global/pg_control": "y" };
     for (const [at, bytes] of sizes.entries()) files[`base/${at}`] = randomBytes(bytes);
@@ -61,13 +68,33 @@ test("files of any size arrive whole by every way, and a changed byte or a cut i
     };
     const [format, path] = packing === "plain" ? ["plain", "plain"] : ["tar", "packed"];
     const contents = { label: "b", format, parts: [{ path, into: "" }], manifest: "manifest", innerManifest: null };
-    const unpacking = unpack(reader, contents, { dataDir: join(root, "data") });
+    const unpacking = unpack(reader, contents, { dataDir: join(root, "data"), cacheBytes });
     if (isDamaged) return void (await expect(unpacking).rejects.toMatchObject({ code: "backup-damaged" }));
     expect((await unpacking).restoredBytes).toBe(sizes.reduce((sum, bytes) => sum + bytes, 4));
     for (const [name, bytes] of Object.entries(files))
       expect(sha256(await readFile(join(root, "data", name))), name).toBe(sha256(bytes));
   });
-  await fc.assert(property, { seed: 17, numRuns: 60 });
+  await fc.assert(property, { seed: 17, numRuns: 50 });
+});
+
+test("a file that the page cache has no room for is written past it, and a full disk is still noticed", async ({
+  lab,
+  skip,
+}) => {
+  const [from, to] = [lab.path("from"), lab.path("to")];
+  await Promise.all([writeFile(from, randomBytes(LEAST_UNCACHED_BYTES)), writeFile(to, "")]);
+  const uncached = openUncached(to);
+  if (uncached === null || (await statfs(to)).type === TMPFS) skip("This file system has no direct writes.");
+  const [source, target, full] = await Promise.all([open(from), open(to, "w"), open("/dev/full", "w")]);
+  onTestFinished(() => Promise.all([source.close(), target.close(), full.close(), closeSync(uncached)]));
+  const content = { descriptor: source.fd, path: from, signal: new AbortController().signal, onRead() {} };
+  const bytes = LEAST_UNCACHED_BYTES - 8192;
+  await pump({ ...content, bytes }, { to: target.fd, uncached, algorithm: null });
+  const { stdout } = await execa("fincore", ["--bytes", "--noheadings", "--raw", "--output=res,size", to]);
+  expect(stdout).toBe(`0 ${bytes}`);
+  await expect(pump(content, { to: full.fd, uncached: full.fd, algorithm: null })).rejects.toMatchObject({
+    code: "ENOSPC",
+  });
 });
 
 test("an interrupt frees the thread that waits on a silent decompressor", { timeout: 10_000 }, async ({ lab }) => {

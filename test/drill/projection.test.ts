@@ -24,9 +24,13 @@ test("the worst point scales replay alone, and production's size scales all that
   expect(projection.changes[0]).toEqual({ savesMs: 125_000, text: expect.stringMatching(/^Back up twice as often/) });
 });
 
-test("the high end doubles for data that would outgrow the buffers, or the memory", () => {
-  const machineHigh = (memoryBytes) => projected({ size: 5 * GB, memoryBytes }).projection.atSize.highMs - 60_000;
-  for (const memoryBytes of [24 * GB, 8 * GB]) expect(machineHigh(memoryBytes) / machineHigh(1000 * GB)).toBeCloseTo(2);
+test("data that would outgrow the buffers, or the memory, slows replay and doubles the high end", () => {
+  const atSize = (memoryBytes) => projected({ size: 5 * GB, memoryBytes }).projection.atSize;
+  const roomy = atSize(1000 * GB);
+  for (const { lowMs, ms, highMs } of [atSize(24 * GB), atSize(8 * GB)]) {
+    expect([lowMs, ms - roomy.ms]).toEqual([roomy.lowMs, Math.round(5 * 5000 * (Math.SQRT2 - 1))]);
+    expect((highMs - 60_000) / (roomy.highMs - 60_000)).toBeCloseTo(2);
+  }
 });
 
 test("a run that was too small gives no number, and says what to do", () => {

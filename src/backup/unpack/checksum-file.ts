@@ -13,7 +13,7 @@ export async function checksumFile(
   const descriptor = openSync(path, "r");
   try {
     const bytes = fstatSync(descriptor).size;
-    return await pump({ descriptor, path, bytes, signal, onRead: () => onRead(0) }, null, algorithm);
+    return await pump({ descriptor, path, bytes, signal, onRead: () => onRead(0) }, { to: null, algorithm });
   } finally {
     closeSync(descriptor);
   }

@@ -10,13 +10,14 @@ import { differenceFrom, takeExpected, verifyFile, verifyNothingMissing } from "
 import { checksumFile } from "./checksum-file.ts";
 import type { Pumped } from "./pump/job.ts";
 import { pump } from "./pump/pump.ts";
+import { LEAST_UNCACHED_BYTES, openUncached } from "./pump/uncached.ts";
 import type { RepositoryReader } from "./unpack-tar.ts";
 
 const IN_TABLESPACE = /^pg_tblspc\/(\d+)(\/.*)?$/s;
 const ESSENTIAL_FILES = ["backup_label", "PG_VERSION", "global/pg_control"];
 
 export type WrittenTree = Omit<WrittenBase, "storedBytes">;
-export type TreeDestination = Pick<BaseDestination, "dataDir" | "tablespaceDir" | "wants" | "earlier">;
+export type TreeDestination = Pick<BaseDestination, "dataDir" | "tablespaceDir" | "wants" | "earlier" | "cacheBytes">;
 type Reader = Pick<RepositoryReader, "signal" | "onRead">;
 
 export interface FilePatch {
@@ -74,7 +75,12 @@ export class TreeWriter {
         await writing;
       },
       pour: async (content) => {
-        poured = await pump(content, file, algorithm);
+        const uncached = this.overflowsCache(content.bytes ?? expected?.size ?? 0) ? openUncached(target) : null;
+        try {
+          poured = await pump(content, { to: file, uncached, algorithm });
+        } finally {
+          if (uncached !== null) closeSync(uncached);
+        }
         return poured.size;
       },
       close: () => {
@@ -156,6 +162,12 @@ export class TreeWriter {
   closeFiles(): void {
     for (const file of this.openFiles) closeSync(file);
     this.openFiles.clear();
+  }
+
+  /** Such a file would only push the others out, and copying it into the cache is most of the work of writing it. */
+  private overflowsCache(bytes: number): boolean {
+    const { cacheBytes = Number.POSITIVE_INFINITY } = this.destination;
+    return bytes >= LEAST_UNCACHED_BYTES && this.restoredBytes + bytes > cacheBytes;
   }
 
   private accept(path: string, expected: ExpectedFile | null, found: Pumped): void {

@@ -14,6 +14,8 @@ const LITTLE_WAL = 0.05;
 const [NOISE, PER_TENFOLD] = [0.15, 0.15];
 /** Replay must write pages out once the data outgrows its buffers, and read them again from disk once it outgrows memory. */
 const BEYOND_MEMORY = 2;
+/** Scattered writes suffer all of that and appends next to none, so the likeliest replay lies half way, by ratio. */
+const LIKELY_BEYOND_MEMORY = Math.sqrt(BEYOND_MEMORY);
 const KEEPING_UP = 0.5;
 
 /** How many times the measured base and WAL. */
@@ -97,9 +99,12 @@ function projectAt(work: MeasuredWork, scale: Scale, memoryBytes: number): Proje
     (room) => work.restoredBytes < room && work.restoredBytes * scale.base > room,
   );
   const total = (factor: number): number => Math.round(work.otherMs + machineMs * factor);
+  const slowedMs = outgrows ? work.replayMs * timeScale(work, scale).wal * (LIKELY_BEYOND_MEMORY - 1) : 0;
   return {
     baseBytes: Math.round(work.baseBytes * scale.base),
     walBytes: Math.round(work.walBytes * scale.wal),
-    ...{ ms: total(1), lowMs: total(1 / spread), highMs: total(spread * (outgrows ? BEYOND_MEMORY : 1)) },
+    ms: total(1) + Math.round(slowedMs),
+    lowMs: total(1 / spread),
+    highMs: total(spread * (outgrows ? BEYOND_MEMORY : 1)),
   };
 }

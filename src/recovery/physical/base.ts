@@ -7,6 +7,8 @@ import type { RecoveryFacts } from "../../result/report.ts";
 import { capture } from "../../sandbox/capture.ts";
 import { removeTree } from "../../sandbox/workspace.ts";
 import type { RestoreSite } from "../recovery.ts";
+import { runnerMemory } from "../server/profile.ts";
+import { BUFFER_SHARE } from "../server/settings.ts";
 import type { Watchdog } from "../watchdog.ts";
 import { readMajor, type TablespaceFolder } from "./server/data-directory.ts";
 
@@ -35,6 +37,7 @@ export async function fetchBase(
     runTool: toolRunnerOf(site),
     signal,
     wants,
+    cacheBytes: runnerMemory() * (1 - BUFFER_SHARE),
     earlier: resumable?.earlier,
     downloads: resumable?.downloads,
     tablespaceDir(oid) {

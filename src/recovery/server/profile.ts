@@ -30,7 +30,15 @@ export async function profileFor(
 }
 
 export function usableMemory({ sandbox }: DrillSpec): number {
-  return Math.min(sandbox.memory ?? freemem(), process.constrainedMemory() || Number.POSITIVE_INFINITY);
+  return withinRunnersLimit(sandbox.memory ?? freemem());
+}
+
+export function runnerMemory(): number {
+  return withinRunnersLimit(freemem());
+}
+
+function withinRunnersLimit(bytes: number): number {
+  return Math.min(bytes, process.constrainedMemory() || Number.POSITIVE_INFINITY);
 }
 
 /** A time zone that the sandbox does not know would keep the server from starting. */

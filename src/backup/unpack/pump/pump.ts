@@ -4,7 +4,6 @@ import { Worker } from "node:worker_threads";
 import { packageFile } from "../../../core/package.ts";
 import type { OpenContent } from "../../../formats/tar.ts";
 import { unreadable } from "../../../storage/disk.ts";
-import type { ChecksumAlgorithm } from "../../manifest/checksum.ts";
 import { BYTES_READ, IS_STOPPED, type PumpAnswer, type Pumped, type PumpJob, runJob } from "./job.ts";
 
 /** One thread moves over a gigabyte a second, so no disk keeps more than this busy. */
@@ -21,20 +20,19 @@ const idle = new Map<Worker, NodeJS.Timeout>();
 const waiting: (() => void)[] = [];
 let busy = 0;
 
-/** Copies content to the descriptor `to` and takes its checksum. When it settles, nothing is still writing. */
-export function pump(content: OpenContent, to: number | null, algorithm: ChecksumAlgorithm | null): Promise<Pumped> {
-  return run(content, { to, algorithm });
-}
-
 /**
  * Fills a buffer in shared memory, as far as the content goes. Node's own four threads must not wait on pipes, since
  * what feeds the pipes needs them.
  */
 export async function fill(content: OpenContent, into: Buffer): Promise<number> {
-  return (await run({ ...content, bytes: into.length }, { to: null, algorithm: null, into })).size;
+  return (await pump({ ...content, bytes: into.length }, { to: null, algorithm: null, into })).size;
 }
 
-async function run(content: OpenContent, task: Pick<PumpJob, "to" | "algorithm" | "into">): Promise<Pumped> {
+/** Copies content to the descriptor `to` and takes its checksum. When it settles, nothing is still writing. */
+export async function pump(
+  content: OpenContent,
+  task: Pick<PumpJob, "to" | "uncached" | "algorithm" | "into">,
+): Promise<Pumped> {
   const { descriptor: from, path, bytes: mostBytes = Number.POSITIVE_INFINITY, signal } = content;
   const gauges = new BigInt64Array(new SharedArrayBuffer(16));
   const job = { ...task, from, head: new Uint8Array(content.head ?? []), mostBytes, gauges };
@@ -48,7 +46,7 @@ async function run(content: OpenContent, task: Pick<PumpJob, "to" | "algorithm" 
   signal.addEventListener("abort", stop);
   const reporter = setInterval(report, PROGRESS_MS);
   try {
-    const pumped = mostBytes <= SMALL_FILE_BYTES && !job.into ? runJob(job) : await onThread(job);
+    const pumped = mostBytes <= SMALL_FILE_BYTES && !job.into ? await runJob(job) : await onThread(job);
     signal.throwIfAborted();
     report();
     return pumped;
