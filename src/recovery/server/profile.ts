@@ -19,14 +19,14 @@ export async function profileFor(
     sortLibraries(sandbox, needed ?? configured, needed !== undefined),
     usableSettings(sandbox, dataDir, settings),
   ]);
-  const tuning = sizes
-    ? tunedSettings(major, {
-        ...sizes,
-        cores: sandbox.cores,
-        memoryBytes: Math.min(sizes.memoryBytes, sandbox.memoryBytes ?? sizes.memoryBytes),
-      })
-    : ownSettings(settings);
-  return { major, cores: sandbox.cores, tuning, carried, libraries, overTcp: sandbox.description.transfer === "copy" };
+  const { cores, memoryBytes } = sandbox;
+  const available = sizes && {
+    ...sizes,
+    cores,
+    memoryBytes: Math.min(sizes.memoryBytes, memoryBytes ?? sizes.memoryBytes),
+  };
+  const tuning = available ? tunedSettings(major, available, settings) : ownSettings(settings);
+  return { major, cores, tuning, carried, libraries, overTcp: sandbox.description.transfer === "copy" };
 }
 
 export function usableMemory({ sandbox }: DrillSpec): number {

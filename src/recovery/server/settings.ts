@@ -1,3 +1,4 @@
+import { parseSize } from "../../core/units.ts";
 import type { Settings } from "../../postgres/configuration.ts";
 import { type Library, namesOf } from "../../postgres/libraries.ts";
 import type { PrimaryParameters } from "../../wal/contents.ts";
@@ -34,7 +35,9 @@ export interface ServerProfile {
 export function tunedSettings(
   major: number,
   { cores, memoryBytes, dataBytes, walBytes, segmentBytes }: RestoreSizes,
+  primary: ReadonlyMap<string, string>,
 ): Settings {
+  const readsFromDisk = Math.min(dataBytes, revisitedBytes(primary)) > memoryBytes / 2;
   const megabytes = (bytes: number): string => `${Math.ceil(bytes / MIB)}MB`;
   const within = (least: number, bytes: number, most: number): string =>
     megabytes(Math.max(least, Math.min(bytes, most)));
@@ -48,12 +51,23 @@ export function tunedSettings(
     fsync: false,
     full_page_writes: false,
     jit: false,
-    // Prefetching costs a system call a page, which pays only when pages must come from the disk.
-    ...(major >= 15 && { recovery_prefetch: dataBytes > memoryBytes / 2 ? "try" : "off" }),
+    // Prefetching costs a system call a page, and also reads pages that an image is about to replace.
+    ...(major >= 15 && { recovery_prefetch: readsFromDisk ? "try" : "off" }),
     maintenance_io_concurrency: 64,
     // Once the buffers are full, another core writes them out ahead of replay.
     ...{ bgwriter_delay: "10ms", bgwriter_lru_maxpages: 100_000, bgwriter_flush_after: 0, checkpoint_flush_after: 0 },
   };
+}
+
+/**
+ * A page's first change after a checkpoint carries the whole page, so replay reads only pages that it has written since
+ * the last one. A primary starts a checkpoint at about half of max_wal_size. Infinite if its settings do not bound that.
+ */
+function revisitedBytes(primary: ReadonlyMap<string, string>): number {
+  const is = (name: string, usual: string): boolean => (primary.get(name) ?? usual).toLowerCase() === usual;
+  const [, amount, unit = "MB"] = /^(\d+) *([MGT]B)?$/.exec(primary.get("max_wal_size") ?? "") ?? [];
+  if (!amount || !is("full_page_writes", "on") || !is("wal_compression", "off")) return Number.POSITIVE_INFINITY;
+  return parseSize(`${amount} ${unit[0]}iB`) / 2;
 }
 
 const SPEED_SETTINGS =
