@@ -26,9 +26,8 @@ export function inTurn(contenders) {
   return { argv: ["sh", "-ec", contenders.map(({ argv }) => argv.join(" ")).join("\n")], env: contenders[0].env };
 }
 
-/** What an expert would set by hand for a fast replay. */
+/** What an expert would set by hand for a fast replay. Prefetching slows every shape here, the cold one too. */
 export function tunedByHand(memoryBytes = totalmem()) {
-  const prefetch = memoryBytes < totalmem() ? "try" : "off";
   const buffers = `shared_buffers=${Math.round(memoryBytes / 4 / 2 ** 20)}MB`;
   return [
     buffers,
@@ -36,7 +35,7 @@ export function tunedByHand(memoryBytes = totalmem()) {
     "checkpoint_timeout=1d",
     "fsync=off",
     "hot_standby=off",
-    ...(HOST_MAJOR >= 15 ? [`recovery_prefetch=${prefetch}`] : []),
+    ...(HOST_MAJOR >= 15 ? ["recovery_prefetch=off"] : []),
   ];
 }
 

@@ -42,7 +42,8 @@ export class ProbeScheduler {
 
   async examine(databases: Database[], freeConnections: number): Promise<void> {
     const waiting = [...databases];
-    const lanes = Math.max(1, Math.min(availableParallelism(), MAX_WORKERS, freeConnections));
+    // The spare worker takes over the core of one that is waiting for the disk.
+    const lanes = Math.max(1, Math.min(availableParallelism() + 1, MAX_WORKERS, freeConnections));
     await inParallel(Array.from({ length: lanes }), lanes, this.run.signal, async (_, signal) => {
       const worker = new IntegrityWorker(this.server, signal);
       try {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { tunedSettings } from "../../src/recovery/server/settings.ts";
+import { tunedSettings } from "../../../src/recovery/server/settings.ts";
 
 const GB = 1e9;
 
