@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { appendFile, open, readdir, readFile, rm, truncate, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { execa } from "execa";
 import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished } from "vitest";
 import { parse } from "yaml";
 import { onAnyVersion } from "../../support/any-version.ts";
@@ -51,7 +52,7 @@ describe("dumps", () => {
     const env = `export PGHOST=${lab.root} PGPORT=${live.flags[3]} PGUSER=postgres PGDATABASE=club`;
     await lab.sh("sh", "-ec", `${env}; cd ${lab.backups}; ${command}`);
     // A drill waits to see whether a file that was written just now still grows.
-    await lab.sh("find", lab.backups, "-type", "f", "-exec", "touch", "-r", "{}", "-d", "-11 seconds", "{}", ";");
+    await execa("find", [lab.backups, "-type", "f", "-exec", "touch", "-r", "{}", "-d", "-11 seconds", "{}", ";"]);
   };
   const path = (name) => join(lab.backups, name);
   const run = (keys = {}) => lab.run({ source, integrity: "off", ...keys });
