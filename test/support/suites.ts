@@ -21,17 +21,19 @@ const SUITES = {
     ],
   },
 };
+const TOOLS = ["bash", "dash", "coreutils", "libc-bin", "grep", "sed", "gzip", "tar", "zstd", "lz4", "xz-utils"];
 const CACHE = `/var/tmp/pgrehearse-suites-${userInfo().uid}`;
 
 /** A Debian suite's PostgreSQL, unpacked into a folder once and kept for later test runs. */
 export async function suiteFor(major) {
   const { name, extra } = SUITES[major];
+  const packages = [`postgresql-${major}`, ...extra, ...TOOLS];
   // A changed list of packages gets a folder of its own.
-  const root = `${CACHE}/${name}-${extra.length}`;
+  const root = `${CACHE}/${name}-${packages.length}`;
   await mkdir(CACHE, { recursive: true });
   const release = await lock(root, { realpath: false, retries: { retries: 600, factor: 1, minTimeout: 500 } });
   try {
-    if (!existsSync(root)) await unpack(name, [`postgresql-${major}`, ...extra], root);
+    if (!existsSync(root)) await unpack(name, packages, root);
   } finally {
     await release();
   }
@@ -41,13 +43,12 @@ export async function suiteFor(major) {
 async function unpack(name, packages, root) {
   const draft = `${root}.draft`;
   await rm(draft, { recursive: true, force: true });
-  const include = [...packages, "bash", "dash", "coreutils", "libc-bin", "gzip", "tar", "zstd", "lz4"].join(",");
   // Naming the mirror leaves out the security archive, which drops the packages of a retired suite.
   const mirror = await execa("apt-get", ["indextargets", "--format", "$(REPO_URI)", "Label: Debian"]);
   await execa("mmdebstrap", [
     "--variant=extract",
     '--aptopt=Acquire::Check-Valid-Until "false"',
-    `--include=${include}`,
+    `--include=${packages.join(",")}`,
     name,
     draft,
     ...mirror.stdout.split("\n").filter(Boolean).slice(0, 1),

@@ -3,7 +3,7 @@ import { ScriptSurvey } from "../../backup/dump/survey.ts";
 import { ifThrown } from "../../core/errors.ts";
 import { MalformedData } from "../../formats/malformed.ts";
 import { clientEnvironment, type Server } from "../../postgres/server.ts";
-import { capture, script } from "../../sandbox/capture.ts";
+import { capture, sandboxUnavailable, script } from "../../sandbox/capture.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import type { LoadErrors } from "./load-errors.ts";
 
@@ -75,6 +75,8 @@ export async function surveyArchive(sandbox: Sandbox, archive: string, errors: L
     capture(sandbox, ["sh", "-c", 'pg_restore --list "$1" | grep -aq " TABLE DATA "', "sh", archive]),
   ]);
   if (status !== 0 || !survey) throw await errors.explain("pg_restore", status, complaint);
+  // 1 is grep's "none found"; anything higher says nothing of the dump.
+  if (contents.exitCode > 1) throw sandboxUnavailable(`grep cannot run in the sandbox: ${contents.stderr}`);
   survey.hasRows = contents.exitCode === 0;
   return survey;
 }

@@ -1,5 +1,5 @@
 import { closeSync, createReadStream, createWriteStream, openSync, writeFileSync } from "node:fs";
-import { mkdir, readdir, stat } from "node:fs/promises";
+import { copyFile, mkdir, readdir, stat } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { basename, join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -57,6 +57,7 @@ export async function fetchDump(
     (name, lane) => requireEnd(join(path, name), lane),
   );
   await requireLargeObjects(path, names, signal);
+  await aliasLargeObjectLists(path, names);
   return { path, postgresMajor: ofArchive(await headOf(createReadStream(join(path, TOC))), format).postgresMajor };
 }
 
@@ -84,6 +85,14 @@ async function untar(chunks: AsyncIterable<Buffer>, folder: string): Promise<voi
     reader.end();
   } finally {
     close();
+  }
+}
+
+/** Since PostgreSQL 17, a tar's table of contents calls the list blobs_N.toc "N.dat", and a directory is read by that name. */
+async function aliasLargeObjectLists(folder: string, names: readonly string[]): Promise<void> {
+  for (const name of names) {
+    const [, entry] = /^blobs_(\d+)\.toc$/.exec(name) ?? [];
+    if (entry) await copyFile(join(folder, name), join(folder, `${entry}.dat`));
   }
 }
 

@@ -173,6 +173,11 @@ describe("dumps", () => {
 
   const inAMinute = () => new Date(Date.now() + 50_000);
   const cutText = (before) => async (file) => truncate(file, (await readFile(file)).lastIndexOf(before));
+  const blobList = async (folder) =>
+    join(
+      folder,
+      (await readdir(folder)).find((name) => name.startsWith("blobs")),
+    );
   const largest = async (folder) => {
     const files = (await readdir(folder)).filter((name) => /^\d/.test(name)).map((name) => join(folder, name));
     const sizes = await Promise.all(files.map(async (file) => (await readFile(file)).length));
@@ -185,7 +190,7 @@ describe("dumps", () => {
     ["after a table's row", "pg_dump -Fd -Z0 -f new", async (folder) => cutText("\\.")(await largest(folder))],
     ["to an empty table file", "pg_dump -Fd -f new", async (folder) => truncate(await largest(folder))],
     ["in a compressed table file", "pg_dump -Fd -f new", async (folder) => truncate(await largest(folder), 2000)],
-    ["in its list of large objects", "pg_dump -Fd -f new", (folder) => cutText("\n1")(join(folder, "blobs.toc"))],
+    ["in its list of large objects", "pg_dump -Fd -f new", async (folder) => cutText("\n1")(await blobList(folder))],
     ["to nothing", "gzip </dev/null >new", async () => {}],
   ])("a newest dump cut %s is damaged, and the older one does not stand in", async ([, command, damage]) => {
     await writeFile(path("club-old"), older);
