@@ -18,16 +18,16 @@ export async function keepInHistory(sealed: SealedFolder, drillDir: string, entr
   await mkdir(partial, { recursive: true, mode: 0o700 });
   try {
     await copyShareable(sealed, partial);
-    await Promise.all([".", ...(await readdir(partial))].map((name) => sync(join(partial, name))));
+    await Promise.all([".", ...(await readdir(partial))].map((name) => syncPath(join(partial, name))));
     await rename(partial, kept);
-    await sync(drillDir);
+    await syncPath(drillDir);
     return kept;
   } finally {
     await rm(partial, { recursive: true, force: true });
   }
 }
 
-async function sync(path: string): Promise<void> {
+export async function syncPath(path: string): Promise<void> {
   const file = await open(path);
   await file.sync().finally(() => file.close());
 }
