@@ -67,6 +67,24 @@ describe("a bundle", () => {
     expect((await verifyEvidence(desk.path("q1"), [publicKey], never)).intact).toBe(false);
   });
 
+  test("has a dashboard that lists every report that did not pass", async ({ desk }) => {
+    const adHoc = { rehearsal: { asWritten: false, targets: 1, expectEveryMs: 1 }, ...FAILED };
+    await desk.record({
+      outcomes: Array(7).fill({ ...FAILED, rehearsal: { asWritten: true, targets: 7, expectEveryMs: 1 } }),
+    });
+    await desk.record({ outcomes: [adHoc] });
+    await desk.record({ outcomes: [{ kind: "restore", ...FAILED }] });
+    await desk.record({ keys: { name: "shop" }, outcomes: [adHoc] });
+    await desk.record();
+    await desk.cli(["history", "--from", "2020-01-01", "--out", "all"]);
+    const { reports } = JSON.parse(await readFile(desk.path("all/index.json")));
+    const page = await readFile(desk.path("all/history.html"), "utf8");
+    expect(reports.filter(({ path }) => page.includes(path)).map(({ verdict }) => verdict)).toEqual(
+      Array(10).fill("failed"),
+    );
+    expect((await desk.cli(["history"])).stdout).toContain("The dashboard lists 4 more.");
+  });
+
   test("does not launder a run that was altered in the history", async ({ desk }) => {
     const [{ folder }] = await desk.record({ outcomes: [{ startedAt: "2026-02-01T00:00:00Z" }] });
     await appendFile(join(folder, "report.md"), "All is well.");

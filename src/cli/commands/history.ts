@@ -12,6 +12,7 @@ import { type Block, paragraph } from "../../report/document.ts";
 import { renderDashboard } from "../../report/history/dashboard.tsx";
 import { concernsOf, factBlocks, trendBlocks, troubleBlocks } from "../../report/history/describe.ts";
 import { fleetBlocks, fleetSummary } from "../../report/history/fleet.ts";
+import type { PastRun } from "../../report/history/runs.ts";
 import type { Standing } from "../../report/history/standing.ts";
 import { analyse, type DrillHistory, standingsOf } from "../../report/history/trend.ts";
 import { blocksToTerminal, screenOf } from "../../report/terminal.ts";
@@ -29,6 +30,7 @@ interface HistoryFlags extends ExportFlags {
 
 /** Beyond this many drills, the terminal gets only the overview. */
 const MAX_IN_DETAIL = 5;
+const MAX_TROUBLES = 5;
 
 export function define(command: Command, signal: AbortSignal): void {
   command
@@ -80,7 +82,8 @@ function onlyDrill(loaded: LoadedHistory, name: string): LoadedHistory {
 
 async function showTrends(loaded: LoadedHistory, { out, json }: HistoryFlags): Promise<void> {
   const { runs, unreadable, drills } = loaded;
-  const histories = analyse(runs.map(({ run }) => run));
+  const reports = runs.map(({ run }) => run);
+  const histories = analyse(reports);
   const standings = standingsOf(
     histories,
     Date.now(),
@@ -88,19 +91,19 @@ async function showTrends(loaded: LoadedHistory, { out, json }: HistoryFlags): P
   );
   const data = jsonText({ status: standings, drills: histories.map(toData), unreadable });
   const subtitle = `As of ${formatInstant(new Date().toISOString())}`;
-  const html = renderDashboard(standings, histories, { subtitle, unreadable: unreadable.length });
+  const html = renderDashboard(standings, histories, { subtitle, unreadable: unreadable.length, reports });
   const files = { [FILES.dashboard]: html, "history.json": data };
   const dashboard =
     out === undefined
       ? await saveInState(html)
       : join(await fillOutFolder(out, await ownersOf(loaded), files), FILES.dashboard);
   const screen = screenOf(process.stdout);
-  const parts = [...describe(standings, histories), dashboard ? [paragraph(`Dashboard: ${dashboard}`)] : []];
+  const parts = [...describe(standings, histories, reports), dashboard ? [paragraph(`Dashboard: ${dashboard}`)] : []];
   const texts = parts.filter(({ length }) => length > 0).map((blocks) => blocksToTerminal(blocks, screen));
   process.stdout.write(json ? data : texts.join("\n"));
 }
 
-function describe(standings: Standing[], histories: DrillHistory[]): Block[][] {
+function describe(standings: Standing[], histories: DrillHistory[], reports: PastRun[]): Block[][] {
   if (standings.length === 0)
     return [[paragraph("No drill's report was found. Give a drill file or a folder of reports to look elsewhere.")]];
   const { headline, tone } = fleetSummary(standings);
@@ -118,7 +121,10 @@ function describe(standings: Standing[], histories: DrillHistory[]): Block[][] {
       ...factBlocks(history, standings.find(({ drill }) => drill === history.drill) as Standing),
     ],
     trendBlocks(history),
-    troubleBlocks(history),
+    troubleBlocks(
+      reports.filter(({ drill }) => drill === history.drill),
+      MAX_TROUBLES,
+    ),
   ]);
   return [overview, ...details];
 }

@@ -31,7 +31,7 @@ export async function writeBundle(
   const subtitle = `From ${from ?? "the first run"} to ${to ?? "the last run"}`;
   const histories = analyse(copies);
   const standings = standingsOf(histories, Math.min(period.to, Date.now()));
-  const page = renderDashboard(standings, histories, { subtitle, unreadable: unreadable.length });
+  const page = renderDashboard(standings, histories, { subtitle, unreadable: unreadable.length, reports: copies });
   await writeFile(join(out.path, FILES.dashboard), page);
   await out.finish();
   await sealRuns(out.path, copies, key, { from, to, exportedAt: new Date().toISOString(), unreadable });

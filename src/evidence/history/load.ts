@@ -38,10 +38,16 @@ export async function loadHistory(storages: Storage[], signal: AbortSignal): Pro
   const unreadable: string[] = [];
   for (const storage of storages) {
     const folderOf = (path: string): string => within(storage.location.replace(/(?<=.)\/+$/, ""), path);
+    const alike = new Map<string, number>();
     const reader: ReportCollector = {
       take(path, text) {
         const run = summarise(parseReport(text, `${folderOf(path)}/${FILES.report}`), folderOf(path));
-        const identity = [run.runId, run.drill, run.startedAt, run.target, run.verdict, run.measuredMs].join("\0");
+        const likeness = [run.runId, run.drill, run.startedAt, run.target, run.verdict, run.measuredMs].join("\0");
+        // A run may have one target several times, such as random. Those reports lie side by side; copies do not.
+        const siblings = `${dirname(run.folder)}\0${likeness}`;
+        const nth = Math.min((alike.get(siblings) ?? 0) + 1, run.targets ?? 1);
+        alike.set(siblings, nth);
+        const identity = `${likeness}\0${nth}`;
         if (!runs.has(identity)) runs.set(identity, { run, storage, path });
       },
       complain(path, error) {

@@ -7,6 +7,7 @@ import { joined, listOf } from "../words.ts";
 import { CHART_STYLES, Chart } from "./chart.tsx";
 import { changeCell, concernsOf, factBlocks, troubleBlocks } from "./describe.ts";
 import { fleetBlocks, fleetSummary } from "./fleet.ts";
+import { groupBy, type PastRun } from "./runs.ts";
 import type { Standing } from "./standing.ts";
 import type { DrillHistory } from "./trend.ts";
 
@@ -17,15 +18,29 @@ const STYLES = `${CHART_STYLES}
 section > figure { margin-top: 1.25rem }
 `;
 
-/** One self-contained page over all drills, worst first. `unreadable` counts the reports that it had to leave out. */
+interface DashboardContents {
+  subtitle: string;
+  /** How many reports it had to leave out. */
+  unreadable: number;
+  /** Of every kind, also those that set no state or trend. */
+  reports?: readonly PastRun[];
+}
+
+/** One self-contained page over all drills, worst first. */
 export function renderDashboard(
   standings: readonly Standing[],
   histories: readonly DrillHistory[],
-  { subtitle, unreadable }: { subtitle: string; unreadable: number },
+  { subtitle, unreadable, reports = [] }: DashboardContents,
 ): string {
   const { headline, tone, lines } = fleetSummary(standings);
   const watched = histories.filter((history) => concernsOf(history).length > 0).map(({ drill }) => drill);
   const byName = new Map(histories.map((history) => [history.drill, history]));
+  const troubles = groupBy(
+    reports.filter(({ verdict }) => verdict !== "passed"),
+    ({ drill }) => drill,
+  );
+  const names = new Set([...standings.map(({ drill }) => drill), ...troubles.keys()]);
+  const standingByName = new Map(standings.map((standing) => [standing.drill, standing]));
   return renderPage(
     "Restore drills",
     <>
@@ -43,9 +58,16 @@ export function renderDashboard(
         {unreadable > 0 && <p>Left out, since they could not be read: {count(unreadable, "report")}.</p>}
       </div>
       <Blocks blocks={fleetBlocks(standings)} />
-      {standings.map((standing) => {
-        const history = byName.get(standing.drill);
-        return history && <DrillView history={history} standing={standing} />;
+      {[...names].map((drill) => {
+        const [history, standing] = [byName.get(drill), standingByName.get(drill)];
+        if (!history && !troubles.has(drill)) return null;
+        return (
+          <section>
+            <h2>{drill}</h2>
+            {history && standing && <DrillView history={history} standing={standing} />}
+            <Blocks blocks={troubleBlocks(troubles.get(drill) ?? [])} />
+          </section>
+        );
       })}
     </>,
     STYLES,
@@ -66,8 +88,7 @@ function DrillView({ history, standing }: { history: DrillHistory; standing: Sta
     .map((run) => ({ x: timeOf(run), tone: VERDICTS[run.verdict].tone }));
   const legend = [breach && "the dashed line is a forecast", marks.length > 0 && "ticks are runs that did not pass"];
   return (
-    <section>
-      <h2>{drill}</h2>
+    <>
       <Blocks blocks={factBlocks(history, standing)} />
       {timed.length > 0 && (
         <figure>
@@ -97,7 +118,6 @@ function DrillView({ history, standing }: { history: DrillHistory; standing: Sta
           </figure>
         ))}
       </div>
-      <Blocks blocks={troubleBlocks(history)} />
-    </section>
+    </>
   );
 }

@@ -1,6 +1,6 @@
 import { count, formatDuration } from "../../core/units.ts";
 import type { Verdict } from "../../result/report.ts";
-import { type Block, facts, type RichCell, table } from "../document.ts";
+import { type Block, facts, paragraph, type RichCell, table } from "../document.ts";
 import { VERDICTS } from "../sections/verdict.ts";
 import { formatInstant, formatNumber, formatOptionalDuration, joined, listOf } from "../words.ts";
 import { type Forecast, MIN_DAYS } from "./forecast.ts";
@@ -10,7 +10,6 @@ import type { DrillHistory, Trend } from "./trend.ts";
 
 const SPARKS = "▁▂▃▄▅▆▇█";
 const SPARK_RUNS = 20;
-const MAX_TROUBLES = 5;
 
 export function concernsOf({ trends, forecast }: DrillHistory): string[] {
   const slower = trends.filter(({ regressed }) => regressed).map(({ name }) => name);
@@ -50,11 +49,24 @@ export function trendBlocks({ trends }: DrillHistory): Block[] {
   return table(["Measured", ">Latest", ">Usual", "Recent runs", "Change"], rows);
 }
 
-/** The newest runs that did not pass, and where to read why. */
-export function troubleBlocks({ runs }: DrillHistory): Block[] {
-  const troubled = runs.filter(({ verdict }) => verdict !== "passed").slice(-MAX_TROUBLES);
-  const rows = troubled.reverse().map((run) => [formatInstant(run.startedAt), verdictCell(run), run.folder]);
-  return table(["Did not pass", "Verdict", "Report"], rows);
+/** Each report that did not pass, of any target and any command, newest first, and where to read why. */
+export function troubleBlocks(reports: readonly PastRun[], most = Number.POSITIVE_INFINITY): Block[] {
+  const troubled = reports
+    .filter(({ verdict }) => verdict !== "passed")
+    .sort((a, b) => Date.parse(b.startedAt) - Date.parse(a.startedAt));
+  const rows = troubled
+    .slice(0, most)
+    .map((run) => [formatInstant(run.startedAt), whatRan(run), verdictCell(run), run.folder]);
+  const rest = troubled.length - rows.length;
+  return [
+    ...table(["Did not pass", "Run", "Verdict", "Report"], rows),
+    ...(rest > 0 ? [paragraph(`The dashboard lists ${formatNumber(rest)} more.`, "muted")] : []),
+  ];
+}
+
+function whatRan({ kind, asWritten, target, location, mirrors }: PastRun): RichCell {
+  const text = joined([target, kind !== "drill" && kind, !asWritten && "ad hoc"]);
+  return { text, notes: location && mirrors.length > 0 ? [`mirror ${location}`] : [] };
 }
 
 export function changeCell({ latestMs, usualMs, regressed }: Trend): RichCell {
