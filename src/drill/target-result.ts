@@ -88,7 +88,10 @@ export function judgeTarget(
   const account = plan && repository?.recovery?.describe({ ...result, plan });
   const pageCache = source?.remote === false ? (account?.facts.pageCache ?? null) : null;
   const wall = result.wall ?? { writableMs: null, measuredMs: null };
-  const rto = measuredRto(phases, wall, drill.objectives.rto, isBrokenOff(gameDay));
+  const rto = measuredRto(phases, wall, drill.objectives.rto, {
+    isBrokenOff: isBrokenOff(gameDay),
+    isRehearsal: kind === "drill",
+  });
   const { lostAt = run.startedAt, rpo = measuredRpo(lostAt, null, drill.objectives.rpo), whyNot } = measured ?? {};
   const { projection = null, assumptions: aboutProjection = [] } =
     kind === "drill" ? projectFrom(account, phases, rto, drill, result) : {};

@@ -41,6 +41,8 @@ export function criticalPath(report: Report): PathPart[] {
   const parts = report.phases.flatMap((phase): PathPart[] => {
     const own = critical.get(phase.name);
     const ms = own ? own.toMs - own.fromMs : countedMs(report, phase);
+    const waitMs = phase.name === "provision" && report.rto.serverWaitMs;
+    if (waitMs) return [{ name: phase.name, basis: "declared", ms: waitMs + (ms ?? 0) }];
     return ms ? [{ name: phase.name, basis: phase.basis === "measured" ? "measured" : "declared", ms }] : [];
   });
   const unaccounted = (report.rto.totalMs ?? 0) - totalOf(parts);

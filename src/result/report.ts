@@ -135,6 +135,7 @@ export const reportSchema = z.object({
   rto: z.object({
     writableMs: ms.nullable(),
     measuredMs: ms.nullable(),
+    serverWaitMs: ms.optional().describe("What the declared provision exceeds the sandbox's start by; in totalMs"),
     totalMs: ms.nullable(),
     lowerBoundMs: ms.nullable(),
     excludes: z.array(z.enum(PHASES)).describe("Untested phases, which totalMs leaves out"),

@@ -20,7 +20,10 @@ export function aboutConditions(
   { shared, whyNoRpo, scratch }: { shared?: boolean; whyNoRpo?: string; scratch?: string },
 ): Assumption[] {
   const rehearsal = kind !== "restore";
-  const provision = phases.find(({ name }) => name === "provision");
+  const provisionMs = phases.find(({ name }) => name === "provision")?.declaredMs ?? 0;
+  const declaredWait = rto.serverWaitMs
+    ? `, so the RTO counts the ${formatDuration(provisionMs)} that you declared`
+    : "";
   const texts = {
     stepped:
       shared &&
@@ -34,12 +37,7 @@ export function aboutConditions(
     provision:
       rehearsal &&
       !!sandbox &&
-      `The provision phase is the time to start a ${sandbox.type} sandbox. Getting a new server was not tested.`,
-    "provision-uncounted":
-      rehearsal &&
-      provision?.basis === "measured" &&
-      (provision.declaredMs ?? 0) > (provision.durationMs ?? 0) &&
-      `You declared ${formatDuration(provision.declaredMs ?? 0)} for provisioning, but the RTO counts only the ${formatDuration(provision.durationMs ?? 0)} that the sandbox took to start.`,
+      `The provision phase is the time to start a ${sandbox.type} sandbox. Getting a new server was not tested${declaredWait}.`,
     "local-storage":
       rehearsal &&
       source?.remote === false &&

@@ -1,3 +1,4 @@
+import { roundMs } from "../../core/clock.ts";
 import { HUMAN_PHASES } from "../../core/phases.ts";
 import { formatTime, type Micros, microsOf } from "../../core/time.ts";
 import type { Objective, Phase, Report } from "../../result/report.ts";
@@ -21,20 +22,34 @@ export interface WallClock {
   measuredMs: number | null;
 }
 
+interface RtoCircumstances {
+  /** The people's part of the recovery did not come to its end. */
+  isBrokenOff?: boolean;
+  /** False for a real recovery, which has its server. */
+  isRehearsal?: boolean;
+}
+
 export function measuredRto(
   phases: readonly Phase[],
   wall: WallClock,
   limitMs: number | null | undefined,
-  /** The people's part of the recovery did not come to its end. */
-  isBrokenOff = false,
+  { isBrokenOff = false, isRehearsal = true }: RtoCircumstances = {},
 ): Report["rto"] {
   const outside = phases.filter(({ name, basis }) => basis === "declared" || HUMAN_PHASES.includes(name));
+  const serverWaitMs = isRehearsal ? waitForServer(phases) : 0;
   const totalMs =
     wall.measuredMs === null || isBrokenOff
       ? null
-      : outside.reduce((sum, phase) => sum + (phase.durationMs ?? 0), wall.measuredMs);
+      : outside.reduce((sum, phase) => sum + (phase.durationMs ?? 0), wall.measuredMs + serverWaitMs);
   const excludes = phases.filter(({ basis }) => basis === "untested").map(({ name }) => name);
-  return { ...wall, totalMs, lowerBoundMs: null, excludes, objective: objectiveOf(limitMs, totalMs) };
+  const objective = objectiveOf(limitMs, totalMs);
+  return { ...wall, ...(serverWaitMs > 0 && { serverWaitMs }), totalMs, lowerBoundMs: null, excludes, objective };
+}
+
+/** A drill only starts a sandbox, which says nothing against the time declared for getting a server. */
+function waitForServer(phases: readonly Phase[]): number {
+  const provision = phases.find(({ name, basis }) => name === "provision" && basis === "measured");
+  return roundMs(Math.max(0, (provision?.declaredMs ?? 0) - (provision?.durationMs ?? 0)));
 }
 
 export function measuredRpo(

@@ -60,7 +60,6 @@ const ADVICE = new Map<string, string | null>(
     "size-unprojected": IN_TEXT,
     "replay-barely-keeps-up": IN_TEXT,
     "worst-unprojected": IN_TEXT,
-    "provision-uncounted": "If a recovery must wait for a new server, add that time to tabletop.phases.decide.",
 
     // Damage that would go unnoticed.
     "check-skipped": "What it guards was not examined. Check that by hand, or drill once this host has what it needs.",

@@ -110,7 +110,8 @@ function objectiveShown(a: Report, b: Report, mismatches: readonly Mismatch[]): 
   const untestedMs = a.phases.map((phase) => {
     const real = phaseOf(b, phase.name);
     const isTested = real?.basis === "measured" && !shortening(mismatches, phase.name);
-    return isTested ? 0 : Math.max(0, (countedMs(a, phase) ?? 0) - (real?.durationMs ?? 0));
+    const inTotalMs = (real?.durationMs ?? 0) + (phase.name === "provision" ? (b.rto.serverWaitMs ?? 0) : 0);
+    return isTested ? 0 : Math.max(0, (countedMs(a, phase) ?? 0) - inTotalMs);
   });
   const cautiousMs = untestedMs.reduce((sum, ms) => sum + ms, totalMs);
   const isInDoubt =

@@ -47,7 +47,8 @@ function reservationAbout(report: Report): string | null {
 
 function basisOf({ rto, phases }: Report, totalMs: number): string {
   if (rto.measuredMs === null) return "declared";
-  const declaredMs = phases.reduce((sum, phase) => sum + (phase.basis === "declared" ? (phase.durationMs ?? 0) : 0), 0);
+  const declared = phases.filter(({ basis }) => basis === "declared");
+  const declaredMs = declared.reduce((sum, phase) => sum + (phase.durationMs ?? 0), rto.serverWaitMs ?? 0);
   if (declaredMs === 0) return "measured";
   return `${formatDuration(totalMs - declaredMs)} measured, ${formatDuration(declaredMs)} declared`;
 }

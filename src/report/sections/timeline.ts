@@ -47,12 +47,13 @@ function endToEnd(report: Report): Map<PhaseName, TimeSpan> {
 
 function notesOn(phase: Phase, countedMs: number | null, report: Report): string[] {
   const { complete, bytes, durationMs, declaredMs, steps } = phase;
+  const isEstimateCounted = phase.name === "provision" && report.rto.serverWaitMs;
   const figures = joined([
     !complete && whyIncomplete(phase, report),
     bytes !== null && `${countedMs === durationMs ? "" : "the time to read "}${formatTransfer(bytes, countedMs ?? 0)}`,
     declaredMs !== null &&
       (phase.basis === "measured" || declaredMs !== countedMs) &&
-      `estimated ${formatDuration(declaredMs)}`,
+      `estimated ${formatDuration(declaredMs)}${isEstimateCounted ? ", which the RTO counts" : ""}`,
   ]);
   // A phase that runs again for a later target repeats its steps.
   const totals = new Map<string, number>();
