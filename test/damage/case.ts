@@ -47,13 +47,17 @@ async function onCopy(history, { damage, stop }, dataDir, work) {
 async function runCase(history, healthyAt, drawn, folder) {
   const { seed, damage, stop } = drawn;
   const result = { ...drawn, hasChecksums: history.hasChecksums, contradictions: [], said: "" };
-  const noted = (integrity, { verdict, said }) => {
+  let named = "";
+  const uncompared = () => named;
+  const noted = (integrity, { verdict, said, assumptions }) => {
+    named = assumptions.find(({ id }) => id === "uncompared-indexes")?.text ?? "";
     result.said = `${integrity}: ${verdict} ${said}`;
     return verdict;
   };
   const onServer = (server) => ({
     // Some are read as in a container whose files the runner cannot see.
     check: async (integrity) => noted(integrity, await checkServer(server, integrity, { isHidden: seed % 5 === 0 })),
+    uncompared,
     async ask() {
       const heard = await interrogate(server);
       result.contradictions = heard.contradictions;
@@ -63,6 +67,7 @@ async function runCase(history, healthyAt, drawn, folder) {
   });
   const unrecoverable = {
     check: async (integrity) => noted(integrity, await drillUnrecoverable(history, drawn, `${folder}-drill`)),
+    uncompared,
     ask: async () => ({ contradictions: [{ about: "rows", text: "stock PostgreSQL cannot recover it" }] }),
   };
   const outcome = await onCopy(history, drawn, folder, (server) =>

@@ -24,7 +24,7 @@ export async function drill(folder, wal, stop) {
   await writeFile(file, stringify({ name, source, database: "postgres", sandbox: { type: "namespace" } }));
   const options = { target: `${stop.kind}:${stop.at}`, signal: AbortSignal.timeout(PATIENCE_MS) };
   const [{ report }] = await runDrill(file, options);
-  return outcomeOf(report.failure);
+  return { ...outcomeOf(report.failure), assumptions: report.assumptions };
 }
 
 /** Only a drill's integrity checks, on the server that the oracle asks too, which saves two restores a case. */
@@ -41,6 +41,10 @@ export async function checkServer({ dataDir }, integrity, { isHidden }) {
   };
   const server = { sandbox, port: 5432, user: "postgres", dataDir, paused: false, major: HOST_MAJOR };
   const run = { signal: AbortSignal.timeout(PATIENCE_MS), emit() {} };
-  const { outcomes } = await checkIntegrity(run, { integrity, database: "postgres", checks: [] }, { server });
-  return outcomeOf(failureOf(outcomes));
+  const { outcomes, assumptions } = await checkIntegrity(
+    run,
+    { integrity, database: "postgres", checks: [] },
+    { server },
+  );
+  return { ...outcomeOf(failureOf(outcomes)), assumptions };
 }

@@ -12,17 +12,21 @@ export const OUTCOMES = {
 };
 
 /**
- * `standard` must notice rows that are missing or in excess. What rows hold may take `deep`.
+ * `standard` must notice rows that are missing or in excess, and wrong keys in any index that its report does not name as
+ * `uncompared`. Broken constraints and compressed values may take `deep`.
  * `copy` can `check` itself at a level, and `ask` the oracle. Neither is done where it could not change the outcome.
  */
 export async function judge(damage, copy, askHealthy) {
   const standard = await copy.check("standard");
+  // amcheck would excuse a scan that misreads sound keys, at the cost of not comparing them.
+  if (!damage && /\.(account|entry|reading)_/.test(copy.uncompared())) return "FALSE ALARM";
   if (!damage)
     return standard === "passed" && (await copy.check("deep")) === "passed" ? "healthy, passed" : "FALSE ALARM";
   if (standard !== "passed") return standard === "failed" ? "damaged, failed" : "NO VERDICT";
 
   const { answers, contradictions } = await copy.ask();
-  if (contradictions.some(({ about }) => about === "rows")) return "FALSE PASS";
+  const isExcused = ({ about, index }) => about === "values" && (!index || copy.uncompared().includes(index));
+  if (!contradictions.every(isExcused)) return "FALSE PASS";
   if (contradictions.length === 0 && answers.join() === (await askHealthy()).answers.join())
     return "answers as the healthy copy does, passed";
 

@@ -29,7 +29,7 @@ for (const history of new Set(seeds.map(historyOf))) {
       const result = await runCase(seed);
       results.push(result);
       if (isWrong(result) || named.length > 0) console.log(describe(result));
-      else if (result.outcome.includes("second backup")) console.log(describe(result).split("\n")[0]);
+      else if (result.outcome.match(/second backup|at deep/)) console.log(describe(result).split("\n")[0]);
     }),
   );
   console.error(`${results.length} of ${seeds.length}`);

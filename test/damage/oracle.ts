@@ -28,8 +28,8 @@ export async function interrogate(server) {
   clients.heap.on("error", () => (hasCrashed = true));
   const [answers, contradictions] = [[], []];
   for (const question of QUESTIONS) {
-    const { about, sql, paths, mustBeEmpty } = question;
-    const contradict = (what) => contradictions.push({ about, text: `${sql}: ${what}` });
+    const { about, index, sql, paths, mustBeEmpty } = question;
+    const contradict = (what) => contradictions.push({ about, index, text: `${sql}: ${what}` });
     try {
       const [heap, ...others] = await ask(clients, question);
       answers.push(heap.digest);

@@ -1,5 +1,6 @@
 /**
- * What the oracle asks. "rows" questions are about which rows there are, and "values" questions about what they hold.
+ * What the oracle asks. "rows" questions are about which rows there are, "keys" questions about a B-tree's or
+ * a BRIN index's keys, and "values" questions about the rest, some through the `index` that they name.
  * Each is asked through every one of its `paths`, and one that is `mustBeEmpty` tests what the schema promises.
  */
 const TREE_PATHS = ["heap", "index", "bitmap"];
@@ -30,9 +31,9 @@ function ofTree([table, key, condition = "true"]) {
   return [
     { about: "rows", sql: `select ctid ${all} order by ${key}`, paths: TREE_PATHS },
     { about: "rows", sql: `select count(*) from (select ${key} ${all} order by 1) k`, paths: ["heap", "index only"] },
-    { about: "values", sql: `select ${key} ${all} order by 1`, paths: ["heap", "index only"] },
-    { about: "values", sql: `select ctid ${all} order by ${key} desc`, paths: ["heap", "index"] },
-    { about: "values", sql: `select ctid ${all} and ${key} = any($1)`, keys, paths: TREE_PATHS },
+    { about: "keys", sql: `select ${key} ${all} order by 1`, paths: ["heap", "index only"] },
+    { about: "keys", sql: `select ctid ${all} order by ${key} desc`, paths: ["heap", "index"] },
+    { about: "keys", sql: `select ctid ${all} and ${key} = any($1)`, keys, paths: TREE_PATHS },
   ];
 }
 
@@ -48,6 +49,8 @@ function ofHeap(table) {
     { about: "values", sql: `select md5(t::text) from ${table} t`, paths: ["heap"] },
   ];
 }
+
+const INDEX_ON = { code: "place_hash", tags: "place_gin", during: "place_gist", path: "place_spgist" };
 
 const OF_OTHER_INDEXES = [
   ["code", "code = any($1)", "select array_agg(code)::text as keys from place"],
@@ -65,7 +68,8 @@ const OF_OTHER_INDEXES = [
   ["day", "day >= 100"],
   ["day", "day between 40 and 60"],
 ].map(([column, condition, keys]) => ({
-  about: "values",
+  about: column === "day" ? "keys" : "values",
+  index: INDEX_ON[column],
   sql: `select ctid, ${column} from place where ${condition}`,
   keys,
   paths: ["heap", "bitmap"],

@@ -52,7 +52,7 @@ export async function checkIntegrity(
   const limits = applicable({
     "integrity-standard":
       !deep &&
-      "Rows were not checked against their constraints, index keys were not compared with the rows, and compressed values were not read. Set integrity: deep to do these.",
+      "Rows were not checked against their constraints, and compressed values were not read. Set integrity: deep to do these.",
     "no-checksums":
       !checksums &&
       "The cluster has no data checksums, so corruption inside a page can go unnoticed, here and in production.",

@@ -90,8 +90,9 @@ export const REMARKS = {
   "unlogged-tables": "Unlogged tables come back empty from any recovery",
   "invalid-indexes": "Invalid indexes serve no query and were not checked",
   "unchecked-indexes": "Indexes other than B-trees had their pages read, but their structure was not checked in full",
+  "uncompared-indexes": "The keys in these indexes were not compared with their rows in full",
   "uncounted-indexes":
-    "These indexes may lack rows: their conditions raise an error here, or select other rows than they hold, which a function or a collation could explain",
+    "The conditions of these indexes raise an error here, or select other rows than they hold, which a function or a collation could explain",
   "unchecked-tables": "Tables with their own access method had their pages read, but their rows were not checked",
   "collation-drift":
     "The sandbox has another version of a collation than the one recorded; a real recovery there would need REINDEX",

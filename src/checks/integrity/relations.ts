@@ -1,9 +1,10 @@
 import { FIRST_USER_OID } from "../../postgres/catalog/on-disk.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
-import { mayEvaluateDifferently } from "./cross-check/coverage.ts";
-import { type IndexMethod, STRETCH_PAGES, type TableFiles } from "./cross-check/job.ts";
+import { callsUsersFunction, usesCollations } from "./cross-check/coverage.ts";
+import { type IndexFiles, type IndexMethod, STRETCH_PAGES, type TableFiles } from "./cross-check/job.ts";
 import { type IntegrityProbe, type ProbeMethod, type ProbePlan, type RemarkId, valuesOf } from "./probe.ts";
 import { NO_STAND_IN } from "./stand-ins.ts";
+import { checkBtree, checkBtreeAndUniqueness, checkDownlinks, checkGin } from "./trees.ts";
 import { readValues } from "./values.ts";
 
 const BATCH = 200;
@@ -15,6 +16,16 @@ const READABLE_INDEXES: Record<number, IndexMethod> = {
   [GIN]: "gin",
   4000: "spgist",
 };
+
+/** The BRIN operator classes whose values are stored and sorted as signed integers. */
+const INTEGER_SUMMARIES = `array(select oid from pg_opclass where oid < ${FIRST_USER_OID}
+  and opcname ~ '^(int[248]|date|time|timestamp|timestamptz)_minmax_ops$')`;
+
+/** Why an expression may give other results here than it did in production. */
+interface ExpressionRisks {
+  trustsFunction: boolean;
+  isDrifted: boolean;
+}
 
 interface RelationFiles {
   oid: number;
@@ -34,7 +45,15 @@ interface RelationFiles {
   /** Of an index. */
   table: number | null;
   isSelective: boolean;
-  maySelectDifferently: boolean;
+  /** The numbers of its table's columns, with 0 for an expression, such as `3 0 1`. */
+  columns: string | null;
+  keyCount: number | null;
+  /** Of what decides which rows it has, and of its expressions. */
+  selection: ExpressionRisks | null;
+  expressions: ExpressionRisks | null;
+  summarizesIntegers: boolean;
+  /** Of a table. */
+  layout: string | null;
   /** Nothing is writing to its table: neither a prepared transaction nor, as in a catalog, our own workers. */
   isAtRest: boolean;
   remark: RemarkId | null;
@@ -56,24 +75,6 @@ const checkRows: ProbeMethod = {
       lateral (select * from ${tools.prefix}verify_heapam(oid::oid, true, true, 'none', first::int8, last::int8) limit 1) v`,
 };
 
-/** The walk skips pages that the tree has let go of, so a small index is then read whole, and a large one in stretches. */
-function treeCheck(call: string): ProbeMethod {
-  return {
-    // Functions in an index's expressions may rely on the database's search path.
-    settings: "reset search_path",
-    batchSize: BATCH,
-    query: (batch, tools) =>
-      `select n, 'unreadable' as problem from ${valuesOf(batch, tools, "deep, read_whole")}
-        where pg_catalog.num_nulls(${tools.prefix}${call},
-          case when read_whole then ${tools.prefix}pg_prewarm(oid::pg_catalog.oid, 'buffer', 'main', null, null) else 0 end) > 0`,
-  };
-}
-
-const checkBtree = treeCheck("bt_index_check(oid::pg_catalog.oid, deep)");
-const checkBtreeAndUniqueness = treeCheck("bt_index_check(oid::pg_catalog.oid, deep, deep)");
-const checkDownlinks = treeCheck("bt_index_parent_check(oid::pg_catalog.oid)");
-const checkGin = treeCheck("gin_index_check(oid::pg_catalog.oid)");
-
 /** SQL for a relation's pages, given its first file's path and size. As for the server, a short segment is the last. */
 function pagesOf(path: string, bytes: string): string {
   const full = "pg_size_bytes(current_setting('segment_size'))";
@@ -87,13 +88,20 @@ function pagesOf(path: string, bytes: string): string {
 const POSSIBLE_FORKS = `case relkind when 'S' then '{}'::text[] when 'i' then '{fsm}' else '{fsm,vm}' end
   || case relpersistence when 'u' then '{init}'::text[] end`;
 
+/** SQL for the `ExpressionRisks` of an expression tree, if it is not empty. What a user's function compares is unknown. */
+function risksOf(tree: string, drifted: Set<number>): string {
+  const trustsFunction = callsUsersFunction(tree);
+  return `case when ${tree} <> '' then json_build_object('trustsFunction', ${trustsFunction},
+    'isDrifted', ${drifted.size > 0 ? `${usesCollations(tree, drifted)} or ${trustsFunction}` : false}) end`;
+}
+
 /** Sizes come from the files, since opening every relation would be slow, and would wait for any locked one. */
 function listing({ shared, only, drifted }: RelationPlanOptions): string {
   const selection = `concat(indpred, case when relam = ${HASH} then indexprs end)`;
   return `
     with files as materialized (
       select c.oid, c.relkind, c.relam, c.relpersistence, c.relispopulated, c.relfrozenxid, c.relminmxid,
-        c.reltoastrelid, pg_relation_filepath(c.oid) as path from pg_class c
+        c.reltoastrelid, c.relhasindex, pg_relation_filepath(c.oid) as path from pg_class c
       where c.relkind in ('r', 'm', 't', 'i', 'S') and c.relpersistence <> 't' and (${shared} or not c.relisshared)
         and ${NO_STAND_IN} and ${only ? `c.oid = any('{${only}}')` : true}),
     sized as materialized (
@@ -102,10 +110,15 @@ function listing({ shared, only, drifted }: RelationPlanOptions): string {
           when not i.indisvalid then 'invalid-indexes'
           when relkind = 'i' and relam <> ${BTREE} then 'unchecked-indexes'
           when relkind in ('r', 'm') and relam <> ${HEAP} then 'unchecked-tables' end as remark
-      from files left join (select indexrelid, indrelid, indisvalid, indcollation, indpred, indexprs from pg_index) i on i.indexrelid = oid)
+      from files left join (select indexrelid, indrelid, indisvalid, indcollation, indpred, indexprs,
+        indkey, indnkeyatts, indclass from pg_index) i on i.indexrelid = oid)
     select oid, relkind as kind, relam as method, indisvalid as valid, indcollation::oid[] as collations, remark,
       indrelid as table, indpred is not null or relam = ${HASH} as "isSelective", path, relpersistence = 'p' as "isLogged",
-      ${selection} <> '' and ${mayEvaluateDifferently(selection, drifted)} as "maySelectDifferently",
+      ${risksOf(selection, drifted)} as selection, ${risksOf("indexprs::text", drifted)} as expressions,
+      indkey::text as columns, indnkeyatts as "keyCount",
+      relkind = 'i' and relam <> ${BTREE} and indclass::oid[] <@ ${INTEGER_SUMMARIES} as "summarizesIntegers",
+      case when relhasindex and bytes > 0 then array_to_string(array(select concat(attlen, attalign, atthasmissing)
+        from pg_attribute where attrelid = oid and attnum > 0 order by attnum), ' ') end as layout,
       relispopulated as "isPopulated", relfrozenxid::text::float8 as "frozenXid",
       relminmxid::text::float8 as "oldestMultixact", reltoastrelid as toast,
       indrelid >= ${FIRST_USER_OID} and not array[indrelid, oid] && (array(
@@ -146,19 +159,58 @@ export async function planRelations(session: SqlSession, options: RelationPlanOp
 /** Unlogged tables are emptied by any recovery. */
 function tablesAmong(relations: RelationFiles[], options: RelationPlanOptions): TableFiles[] {
   const tables = new Map<number | null, TableFiles>();
-  for (const { oid, path, pages, forks, toast, frozenXid, oldestMultixact, isLogged } of relations.filter(hasRows)) {
-    const hasVisibilityMap = forks?.some(([fork]) => fork === "vm") ?? false;
-    const table = { oid, path, pages: pages ?? 0, hasVisibilityMap, toast, frozenXid, oldestMultixact };
-    if (isLogged) tables.set(oid, { ...table, indexes: [], searched: [] });
+  for (const relation of relations) {
+    if (!hasRows(relation) || !relation.isLogged) continue;
+    const { oid, path, pages, forks, toast, frozenXid, oldestMultixact, layout } = relation;
+    tables.set(oid, {
+      oid,
+      path,
+      pages: pages ?? 0,
+      hasVisibilityMap: forks?.some(([fork]) => fork === "vm") ?? false,
+      toast,
+      frozenXid,
+      oldestMultixact,
+      layout,
+      indexes: [],
+      brins: [],
+      opaque: [],
+      searched: [],
+    });
   }
   for (const index of relations) {
-    const { oid, path, pages, isSelective, maySelectDifferently } = index;
+    const { oid, path } = index;
     const [table, method] = [tables.get(index.table), READABLE_INDEXES[index.method]];
     if (!table || !index.valid) continue;
-    if (method) table.indexes.push({ oid, path, pages: pages ?? 0, method, isSelective, maySelectDifferently });
+    if (method) table.indexes.push(indexFilesOf(index, method, options));
+    else if (index.summarizesIntegers && !index.isSelective && !index.expressions)
+      table.brins.push({ oid, path, columns: leadingColumnsOf(index) });
+    else table.opaque.push(oid);
     if (options.deep && method !== "btree" && table.pages > 0 && !isDrifted(index, options)) table.searched.push(oid);
   }
   return [...tables.values()];
+}
+
+function indexFilesOf(index: RelationFiles, method: IndexMethod, options: RelationPlanOptions): IndexFiles {
+  const { oid, path, pages, isSelective, selection, expressions, keyCount } = index;
+  return {
+    oid,
+    path,
+    pages: pages ?? 0,
+    method,
+    isSelective,
+    trustsFunction: selection?.trustsFunction ?? false,
+    isSelectionDrifted: selection?.isDrifted ?? false,
+    isDrifted: isDrifted(index, options) || Boolean(selection?.isDrifted || expressions?.isDrifted),
+    columns: method === "btree" ? leadingColumnsOf(index) : [],
+    keyCount: keyCount ?? 0,
+    hasExpressions: expressions !== null,
+  };
+}
+
+function leadingColumnsOf({ columns }: RelationFiles): number[] {
+  const numbers = columns?.split(" ").map(Number) ?? [];
+  const firstExpression = numbers.findIndex((number) => number < 1);
+  return firstExpression < 0 ? numbers : numbers.slice(0, firstExpression);
 }
 
 function isDrifted({ collations }: RelationFiles, { drifted }: RelationPlanOptions): boolean {

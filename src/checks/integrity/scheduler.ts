@@ -54,7 +54,7 @@ export class ProbeScheduler {
   async examine(session: SqlSession, databases: Database[], freeConnections: number): Promise<void> {
     const scanner = new TableScanner(this.server, session);
     const worker = new IntegrityWorker(this.server, this.run.signal);
-    this.crossCheck = new CrossCheck(scanner, this.findings);
+    this.crossCheck = new CrossCheck(scanner, this.findings, { deep: this.scope.deep, isPaused: this.server.paused });
     try {
       await scanner.flush();
       await this.examineOnEveryCore(databases, freeConnections);

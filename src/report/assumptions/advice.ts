@@ -76,6 +76,7 @@ const ADVICE = new Map<string, string | null>(
     "locked-relations": "Commit or roll back those transactions in production.",
     "unchecked-databases": "Finish dropping them with DROP DATABASE in production.",
     "unchecked-indexes": "Add an sql check that uses each one that matters.",
+    "uncompared-indexes": "Set integrity: deep now and then, or add an sql check that uses each one that matters.",
     "uncounted-indexes":
       "Check that the functions in their conditions are truly immutable, then REINDEX them in production.",
     "unchecked-tables": "Add an sql check that reads each one that matters.",

@@ -165,8 +165,11 @@ describe("damage that no checksum shows", () => {
     insert into rekeyed values (1, 2); update pg_index set indkey = '2' where indrelid = 'rekeyed'::regclass;
     set session_replication_role = replica; insert into child values (1), (2);`;
 
-  test("deep re-proves constraints and that indexes hold their rows' keys, which standard does not", async () => {
-    expect((await inDatabase("shallow", BYPASSED)).failure).toBeNull();
+  test("deep re-proves constraints and searches other indexes than B-trees, which standard names instead", async () => {
+    const { check, assumption } = await inDatabase("shallow", BYPASSED);
+    expect(check("integrity: indexes").samples).toEqual([expect.stringContaining("public.rekeyed_n of")]);
+    expect(check("integrity: constraints").status).toBe("skipped");
+    expect(assumption("uncompared-indexes")).toContain("public.rekeyed_h in shallow");
     const { failure } = await inDatabase("deep", BYPASSED, "deep");
     for (const part of [
       "rows that break the foreign key child_parent_fkey: 2",

@@ -5,8 +5,12 @@ import { lookupProbes } from "../lookups.ts";
 import type { IntegrityProbe } from "../probe.ts";
 import type { IntegrityWorker, ProbeResult } from "../worker.ts";
 import { coverageProbes } from "./coverage.ts";
-import type { TableFiles, TableScan } from "./job.ts";
+import type { IndexFiles, TableFiles, TableScan } from "./job.ts";
 import type { ScanOptions, TableScanner } from "./scanner.ts";
+import { keysProbe, leftToCompare, linksProbe } from "./second-opinions.ts";
+
+/** amcheck overlooks a lacking key up to one time in fifty, by a chance that each call draws anew. */
+const KEY_SEARCHES = 4;
 
 interface ScannedTable extends TableScan {
   table: TableFiles;
@@ -22,6 +26,7 @@ export class CrossCheck {
   constructor(
     private readonly scanner: TableScanner,
     private readonly findings: IntegrityFindings,
+    private readonly copy: { deep: boolean; isPaused: boolean },
   ) {}
 
   /** Returns the fingerprints, if asked for, of the tables that are no suspects. */
@@ -35,15 +40,18 @@ export class CrossCheck {
     const counts = scanned.flatMap((scan) => coverageProbes(scan.table, scan));
     const miscounted = new Set((await examine(worker, database, counts)).map(({ probe }) => probe.oid));
     const suspects = this.suspects.get(database) ?? [];
-    const sound: TableFiles[] = [];
+    const sound: ScannedTable[] = [];
     const fingerprints = new Map<number, string>();
-    for (const { table, contradictions, fingerprint } of scanned) {
-      const isSuspect = contradictions.length > 0 || table.indexes.some(({ oid }) => miscounted.has(oid));
-      (isSuspect ? suspects : sound).push(table);
+    for (const scan of scanned) {
+      const { table, contradictions, oddKeys, oddLinks, fingerprint } = scan;
+      const isOdd = contradictions.length + oddKeys.length + oddLinks.length > 0;
+      const isSuspect = isOdd || table.indexes.some(({ oid }) => miscounted.has(oid));
+      if (isSuspect) suspects.push(table);
+      else sound.push(scan);
       if (fingerprint && !isSuspect) fingerprints.set(table.oid, fingerprint);
     }
     if (suspects.length > 0) this.suspects.set(database, suspects);
-    await this.probe(worker, database, sound.flatMap(lookupProbes));
+    await this.compareTheRest(worker, database, sound);
     return fingerprints;
   }
 
@@ -82,13 +90,66 @@ export class CrossCheck {
       const what = witness === undefined ? problem : `${problem} ${witnessName}`;
       findings.damage(oid === scanned.table.oid ? "pages" : "indexes", placeOf(database.name, name), what);
     }
-    const lookups = scanned.contradictions.length === 0 ? lookupProbes(scanned.table) : [];
-    await this.probe(worker, database, [...coverageProbes(scanned.table, scanned), ...lookups]);
+    const miscounted = await this.probe(worker, database, coverageProbes(scanned.table, scanned));
+    const excused = scanned.table.indexes.filter(({ oid, method }) => method === "btree" && miscounted.has(oid));
+    for (const index of scanned.oddLinks) await this.settle(worker, database, [linksProbe(scanned.table, index)]);
+    for (const index of new Set([...scanned.oddKeys, ...excused]))
+      await this.settleKeys(worker, database, scanned, index);
+    await this.compareTheRest(worker, database, [scanned]);
   }
 
-  private async probe(worker: IntegrityWorker, database: Database, probes: IntegrityProbe[]): Promise<void> {
-    for (const result of await examine(worker, database, probes))
+  private async settleKeys(
+    worker: IntegrityWorker,
+    database: Database,
+    { table, oddKeys }: ScannedTable,
+    index: IndexFiles,
+  ): Promise<void> {
+    const isOdd = oddKeys.includes(index);
+    // Without amcheck, a count that has an excuse stays a remark.
+    if (this.copy.isPaused && !isOdd) return;
+    const searches = Array.from({ length: KEY_SEARCHES }, () => keysProbe(table, index));
+    if ((await this.settle(worker, database, searches)) && isOdd)
+      await this.nameUncompared(worker, database, [index.oid]);
+  }
+
+  /** Only amcheck's word fails a B-tree that seems odd. Returns whether it passed each of these probes of one index. */
+  private async settle(worker: IntegrityWorker, database: Database, probes: IntegrityProbe[]): Promise<boolean> {
+    for (const probe of probes) {
+      const name = await worker.nameOf(database, probe.oid);
+      // A paused copy cannot load amcheck, and whoever paused it asks again after promoting it.
+      if (this.copy.isPaused) this.findings.damage("indexes", placeOf(database.name, name), "it may be damaged");
+      if (this.findings.hasDamage(database.name, name)) return false;
+      if ((await this.probe(worker, database, [probe])).size > 0) return false;
+    }
+    return true;
+  }
+
+  /** The keys that the scan could not compare. At `deep`, amcheck is given every B-tree anyway. */
+  private async compareTheRest(worker: IntegrityWorker, database: Database, scanned: ScannedTable[]): Promise<void> {
+    const lookups = scanned.flatMap(({ table, contradictions }) =>
+      contradictions.length === 0 ? lookupProbes(table) : [],
+    );
+    await this.probe(worker, database, lookups);
+    if (this.copy.deep || this.copy.isPaused) return;
+    const left = scanned.map((scan) => leftToCompare(scan.table, scan));
+    const [probes, uncompared] = [left.flatMap((each) => each.probes), left.flatMap((each) => each.uncompared)];
+    await this.probe(worker, database, probes);
+    await this.nameUncompared(worker, database, uncompared);
+  }
+
+  private async nameUncompared(worker: IntegrityWorker, database: Database, oids: number[]): Promise<void> {
+    if (oids.length === 0) return;
+    const query = `select unnest('{${oids}}'::regclass[])::text as name`;
+    for (const { name } of await worker.within(database, (session) => session.catalog<{ name: string }>(query)))
+      this.findings.remark("uncompared-indexes", database.name, name);
+  }
+
+  /** Returns the OIDs of the relations of which there was something to say. */
+  private async probe(worker: IntegrityWorker, database: Database, probes: IntegrityProbe[]): Promise<Set<number>> {
+    const results = await examine(worker, database, probes);
+    for (const result of results)
       this.findings.observe(database.name, await worker.nameOf(database, result.probe.oid), result);
+    return new Set(results.map(({ probe }) => probe.oid));
   }
 }
 

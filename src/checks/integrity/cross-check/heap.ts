@@ -13,6 +13,7 @@ import {
   RowVersions,
   XMIN,
 } from "./row-version.ts";
+import type { TableKeys } from "./table-keys.ts";
 import { BadRow, type Transactions } from "./transactions.ts";
 
 const PD_ALL_VISIBLE = 4;
@@ -20,6 +21,8 @@ const PD_ALL_VISIBLE = 4;
 const [ALL_VISIBLE, ALL_FROZEN] = [1, 2];
 /** By slot, for the current page: whether it has a visible version that no chain has led to yet. */
 const UNREACHED = new Uint8Array(8192);
+/** The slots of the current page at which a chain of several versions may begin. */
+const CHAIN_ROOTS = new Uint16Array(8192);
 
 /** Reads a table once: holds it against its visibility map and the commit log, and maps its rows for its indexes. */
 export class HeapScan {
@@ -35,6 +38,7 @@ export class HeapScan {
     private readonly table: TableFiles,
     private readonly pageBytes: number,
     transactions: Transactions,
+    private readonly keys: TableKeys,
   ) {
     this.rows = new RowMap(table.indexes.some(({ isSelective }) => isSelective));
     this.versions = new RowVersions(table, transactions);
@@ -86,7 +90,8 @@ export class HeapScan {
     if (bits & ALL_VISIBLE && !isAllVisible)
       return `its visibility map calls block ${block} all-visible, but that page has changed or is blank`;
     this.rows.addPage(slots);
-    let hasChains = false;
+    let unreached = 0;
+    let chains = 0;
     for (let slot = 1; slot <= slots; slot++) {
       this.slot = slot;
       UNREACHED[slot] = 0;
@@ -97,17 +102,25 @@ export class HeapScan {
         const isVisible = this.versions.isVisible(row);
         if (isAllVisible && !isVisible) throw new BadRow("is not visible, but its page is marked all-visible");
         if (bits & ALL_FROZEN && !isFrozen(row)) throw new BadRow("is not frozen, though the visibility map says so");
-        if (!(wordAt(row + INFOMASK2) & HEAP_ONLY)) this.rows.addRoot(slot, isVisible ? slot : 0);
-        else if (isVisible) {
+        const flags = wordAt(row + INFOMASK2);
+        if (!(flags & HEAP_ONLY)) {
+          this.rows.addRoot(slot, isVisible ? slot : 0);
+          if (isVisible) this.keys.addRow(row, lengthOf(pointer), block, slot);
+          if (flags & HOT_UPDATED) CHAIN_ROOTS[chains++] = slot;
+        } else if (isVisible) {
           UNREACHED[slot] = 1;
-          hasChains = true;
+          unreached++;
         }
       } else if (state === LP_DEAD || state === LP_REDIRECT) {
         if (state === LP_DEAD && bits & ALL_VISIBLE) throw new BadRow("is dead, but its page is marked all-visible");
         this.rows.addRoot(slot, 0);
+        if (state === LP_REDIRECT) CHAIN_ROOTS[chains++] = slot;
       }
     }
-    if (hasChains) this.followChains(page, slots);
+    if (unreached > 0 && this.followChains(page, block, slots, chains) < unreached) {
+      this.slot = UNREACHED.indexOf(1);
+      throw new BadRow("is cut off from its earlier versions, so no index leads to it");
+    }
     return undefined;
   }
 
@@ -118,16 +131,23 @@ export class HeapScan {
     return page + offset;
   }
 
-  /** An update that changes no key leaves its indexes pointing at the first version, from which scans follow it. */
-  private followChains(page: number, slots: number): void {
-    for (let root = 1; root <= slots; root++) {
+  /**
+   * An update that changes no key leaves its indexes pointing at the first version, from which scans follow it.
+   * Returns how many visible versions that leads to.
+   */
+  private followChains(page: number, block: number, slots: number, chains: number): number {
+    let reached = 0;
+    for (let n = 0; n < chains; n++) {
+      const root = CHAIN_ROOTS[n] as number;
       const found = this.visibleFrom(page, slots, root);
       if (found === 0) continue;
+      reached++;
       UNREACHED[found] = 0;
       this.rows.addRoot(root, found);
+      const pointer = linePointer(page, found);
+      this.keys.addRow(page + offsetOf(pointer), lengthOf(pointer), block, root);
     }
-    this.slot = UNREACHED.subarray(0, slots + 1).indexOf(1);
-    if (this.slot > 0) throw new BadRow("is cut off from its earlier versions, so no index leads to it");
+    return reached;
   }
 
   /** The slot of the visible later version in the chain that begins at `root`, or 0. */
@@ -142,7 +162,6 @@ export class HeapScan {
       if (stateOf(pointer) !== LP_NORMAL) return 0;
       const row = page + offsetOf(pointer);
       const flags = wordAt(row + INFOMASK2);
-      if (steps === 0 && !isRedirect && flags & HEAP_ONLY) return 0;
       if (steps > 0 && longAt(row + XMIN) !== updater) return 0;
       if (UNREACHED[slot]) return slot;
       if (!(flags & HOT_UPDATED)) return 0;

@@ -7,10 +7,12 @@ import { lengthOf, linePointer, offsetOf, slotCount, stateOf } from "./page.ts";
 export interface EntrySink {
   /** A crash may have left this page outside its index, where VACUUM never removes an entry. */
   mayBeOrphaned: boolean;
+  /** Takes a B-tree's item, before its entries. */
+  item?(at: number): void;
   entry(block: number, slot: number, isKilled: boolean): void;
 }
 
-interface IndexPage {
+export interface IndexPage {
   at: number;
   /** Where the access method's own fields begin. */
   special: number;
@@ -24,16 +26,27 @@ export const BTREE = {
   levelAt: 8,
   flagsAt: 12,
   leaf: 1,
+  root: 2,
   deleted: 4,
+  meta: 8,
   halfDead: 16,
   altTid: 0x2000,
   posting: 0x2000,
   countMask: 0x0fff,
 };
 export const HASH = { maxBucketAtSplitAt: 0, bucketAt: 8, flagsAt: 12, overflow: 1, bucket: 2 };
-const GIST = { flagsAt: 12, leaf: 1, deleted: 2 };
-const SPGIST = { meta: 1, deleted: 2, leaf: 4, live: 0, tidAt: 6 };
-const GIN = { flagsAt: 6, data: 1, leaf: 2, deleted: 4, meta: 8, pending: 16, compressed: 128, postingTree: 0xffff };
+export const GIST = { flagsAt: 12, leaf: 1, deleted: 2 };
+export const SPGIST = { meta: 1, deleted: 2, leaf: 4, live: 0, tidAt: 6 };
+export const GIN = {
+  flagsAt: 6,
+  data: 1,
+  leaf: 2,
+  deleted: 4,
+  meta: 8,
+  pending: 16,
+  compressed: 128,
+  postingTree: 0xffff,
+};
 const GIN_SLOTS = 2 ** 11;
 
 const READERS: Record<IndexMethod, (page: IndexPage, sink: EntrySink) => void> = {
@@ -48,11 +61,16 @@ const READERS: Record<IndexMethod, (page: IndexPage, sink: EntrySink) => void> =
   gin: readGin,
 };
 
-/** Hands over the entries of one page that was just read. Blank, inner and deleted pages have none. */
-export function readEntries(method: IndexMethod, at: number, pageBytes: number, sink: EntrySink): void {
+/** A page that was just read, unless it is blank. */
+export function indexPageAt(at: number, pageBytes: number): IndexPage | undefined {
   const special = wordAt(at + PD_SPECIAL);
-  if (special === 0 || special >= pageBytes) return;
-  READERS[method]({ at, special: at + special, slots: slotCount(at, pageBytes) }, sink);
+  if (special === 0 || special >= pageBytes) return undefined;
+  return { at, special: at + special, slots: slotCount(at, pageBytes) };
+}
+
+/** Hands over a page's entries. Blank, inner and deleted pages have none. */
+export function readEntries(method: IndexMethod, page: IndexPage | undefined, sink: EntrySink): void {
+  if (page) READERS[method](page, sink);
 }
 
 function hasItem(pointer: number): boolean {
@@ -78,6 +96,7 @@ function readBtree({ at, special, slots }: IndexPage, sink: EntrySink): void {
     if (!hasItem(pointer)) continue;
     const item = at + offsetOf(pointer);
     const isKilled = stateOf(pointer) === LP_DEAD;
+    sink.item?.(item);
     // Equal keys share one list, whose offset and length take the place of the item's own TID.
     const isList = wordAt(item + 6) & BTREE.altTid && wordAt(item + 4) & BTREE.posting;
     const first = isList ? item + blockAt(item) : item;

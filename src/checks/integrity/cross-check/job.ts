@@ -11,8 +11,24 @@ export interface IndexFiles {
   method: IndexMethod;
   /** Which rows belong in it is for the server to say: it has a predicate, or leaves out NULLs. */
   isSelective: boolean;
-  /** The server may now choose other rows for it than production did, with nothing damaged. */
-  maySelectDifferently: boolean;
+  /** Its condition calls a user's function, which may have been replaced since the index was built. */
+  trustsFunction: boolean;
+  /** Its order, its expressions or its condition may depend on a collation that has another version here. */
+  isDrifted: boolean;
+  /** Its condition may. */
+  isSelectionDrifted: boolean;
+  /** Of a B-tree, the numbers of the table's columns that it holds, up to its first expression. */
+  columns: number[];
+  /** How many of its columns are keys, and not just included. */
+  keyCount: number;
+  hasExpressions: boolean;
+}
+
+/** A BRIN index of every row, with the least and greatest values of columns that sort as integers do. */
+export interface BrinFiles {
+  oid: number;
+  path: string;
+  columns: number[];
 }
 
 /** One table, TOAST table or materialized view, with all that it is held against. */
@@ -27,7 +43,12 @@ export interface TableFiles {
   /** No row may need the commit log, or a multixact, from before these. */
   frozenXid: number;
   oldestMultixact: number;
+  /** For each column its `attlen`, `attalign` and `atthasmissing`, such as `4if -1it`. Null without pages or indexes. */
+  layout: string | null;
   indexes: IndexFiles[];
+  brins: BrinFiles[];
+  /** Its other indexes, whose keys no scan can compare. */
+  opaque: number[];
   /** The indexes to search for their own rows, once the files are found sound: a search of a damaged one may never end. */
   searched: number[];
 }
@@ -76,6 +97,11 @@ export interface TableScan {
   contradictions: Contradiction[];
   /** For each selective index, how many of the table's visible rows it has, and a sum that tells which. */
   coverage: { index: IndexFiles; rows: number; digest: number }[];
+  /** The B-trees that seem to hold other keys than their rows, and those whose pages seem not to fit together. */
+  oddKeys: IndexFiles[];
+  oddLinks: IndexFiles[];
+  /** The OIDs of the indexes some of whose keys were not compared. */
+  uncompared: number[];
   /** Of every byte that was read, and of the transactions that its rows name and that have not committed. */
   fingerprint?: string;
 }

@@ -43,15 +43,15 @@ export class RowMap {
   }
 
   /** Notes an entry of the current index. Scans skip a killed one, so it does not stand for its row. */
-  addEntry(block: number, slot: number, isKilled: boolean): "found" | "dangling" | "repeated" {
+  addEntry(block: number, slot: number, isKilled: boolean): "visible" | "invisible" | "dangling" | "repeated" {
     if (block >= this.pages) return "dangling";
     const at = (this.starts[block] as number) + (slot >> 3);
     const bit = 1 << (slot & 7);
     if (at >= (this.starts[block + 1] as number) || !((this.roots[at] as number) & bit)) return "dangling";
-    if (isKilled) return "found";
-    if ((this.indexed[at] as number) & (this.visible[at] as number) & bit) return "repeated";
+    if (isKilled || !((this.visible[at] as number) & bit)) return "invisible";
+    if ((this.indexed[at] as number) & bit) return "repeated";
     (this.indexed[at] as number) |= bit;
-    return "found";
+    return "visible";
   }
 
   /** How many visible rows the current index has and lacks, and the first block with one that it lacks. */

@@ -1,12 +1,14 @@
 import { count } from "../../../core/units.ts";
-import { PD_SPECIAL } from "../../../wal/data-page.ts";
-import { type CopyFiles, wordAt } from "./files.ts";
+import type { CopyFiles } from "./files.ts";
 import { HeapScan } from "./heap.ts";
-import { type EntrySink, readEntries } from "./index-entries.ts";
+import { type EntrySink, indexPageAt, readEntries } from "./index-entries.ts";
 import type { Contradiction, IndexFiles, ScanJob, TableFiles, TableScan } from "./job.ts";
+import { Downlinks, TreeLinks } from "./links.ts";
 import { type Metapage, readMetapage } from "./metapages.ts";
 import type { RowMap } from "./row-map.ts";
+import { TableKeys } from "./table-keys.ts";
 import { Transactions } from "./transactions.ts";
+import type { TreeKeys } from "./tree-keys.ts";
 
 /** Holds each table against its indexes, its visibility map and the commit log. Each file is read once. */
 export function scanTables(job: ScanJob, files: CopyFiles): TableScan[] {
@@ -21,25 +23,43 @@ export function scanTables(job: ScanJob, files: CopyFiles): TableScan[] {
 }
 
 function scanTable(table: TableFiles, files: CopyFiles, pageBytes: number, transactions: Transactions): TableScan {
-  const heap = new HeapScan(table, pageBytes, transactions);
+  const scan: TableScan = { contradictions: [], coverage: [], oddKeys: [], oddLinks: [], uncompared: [] };
+  const keys = new TableKeys(table, pageBytes);
+  keys.prepare(files);
+  const heap = new HeapScan(table, pageBytes, transactions, keys);
   heap.read(files);
-  if (heap.problem) return { contradictions: [{ oid: table.oid, problem: heap.problem }], coverage: [] };
-  const scan: TableScan = { contradictions: [], coverage: [] };
+  if (heap.problem) return { ...scan, contradictions: [{ oid: table.oid, problem: heap.problem }] };
+  const compared = new Set<number>();
+  for (const { index, problem, hasSkippedRows } of keys.summaries) {
+    if (problem) scan.contradictions.push({ oid: index.oid, problem });
+    if (!hasSkippedRows) compared.add(index.oid);
+  }
   for (const index of table.indexes) {
-    const entries = new IndexScan(index, heap.rows);
+    const treeKeys = keys.trees.get(index.oid);
+    const entries = new IndexScan(index, heap.rows, treeKeys);
     entries.read(files, pageBytes);
     const verdict = entries.verdict(table.oid);
-    if ("problem" in verdict) scan.contradictions.push(verdict);
+    if ("problem" in verdict) {
+      scan.contradictions.push(verdict);
+      continue;
+    }
+    if (treeKeys && !treeKeys.agree) scan.oddKeys.push(index);
+    if (!entries.treeLinks.agree) scan.oddLinks.push(index);
+    if (treeKeys && !treeKeys.hasSkippedRows && !index.hasExpressions) compared.add(index.oid);
     // No row belongs to an empty file, and a materialized view without data cannot be queried.
-    else if (index.isSelective && heap.rows.pages > 0)
+    if (index.isSelective && heap.rows.pages > 0)
       scan.coverage.push({ index, rows: verdict.covered, digest: heap.rows.digest() });
   }
+  const all = [...[...table.indexes, ...table.brins].map(({ oid }) => oid), ...table.opaque];
+  if (heap.rows.pages > 0) scan.uncompared = all.filter((oid) => !compared.has(oid));
   return scan;
 }
 
 /** VACUUM removes a row's entries before it frees the row's line pointer, and a row is in every index before it commits. */
 class IndexScan implements EntrySink {
   mayBeOrphaned = false;
+  readonly treeLinks = new TreeLinks();
+  private readonly downlinks: Downlinks | undefined;
   private hasBeginning = false;
   private metapage: Metapage | undefined;
   private dangling = 0;
@@ -50,25 +70,39 @@ class IndexScan implements EntrySink {
   constructor(
     private readonly index: IndexFiles,
     private readonly rows: RowMap,
-  ) {}
+    private readonly keys: TreeKeys | undefined,
+  ) {
+    if (index.method !== "btree") this.downlinks = new Downlinks(index);
+  }
 
   read(files: CopyFiles, pageBytes: number): void {
     const { path, method } = this.index;
     this.rows.beginIndex();
-    files.eachPage(path, (page, block) => {
-      const special = wordAt(page + PD_SPECIAL);
-      if (special === 0) return;
+    files.eachPage(path, (at, block) => {
+      const page = indexPageAt(at, pageBytes);
+      this.downlinks?.addPage(page);
+      if (!page) return;
       if (block === 0) {
         this.hasBeginning = true;
-        this.metapage = readMetapage(method, page);
-      } else this.metapage?.compare(page + special, block);
-      if (!this.metapage?.leadsNowhere) readEntries(method, page, pageBytes, this);
+        this.metapage = readMetapage(method, at);
+      } else this.metapage?.compare(page.special, block);
+      if (this.metapage?.leadsNowhere) return;
+      if (method === "btree") this.treeLinks.addPage(page, block);
+      readEntries(method, page, this);
     });
+  }
+
+  item(at: number): void {
+    this.keys?.readKey(at);
   }
 
   entry(block: number, slot: number, isKilled: boolean): void {
     const outcome = this.rows.addEntry(block, slot, isKilled);
-    if (outcome === "found" || this.mayBeOrphaned) return;
+    if (outcome === "visible") this.keys?.addEntry(block, slot);
+    else if (outcome !== "invisible" && !this.mayBeOrphaned) this.noteStray(outcome, block, slot);
+  }
+
+  private noteStray(outcome: "dangling" | "repeated", block: number, slot: number): void {
     if (outcome === "dangling") {
       this.dangling++;
       this.firstDangling ||= `(${block},${slot})`;
@@ -79,7 +113,7 @@ class IndexScan implements EntrySink {
   verdict(table: number): Contradiction | { covered: number } {
     const { oid, method, isSelective } = this.index;
     if (!this.hasBeginning) return { oid, problem: "its first page is blank or missing" };
-    const misdirection = this.metapage?.problem();
+    const misdirection = this.metapage?.problem() ?? this.downlinks?.problem();
     if (misdirection) return { oid, problem: misdirection };
     if (this.lastBlock >= this.rows.pages) {
       const problem = `its file is cut short: it ends before block ${this.lastBlock}, which has rows according to`;

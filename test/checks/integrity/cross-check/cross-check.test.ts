@@ -199,6 +199,27 @@ test("a partial index is not blamed for what a function or a collation may expla
   await live.sql("drop table chosen");
 });
 
+test("a partial index that lacks a row is damage, whatever function its condition calls", async () => {
+  const { live } = copy;
+  const setReady = (isReady) =>
+    `update pg_index set indisready = ${isReady} where indexrelid::regclass::text ~ '^picked_(tree|gin)'`;
+  await live.sql(`create role keeper; create table picked(id int); alter table picked owner to keeper;
+    create function is_even(n int) returns bool immutable language plpgsql as 'begin return n % 2 = 0; end';
+    create function as_keeper() returns bool immutable language plpgsql as 'begin return current_user = ''keeper''; end';
+    insert into picked select generate_series(1, 50);
+    create index picked_tree on picked (id) where is_even(id);
+    create index picked_gin on picked using gin ((array[id])) where is_even(id);
+    create index picked_by_owner on picked (id) where id < 9 or not as_keeper();
+    ${setReady(false)}; insert into picked values (52); ${setReady(true)}`);
+
+  const { check } = await copy.verify({ integrity: "standard" });
+  expect(check("integrity: indexes").samples).toEqual([
+    expect.stringContaining("picked_gin"),
+    expect.stringContaining("picked_tree"),
+  ]);
+  await live.sql("drop table picked");
+});
+
 test("a table that has lost a 1 GB segment is damage, also while it is locked", async () => {
   const { live } = copy;
   const file = join(live.dataDir, await live.sql("select pg_relation_filepath('large')"));

@@ -1,0 +1,92 @@
+import { asKey, type ColumnLayout, Columns, UNKNOWN_VALUE } from "./columns.ts";
+import { mix, mixBytes } from "./digest.ts";
+import type { CopyFiles } from "./files.ts";
+import { indexPageAt, readEntries } from "./index-entries.ts";
+import type { IndexFiles } from "./job.ts";
+import { PlaceSet } from "./place-set.ts";
+
+/**
+ * Holds a B-tree's keys against its table's. Each visible row adds a digest of its place and its key to one sum, and each
+ * entry of such a row takes its own away, so the order does not matter and nothing is kept for a row.
+ */
+export class TreeKeys {
+  private balance = 0;
+  private readonly inRow: Int32Array;
+  private readonly inEntry: Int32Array;
+  private readonly entryColumns: Columns;
+  /** The rows whose key the table does not hold as it is. */
+  private readonly skipped: PlaceSet;
+  /** Of a partial index, the rows that it has. */
+  private members: PlaceSet | undefined;
+  private entryKey = 0;
+
+  constructor(
+    private readonly index: IndexFiles,
+    layout: ColumnLayout[],
+    private readonly tablePages: number,
+    private readonly pageBytes: number,
+  ) {
+    this.inRow = Int32Array.from(index.columns, (number) => number - 1);
+    this.inEntry = this.inRow.map((_, n) => n);
+    const stored = index.columns.map((number) => layout[number - 1] as ColumnLayout);
+    const entryLayout = stored.map((column, n) => (n < index.keyCount ? asKey(column) : column));
+    this.entryColumns = new Columns(entryLayout, pageBytes);
+    this.skipped = new PlaceSet(tablePages);
+  }
+
+  get agree(): boolean {
+    return this.balance === 0;
+  }
+
+  get hasSkippedRows(): boolean {
+    return !this.skipped.isEmpty;
+  }
+
+  /** Before the table is read. A partial index is thus read twice. */
+  prepare(files: CopyFiles): void {
+    if (!this.index.isSelective) return;
+    const members = new PlaceSet(this.tablePages);
+    const entry = (block: number, slot: number, isKilled: boolean): void => {
+      if (!isKilled) members.add(block, slot);
+    };
+    const sink = { mayBeOrphaned: false, entry };
+    files.eachPage(this.index.path, (page) => readEntries("btree", indexPageAt(page, this.pageBytes), sink));
+    this.members = members;
+  }
+
+  /** `slot` is where the row's chain of versions begins. */
+  addRow(row: Columns, block: number, slot: number): void {
+    if (this.members && !this.members.has(block, slot)) return;
+    const { inRow } = this;
+    for (let n = 0; n < inRow.length; n++) {
+      if (row.sizes[inRow[n] as number] !== UNKNOWN_VALUE) continue;
+      this.skipped.add(block, slot);
+      return;
+    }
+    this.balance = (this.balance + withPlace(keyOf(row, inRow), block, slot)) | 0;
+  }
+
+  /** For the calls of `addEntry` that follow. */
+  readKey(entry: number): void {
+    this.entryColumns.findInEntry(entry);
+    this.entryKey = keyOf(this.entryColumns, this.inEntry);
+  }
+
+  addEntry(block: number, slot: number): void {
+    if (!this.skipped.isEmpty && this.skipped.has(block, slot)) return;
+    this.balance = (this.balance - withPlace(this.entryKey, block, slot)) | 0;
+  }
+}
+
+function keyOf({ starts, sizes }: Columns, columns: Int32Array): number {
+  let digest = 0;
+  for (let n = 0; n < columns.length; n++) {
+    const column = columns[n] as number;
+    digest = mixBytes(digest, starts[column] as number, sizes[column] as number);
+  }
+  return digest;
+}
+
+function withPlace(key: number, block: number, slot: number): number {
+  return mix(mix(key, block), slot);
+}
