@@ -1,10 +1,27 @@
 // Replaces the compiled command with a bundle: loading its several hundred modules one by one takes half a second.
 import { chmod, readdir, readFile, rm, writeFile } from "node:fs/promises";
-import { build } from "esbuild";
+import { build, type Plugin } from "esbuild";
 
 // Installed whole, these libraries would nearly double the install, and their newest releases refuse Node 20. So they are
 // development dependencies, and the parts in use are bundled, for the command and the library alike.
 const SDKS = ["storage/azure/sdk", "storage/azure/identity-sdk", "storage/google/sdk"];
+
+// A thread that loads its modules one by one takes twice as long to start.
+const THREADS = ["backup/unpack/copy-worker/worker", "checks/integrity/cross-check/thread"];
+
+/** Leaves out what every run would load, and none uses. */
+const trim: Plugin = {
+  name: "trim",
+  setup({ onLoad }) {
+    onLoad({ filter: /zod\/v4\/locales\/index\.js$/ }, () => ({
+      contents: 'export { default as en } from "./en.js";',
+    }));
+    // It makes a Response to see whether it runs on Cloudflare, and that loads the whole of Node's fetch.
+    onLoad({ filter: /node_modules\/pg\/lib\/stream\.js$/ }, async ({ path }) => ({
+      contents: `const Response = undefined; ${await readFile(path, "utf8")}`,
+    }));
+  },
+};
 
 await Promise.all(["dist/cli", "dist/chunks"].map((folder) => rm(folder, { recursive: true, force: true })));
 const { metafile } = await build({
@@ -32,6 +49,16 @@ const { metafile } = await build({
   banner: {
     js: 'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);',
   },
+  plugins: [trim],
+  logLevel: "warning",
+});
+await build({
+  entryPoints: THREADS.map((name) => ({ in: `src/${name}.ts`, out: name })),
+  outdir: "dist",
+  bundle: true,
+  format: "esm",
+  platform: "node",
+  target: "node20",
   logLevel: "warning",
 });
 await chmod("dist/cli/main.js", 0o755);

@@ -43,7 +43,12 @@ export async function readYamlFile<T>(
   const needed = problems.filter(({ at }) => whenUnset(at, value) === "refuse");
   if (needed.length > 0) throw locate(needed);
   const dropped = dropKeys(value, problems, whenUnset);
-  const parse = (): z.ZodSafeParseResult<T> => origin.run(dirname(resolve(path)), () => schema.safeParse(value));
+  const parse = (): z.ZodSafeParseResult<T> => {
+    const result = origin.run(dirname(resolve(path)), () => schema.safeParse(value));
+    // Until then, Node 20 calls a hook for every promise of the run.
+    origin.disable();
+    return result;
+  };
   let parsed = parse();
   if (dropEmptySections(value, parsed.error?.issues ?? [])) parsed = parse();
   if (!parsed.success) throw locate(explainIssues(parsed.error.issues, schema, value));

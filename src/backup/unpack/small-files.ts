@@ -4,7 +4,7 @@ import { writeOnThread } from "./copy-worker/pool.ts";
 const BATCH_BYTES = 2 * 2 ** 20;
 export const BATCH_FILES = 256;
 /** A small cluster is written sooner than a thread starts. */
-export const BATCHES_BEFORE_THREADS = 8;
+export const BATCHES_BEFORE_THREADS = 20;
 /** Files are made in one folder one at a time, so more threads would only wait for each other. */
 const MOST_THREADS = 2;
 

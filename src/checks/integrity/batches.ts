@@ -40,7 +40,7 @@ export function probeBatches(probes: IntegrityProbe[]): ProbeBatch[] {
 export function tableBatches(tables: TableFiles[]): TableBatch[] {
   const batches: TableBatch[] = [];
   for (const group of withTheirToast(tables)) {
-    const cost = relationsOf(group).reduce((sum, { pages }) => sum + pages + OPENING_PAGES, 0);
+    const cost = costOf(group);
     let batch = batches.at(-1);
     if (!batch || batch.cost + cost > BATCH_PAGES) {
       batch = { tables: [], cost: 0 };
@@ -50,6 +50,11 @@ export function tableBatches(tables: TableFiles[]): TableBatch[] {
     batch.cost += cost;
   }
   return batches;
+}
+
+/** Roughly how many pages a scan of these tables and their indexes reads. */
+export function costOf(tables: TableFiles[]): number {
+  return relationsOf(tables).reduce((sum, { pages }) => sum + pages + OPENING_PAGES, 0);
 }
 
 /** Each table is in exactly one group, followed by its TOAST table if that is among them. */

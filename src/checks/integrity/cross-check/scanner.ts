@@ -3,6 +3,7 @@ import { posix } from "node:path";
 import { ThreadPool } from "../../../core/thread-pool.ts";
 import type { Server } from "../../../postgres/server.ts";
 import type { SqlSession } from "../../../postgres/sql-session.ts";
+import { BATCH_PAGES, costOf } from "../batches.ts";
 import type { ClusterState, ScanJob, ScanPosition, TableFiles, TableScan, ThreadMessage } from "./job.ts";
 import { readThroughServer } from "./server-files.ts";
 import { shareCommitLog } from "./shared-commit-log.ts";
@@ -16,6 +17,8 @@ const CLUSTER_STATE = `
 /** Starting a thread and compiling its loops costs as much as scanning 200 MB, so it waits for the next target. */
 const IDLE_MS = 10_000;
 const threads = new ThreadPool("dist/checks/integrity/cross-check/thread.js", IDLE_MS);
+/** So scans of small tables wait for each other, and get one more thread for each time that they have read this much. */
+const PAGES_A_THREAD = 100_000;
 
 export interface ScanOptions {
   needsFingerprints?: boolean;
@@ -23,10 +26,12 @@ export interface ScanOptions {
   onStretch?(position: ScanPosition): Promise<void>;
 }
 
-/** Scans a copy's files on threads, one for each call that is under way. */
+/** Scans a copy's files on threads. */
 export class TableScanner {
   private readonly host: ScanJob["host"];
   private flushed!: Pick<ScanJob, "cluster" | "commitLog">;
+  private readonly smallScans = new Set<Promise<unknown>>();
+  private smallPages = 0;
   private lastRead: Promise<unknown> = Promise.resolve();
 
   /** The session may be in any database. */
@@ -44,10 +49,22 @@ export class TableScanner {
     this.flushed = { cluster, commitLog: shareCommitLog(cluster) };
   }
 
-  async scan(
+  async scan(tables: TableFiles[], signal: AbortSignal, options: ScanOptions = {}): Promise<TableScan[]> {
+    const cost = costOf(tables);
+    if (cost > BATCH_PAGES) return this.scanOnThread(tables, signal, options);
+    this.smallPages += cost;
+    while (this.smallScans.size > Math.floor(this.smallPages / PAGES_A_THREAD)) await Promise.race(this.smallScans);
+    const scan = this.scanOnThread(tables, signal, options);
+    // Only its own caller is to hear of a failure.
+    const ended: Promise<unknown> = Promise.allSettled([scan]).then(() => this.smallScans.delete(ended));
+    this.smallScans.add(ended);
+    return scan;
+  }
+
+  private async scanOnThread(
     tables: TableFiles[],
     signal: AbortSignal,
-    { needsFingerprints = false, onStretch }: ScanOptions = {},
+    { needsFingerprints = false, onStretch }: ScanOptions,
   ): Promise<TableScan[]> {
     const worker = threads.take();
     const isAnswered = new Int32Array(new SharedArrayBuffer(4));
