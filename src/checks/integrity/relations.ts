@@ -48,6 +48,7 @@ interface RelationFiles {
   /** The numbers of its table's columns, with 0 for an expression, such as `3 0 1`. */
   columns: string | null;
   keyCount: number | null;
+  isUnique: boolean | null;
   /** Of what decides which rows it has, and of its expressions. */
   selection: ExpressionRisks | null;
   expressions: ExpressionRisks | null;
@@ -111,11 +112,11 @@ function listing({ shared, only, drifted }: RelationPlanOptions): string {
           when relkind = 'i' and relam <> ${BTREE} then 'unchecked-indexes'
           when relkind in ('r', 'm') and relam <> ${HEAP} then 'unchecked-tables' end as remark
       from files left join (select indexrelid, indrelid, indisvalid, indcollation, indpred, indexprs,
-        indkey, indnkeyatts, indclass from pg_index) i on i.indexrelid = oid)
+        indkey, indnkeyatts, indisunique, indclass from pg_index) i on i.indexrelid = oid)
     select oid, relkind as kind, relam as method, indisvalid as valid, indcollation::oid[] as collations, remark,
       indrelid as table, indpred is not null or relam = ${HASH} as "isSelective", path, relpersistence = 'p' as "isLogged",
       ${risksOf(selection, drifted)} as selection, ${risksOf("indexprs::text", drifted)} as expressions,
-      indkey::text as columns, indnkeyatts as "keyCount",
+      indkey::text as columns, indnkeyatts as "keyCount", indisunique as "isUnique",
       relkind = 'i' and relam <> ${BTREE} and indclass::oid[] <@ ${INTEGER_SUMMARIES} as "summarizesIntegers",
       case when relhasindex and bytes > 0 then array_to_string(array(select concat(attlen, attalign, atthasmissing)
         from pg_attribute where attrelid = oid and attnum > 0 order by attnum), ' ') end as layout,
@@ -204,6 +205,7 @@ function indexFilesOf(index: RelationFiles, method: IndexMethod, options: Relati
     columns: method === "btree" ? leadingColumnsOf(index) : [],
     keyCount: keyCount ?? 0,
     hasExpressions: expressions !== null,
+    isUnique: index.isUnique ?? false,
   };
 }
 

@@ -167,7 +167,10 @@ describe("damage that no checksum shows", () => {
 
   test("deep re-proves constraints and searches other indexes than B-trees, which standard names instead", async () => {
     const { check, assumption } = await inDatabase("shallow", BYPASSED);
-    expect(check("integrity: indexes").samples).toEqual([expect.stringContaining("public.rekeyed_n of")]);
+    expect(check("integrity: indexes").samples).toEqual([
+      expect.stringContaining("public.rekeyed_n of"),
+      expect.stringContaining("public.twin_n of"),
+    ]);
     expect(check("integrity: constraints").status).toBe("skipped");
     expect(assumption("uncompared-indexes")).toContain("public.rekeyed_h in shallow");
     const { failure } = await inDatabase("deep", BYPASSED, "deep");

@@ -3,7 +3,8 @@ import { INFOMASK, INFOMASK2, ROW_HEADER_BYTES } from "./row-version.ts";
 
 /** In place of a value's size. An unknown one is compressed, stored elsewhere or not at all, or malformed. */
 export const [NULL_VALUE, UNKNOWN_VALUE] = [-1, -2];
-const [VARIABLE, C_STRING, NAME] = [-1, -2, 64];
+/** As `attlen`. */
+export const [VARIABLE, C_STRING, NAME] = [-1, -2, 64];
 const ALIGNMENTS: Record<string, number> = { c: 1, s: 2, i: 4, d: 8 };
 const [HAS_NULLS, COLUMN_COUNT_MASK, DATA_OFFSET_AT] = [1, 0x7ff, 22];
 const ENTRY = { infoAt: 6, hasNulls: 0x8000, sizeMask: 0x1fff, headerBytes: 8, withNullsBytes: 16 };
@@ -35,6 +36,8 @@ export function asKey(column: ColumnLayout): ColumnLayout {
 export class Columns {
   readonly starts: Int32Array;
   readonly sizes: Int32Array;
+  /** Where the first value's header lies. */
+  dataStart = 0;
   /** An index may compress a longer value that its table holds as it is. */
   private readonly longestPlain: number;
 
@@ -62,6 +65,7 @@ export class Columns {
 
   private find(data: number, end: number, nulls: number, stored: number): void {
     const { layout, starts, sizes } = this;
+    this.dataStart = data;
     let at = data;
     for (let n = 0; n < layout.length; n++) {
       const { length, alignment, hasMissingValue } = layout[n] as ColumnLayout;

@@ -22,6 +22,7 @@ export interface IndexFiles {
   /** How many of its columns are keys, and not just included. */
   keyCount: number;
   hasExpressions: boolean;
+  isUnique: boolean;
 }
 
 /** A BRIN index of every row, with the least and greatest values of columns that sort as integers do. */

@@ -88,6 +88,7 @@ class IndexScan implements EntrySink {
       } else this.metapage?.compare(page.special, block);
       if (this.metapage?.leadsNowhere) return;
       if (method === "btree") this.treeLinks.addPage(page, block);
+      this.keys?.beginPage();
       readEntries(method, page, this);
     });
   }
@@ -126,6 +127,8 @@ class IndexScan implements EntrySink {
     // GIN has an entry for each key of a row, and a hash bucket's split leaves copies behind.
     if (this.firstRepeated && method !== "gin" && method !== "hash")
       return { oid, problem: `it has the row at ${this.firstRepeated} twice` };
+    if (this.keys?.duplicate)
+      return { oid, problem: `it is unique, but the row at ${this.keys.duplicate} repeats a key` };
     const { covered, lacking, firstBlock } = this.rows.tally();
     if (lacking === 0 || isSelective) return { covered };
     return { oid, problem: `it lacks ${count(lacking, "row")} of its table, the first in block ${firstBlock}` };

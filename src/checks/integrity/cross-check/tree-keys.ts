@@ -1,6 +1,6 @@
-import { asKey, type ColumnLayout, Columns, UNKNOWN_VALUE } from "./columns.ts";
+import { asKey, C_STRING, type ColumnLayout, Columns, UNKNOWN_VALUE } from "./columns.ts";
 import { mix, mixBytes } from "./digest.ts";
-import type { CopyFiles } from "./files.ts";
+import { BYTES, type CopyFiles } from "./files.ts";
 import { indexPageAt, readEntries } from "./index-entries.ts";
 import type { IndexFiles } from "./job.ts";
 import { PlaceSet } from "./place-set.ts";
@@ -10,6 +10,8 @@ import { PlaceSet } from "./place-set.ts";
  * entry of such a row takes its own away, so the order does not matter and nothing is kept for a row.
  */
 export class TreeKeys {
+  /** A row whose key another visible row has too, though the index is unique. */
+  duplicate: string | undefined;
   private balance = 0;
   private readonly inRow: Int32Array;
   private readonly inEntry: Int32Array;
@@ -19,6 +21,11 @@ export class TreeKeys {
   /** Of a partial index, the rows that it has. */
   private members: PlaceSet | undefined;
   private entryKey = 0;
+  private readonly checksUniqueness: boolean;
+  /** 1 if the last key is a name, which has no length, and ends with a zero. */
+  private readonly endingBytes: number;
+  /** Where the key of the page's last visible row lies, or -1. */
+  private lastKeyStart = -1;
 
   constructor(
     private readonly index: IndexFiles,
@@ -32,6 +39,8 @@ export class TreeKeys {
     const entryLayout = stored.map((column, n) => (n < index.keyCount ? asKey(column) : column));
     this.entryColumns = new Columns(entryLayout, pageBytes);
     this.skipped = new PlaceSet(tablePages);
+    this.checksUniqueness = index.isUnique && index.columns.length >= index.keyCount;
+    this.endingBytes = entryLayout[index.keyCount - 1]?.length === C_STRING ? 1 : 0;
   }
 
   get agree(): boolean {
@@ -66,6 +75,10 @@ export class TreeKeys {
     this.balance = (this.balance + withPlace(keyOf(row, inRow), block, slot)) | 0;
   }
 
+  beginPage(): void {
+    this.lastKeyStart = -1;
+  }
+
   /** For the calls of `addEntry` that follow. */
   readKey(entry: number): void {
     this.entryColumns.findInEntry(entry);
@@ -73,8 +86,24 @@ export class TreeKeys {
   }
 
   addEntry(block: number, slot: number): void {
+    if (this.checksUniqueness && this.repeatsLastKey()) this.duplicate ??= `(${block},${slot})`;
     if (!this.skipped.isEmpty && this.skipped.has(block, slot)) return;
     this.balance = (this.balance - withPlace(this.entryKey, block, slot)) | 0;
+  }
+
+  /** The same bytes are equal in any order, and equal keys are neighbours. NULLs are equal to nothing. */
+  private repeatsLastKey(): boolean {
+    const { starts, sizes } = this.entryColumns;
+    const { keyCount } = this.index;
+    const last = this.lastKeyStart;
+    this.lastKeyStart = -1;
+    for (let n = 0; n < keyCount; n++) if ((sizes[n] as number) < 0) return false;
+    const start = this.entryColumns.dataStart;
+    this.lastKeyStart = start;
+    if (last < 0) return false;
+    const length = (starts[keyCount - 1] as number) + (sizes[keyCount - 1] as number) - start;
+    for (let n = 0; n < length + this.endingBytes; n++) if (BYTES[last + n] !== BYTES[start + n]) return false;
+    return true;
   }
 }
 

@@ -21,7 +21,10 @@ const VARIED = `
   alter table varied drop gone, add added int, add defaulted int default 5;
   create index on varied (flag); create index on varied (small, big desc) include (label); create index on varied (word);
   create index on varied (label, code); create index on varied (amount, list, mood); create index on varied (added);
-  create index on varied (big) where flag;
+  create index on varied (big) where flag; create unique index on varied (added, id) include (word);
+  create table prefixed(label name unique, word text unique);
+  insert into prefixed select repeat('a', g), repeat('a', g) from generate_series(1, 60) g union all values (null, null), (null, null);
+  create unique index on prefixed (label desc); create unique index on prefixed (word desc);
   create index on varied using brin (small, day, big, id, added) with (pages_per_range = 1);
   create index varied_long on varied (long); create index varied_defaulted on varied (defaulted);
   create index varied_expression on varied (id, abs(big)); create index varied_text_brin on varied using brin (word);
