@@ -68,6 +68,18 @@ async function warm(shape) {
   row("", { seconds: result.zstd.seconds }, "the floor", floor(result.zstd), "0.8x");
 }
 
+async function fiveTargets(repository, integrity) {
+  await warmCache(repository.lab);
+  const targets = [...repository.times, "latest"];
+  const drill = (keys) => contend.pgrehearse(repository, contend.TAR_SOURCE, { integrity, ...keys });
+  const contenders = {
+    stepped: await drill({ targets }),
+    apart: contend.inTurn(await Promise.all(targets.map((target) => drill({ target })))),
+  };
+  const { stepped, apart } = await race(contenders, conditions);
+  row(`five targets, ${repository.title}, integrity ${integrity}`, stepped, "five drills", apart, "3x");
+}
+
 const RACES = {
   updates: () => warm("updates"),
   bulk: () => warm("bulk"),
@@ -137,17 +149,9 @@ const RACES = {
   },
 
   async targets() {
-    const repository = await open("updates");
-    const targets = [...repository.times, "latest"];
-    for (const integrity of ["standard", "off"]) {
-      const drill = (keys) => contend.pgrehearse(repository, contend.TAR_SOURCE, { integrity, ...keys });
-      const contenders = {
-        stepped: await drill({ targets }),
-        apart: contend.inTurn(await Promise.all(targets.map((target) => drill({ target })))),
-      };
-      const { stepped, apart } = await race(contenders, conditions);
-      row(`five targets, integrity ${integrity}`, stepped, "five drills", apart, "3x");
-    }
+    await fiveTargets(await lean("ledger", 1), "standard");
+    const updates = await open("updates");
+    for (const integrity of ["standard", "off"]) await fiveTargets(updates, integrity);
   },
 
   async extract() {

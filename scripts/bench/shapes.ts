@@ -63,6 +63,20 @@ export const SHAPES = {
     activity: (live, scale) =>
       randomUpdates(live, { rows: 1e7 * scale, walBytes: 4 * GB * scale, transactions: 1000 * scale }),
   },
+  ledger: {
+    title: "twenty tables of which one changes",
+    query: "select count(*) from month20 where amount >= 0",
+    async base(live, scale) {
+      const month = `create table month%s (id int primary key, account int not null, amount int not null, memo text);
+        insert into month%1$s select g, g %% 9973, 0, repeat(md5(g::text), 2) from generate_series(1, ${5e5 * scale}) g;
+        create index on month%1$s (account)`;
+      await live.sql(`select format($$${month}$$, n) from generate_series(1, 20) n \\gexec`);
+      // Otherwise autovacuum would go on changing the closed months' pages.
+      await live.sql("vacuum (freeze, analyze)");
+    },
+    activity: (live, scale) =>
+      untilWal(live, 0.4 * GB * scale, () => live.sql(`update month20 set amount = amount + 1 where random() < 0.02`)),
+  },
   large: {
     title: "a large cluster with a small table",
     query: "select count(*) from coupon",

@@ -1,6 +1,6 @@
 import type pg from "pg";
 import { batch as runTogether } from "../../postgres/sql-session.ts";
-import type { TableFiles } from "./cross-check/job.ts";
+import type { GreatestValue, TableFiles } from "./cross-check/job.ts";
 import type { InspectionTools } from "./tools.ts";
 
 /** The built-in checks, each one row of the report. */
@@ -27,6 +27,8 @@ export interface IntegrityProbe {
   argument: string;
   /** An index whose order depends on a collation that this sandbox may implement differently. */
   drifted?: boolean;
+  /** Whether the scan of the table that it `reads` shows that it would find nothing. */
+  isSettledBy?(greatest: GreatestValue[]): boolean;
   /** This probe only screens: for each of its rows, the probe made here decides, if one is needed. */
   closerLook?(row: ProbeRow): IntegrityProbe | undefined;
 }

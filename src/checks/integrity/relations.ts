@@ -239,27 +239,24 @@ function rangesOf(pages: number): [first: number, last: number][] {
 function probesFor(relation: RelationFiles, options: RelationPlanOptions): IntegrityProbe[] {
   const { major, deep } = options;
   const { oid, forks } = relation;
-  const probe = (how: ProbeMethod, pages: number, argument: string): IntegrityProbe => {
-    return { aspect: "pages", oid, cost: pages, examines: pages, method: how, argument };
+  const probe = (how: ProbeMethod, pages: number, argument: string, more: Partial<IntegrityProbe>): IntegrityProbe => {
+    return Object.assign({ aspect: "pages" as const, oid, cost: pages, examines: pages, method: how, argument }, more);
   };
-  const probes: IntegrityProbe[] = (forks ?? []).map(([fork, pages]) => ({
-    ...probe(readPages, pages, `'${fork}', 0, ${pages - 1}`),
-    fork,
-  }));
+  const probes = (forks ?? []).map(([fork, pages]) => probe(readPages, pages, `'${fork}', 0, ${pages - 1}`, { fork }));
   // Asking for the first page of a missing file brings the server's own account of it.
   const pages = relation.pages ?? 1;
   const checkTree = treeCheckFor(relation, options);
   if (checkTree) {
     const isSmall = pages <= STRETCH_PAGES;
-    const walk = probe(checkTree, pages, `${deep}, ${isSmall}`);
-    probes.push({ ...walk, aspect: "indexes", examines: 1, drifted: isDrifted(relation, options) });
+    const drifted = isDrifted(relation, options);
+    probes.push(probe(checkTree, pages, `${deep}, ${isSmall}`, { aspect: "indexes", examines: 1, drifted }));
     if (isSmall) return probes;
   }
   for (const [first, last] of rangesOf(pages)) {
     const [size, range] = [last - first + 1, `${first}, ${last}`];
     const canCheckRows = hasRows(relation) && major >= 14;
-    const stretch = canCheckRows ? probe(checkRows, size, range) : probe(readPages, size, `'main', ${range}`);
-    probes.push({ ...stretch, lastBlock: last, ...(checkTree && { aspect: "indexes", examines: 0 }) });
+    const more = checkTree ? ({ lastBlock: last, aspect: "indexes", examines: 0 } as const) : { lastBlock: last };
+    probes.push(canCheckRows ? probe(checkRows, size, range, more) : probe(readPages, size, `'main', ${range}`, more));
   }
   return probes;
 }

@@ -172,10 +172,11 @@ export class ProbeScheduler {
       };
     }
     await this.attempt("indexes", database, work.tables.length, async () => {
-      const fingerprints = await this.crossCheck.screen(worker, database, work.tables, options);
-      const unchanged = outlines.filter((outline) => soundTables?.isUnchanged(outline, fingerprints));
+      const scans = await this.crossCheck.screen(worker, database, work.tables, options);
+      const unchanged = outlines.filter((outline) => soundTables?.isUnchanged(outline, scans));
       for (const probe of unchanged.flatMap((outline) => outline.probes))
         if (probes.cancel(probe)) this.countUnchanged(probe);
+      for (const [oid, { greatest }] of scans) this.queueOf(database).greatest.set(oid, greatest);
     });
     await probes.finish();
   }
@@ -190,7 +191,9 @@ export class ProbeScheduler {
   private probe(worker: IntegrityWorker, database: Database, { aspect, probes }: ProbeBatch): Promise<void> {
     return this.attempt(aspect, database, probes.length, async () => {
       const totals = this.findings.totals[aspect];
-      const results = await worker.examine(database, probes);
+      const { greatest } = this.queueOf(database);
+      const open = probes.filter((probe) => !probe.isSettledBy?.(greatest.get(probe.reads ?? probe.oid) ?? []));
+      const results = await worker.examine(database, open);
       for (const { examines } of probes) totals.examined += examines;
       for (const result of results) {
         const name = await worker.nameOf(database, result.probe.oid);

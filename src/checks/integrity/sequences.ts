@@ -1,9 +1,13 @@
 import pg from "pg";
 import type { SqlSession } from "../../postgres/sql-session.ts";
+import type { GreatestValue } from "./cross-check/job.ts";
 import { type IntegrityProbe, type ProbeMethod, type ProbePlan, unionOf } from "./probe.ts";
 
 /** A used value further ahead than this many calls is taken for one set apart on purpose, and is only reported. */
 const NEAR_CALLS = 1_000_000;
+
+/** A sequence's only row ends its page, but for padding and a magic number. */
+const STATE = { fromEnd: 32, bytes: 17, isCalledAt: 16 };
 
 interface SequenceColumn {
   oid: number;
@@ -14,6 +18,10 @@ interface SequenceColumn {
   max: string;
   cycles: boolean;
   isKey: boolean;
+  /** The column's number, if it is an integer. */
+  integerColumn: number | null;
+  /** `last_value`, `log_cnt` and `is_called`, as the sequence's file has them since the checkpoint. */
+  state: Buffer | null;
 }
 
 /** A table that holds rows itself, or has partitions or heirs that do. */
@@ -24,6 +32,8 @@ interface FamilyTable {
   holdsRows: boolean;
   pages: number;
   parents: number[];
+  /** Of a partition, its columns' numbers by their quoted names. Another kind of heir may keep its rows elsewhere. */
+  columns: Record<string, number> | null;
 }
 
 /**
@@ -43,6 +53,9 @@ const FEEDS = `
       and d.deptype in ('a', 'i') and not exists (select from pg_attrdef where (adrelid, adnum) = (refobjid, refobjsubid)))
   select c.oid, s.seqrelid::regclass::text as sequence, quote_ident(a.attname) as column,
     s.seqincrement as step, s.seqmin as min, s.seqmax as max, s.seqcycle as cycles,
+    case when t.oid = any('{int2,int4,int8}'::regtype[]) then a.attnum end as "integerColumn",
+    pg_read_binary_file(pg_relation_filepath(s.seqrelid), (select current_setting('block_size')::int - ${STATE.fromEnd}),
+      ${STATE.bytes}, true) as state,
     (select coalesce(bool_or(a.attnum = any(indkey)), true) from pg_index where indrelid = c.oid and indisunique) as "isKey"
   from feeds join pg_sequence s on s.seqrelid = sequence join pg_class c on c.oid = relation
     join pg_attribute a on (a.attrelid, a.attnum) = (relation, number) join pg_type t on t.oid = a.atttypid
@@ -55,7 +68,9 @@ const FEEDS = `
 const TABLES = `
   select oid, concat(case when relhassubclass then 'only ' end, oid::regclass) as own,
     relkind = 'r' as "holdsRows", greatest(relpages, 0) as pages,
-    array(select inhparent from pg_inherits where inhrelid = c.oid) as parents
+    array(select inhparent from pg_inherits where inhrelid = c.oid) as parents,
+    case when relispartition then (select json_object_agg(quote_ident(attname), attnum) from pg_attribute
+      where attrelid = c.oid and atttypid = any('{int2,int4,int8}'::regtype[])) end as columns
   from pg_class c where relkind in ('r', 'p', 'f') and relpersistence <> 't'`;
 
 /** Each probe locks a table, its indexes and a sequence, and the lock table is small. */
@@ -70,14 +85,35 @@ export async function planSequences(session: SqlSession): Promise<ProbePlan> {
   const partsOf = indexParts(feeds.length > 0 ? await session.wholeCatalog<FamilyTable>(TABLES) : []);
   // A query on the parent would lock all its partitions at once.
   const probes = feeds.flatMap((feed) =>
-    partsOf(feed.oid).map(({ oid: reads, own, pages }, place): IntegrityProbe => {
+    partsOf(feed.oid).map(({ oid: reads, own, pages, columns }, place): IntegrityProbe => {
       const cost = feed.isKey ? 1 : pages;
-      const probe = { aspect: "sequences", oid: feed.oid, reads, cost, examines: place === 0 ? 1 : 0 } as const;
-      const closerLook = (): IntegrityProbe => ({ ...probe, method: compare, argument: collision(feed, own) });
-      return { ...probe, method: screen, argument: isBehind(feed, own), closerLook };
+      const [aspect, oid, examines] = ["sequences", feed.oid, place === 0 ? 1 : 0] as const;
+      const closerLook = (): IntegrityProbe => {
+        return { aspect, oid, reads, cost, examines, method: compare, argument: collision(feed, own) };
+      };
+      const column = reads === oid ? feed.integerColumn : columns?.[feed.column];
+      const isSettledBy = (greatest: GreatestValue[]): boolean =>
+        greatest.some((each) => each.column === column && isAheadOf(feed, each.value));
+      return {
+        aspect,
+        oid,
+        reads,
+        cost,
+        examines,
+        method: screen,
+        argument: isBehind(feed, own),
+        closerLook,
+        isSettledBy,
+      };
     }),
   );
   return { probes, remarks: [] };
+}
+
+/** Spares the server a query for each sequence. False if that is in doubt. */
+function isAheadOf({ state, step }: SequenceColumn, greatest: number): boolean {
+  if (state?.length !== STATE.bytes || step.startsWith("-")) return false;
+  return greatest < Number(state.readBigInt64LE() + (state[STATE.isCalledAt] ? 1n : 0n));
 }
 
 /** Returns a look-up of the tables that store a table's rows: itself and its descendants. */

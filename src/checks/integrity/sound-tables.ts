@@ -2,7 +2,7 @@ import { hash } from "node:crypto";
 import { FIRST_USER_OID } from "../../postgres/catalog/on-disk.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import { relationsOf, withTheirToast } from "./batches.ts";
-import type { TableFiles } from "./cross-check/job.ts";
+import type { TableFiles, TableScan } from "./cross-check/job.ts";
 import type { IntegrityProbe } from "./probe.ts";
 
 /** By the OID of each of a database's own relations. */
@@ -80,9 +80,9 @@ export class SoundTables {
   }
 
   /** Notes what a scan found, and returns whether just that has passed before. */
-  isUnchanged({ digest, tables }: TableOutline, fingerprints: ReadonlyMap<number, string>): boolean {
-    if (!tables.every(({ oid }) => fingerprints.has(oid))) return false;
-    const contents = tables.map(({ oid }) => fingerprints.get(oid)).join();
+  isUnchanged({ digest, tables }: TableOutline, scans: ReadonlyMap<number, TableScan>): boolean {
+    if (!tables.every(({ oid }) => scans.get(oid)?.fingerprint)) return false;
+    const contents = tables.map(({ oid }) => scans.get(oid)?.fingerprint).join();
     this.seen.set(digest, contents);
     return this.sound.get(digest) === contents;
   }

@@ -1,4 +1,5 @@
 import { type ProbeBatch, probeBatches, relationsOf, type TableBatch, tableBatches } from "./batches.ts";
+import type { GreatestValue } from "./cross-check/job.ts";
 import type { IntegrityProbe, ProbePlan } from "./probe.ts";
 
 /** Tables to scan, and the probes of the same relations, which then find their pages in the cache. */
@@ -17,6 +18,9 @@ export class WorkQueue {
   private readonly offered = new Set<ProbeBatch>();
   /** By the OID of each of its relations, the work that nobody has begun. */
   private readonly unbegun = new Map<number, TableWork>();
+
+  /** By OID, of the tables that were scanned and found sound. */
+  readonly greatest = new Map<number, GreatestValue[]>();
 
   constructor(private readonly onNewWork: () => void) {}
 

@@ -136,6 +136,11 @@ describe("damage that no checksum shows", () => {
        insert into merged values (2), (400);
        create sequence ring maxvalue 5 cycle; create table slots(id int default nextval('ring') primary key);
        insert into slots values (4);
+       create table exact(id smallserial primary key); insert into exact values (default), (2);
+       create table wide(id bigserial primary key); select setval('wide_id_seq', 9007199254740992);
+       insert into wide values (9007199254740993);
+       create table moved(id serial, n int) partition by list (n); create table apart(n int unique, id int not null);
+       alter table moved attach partition apart default; insert into moved values (1, 0);
        create table sentinel(id serial primary key); insert into sentinel values (2147483647);
        create table spent(id bigserial primary key); select setval('spent_id_seq', 9223372036854775807);
        create table split(id serial primary key) partition by range (id); create table low partition of split for values from (0) to (5);
@@ -148,7 +153,9 @@ describe("damage that no checksum shows", () => {
       "public.behind_id_seq gives 1 next, and id already holds a value that is still to come",
     );
     const tables = outcome.check("integrity: sequences").samples.map((sample) => sample.split(" ")[2]);
-    expect(tables).toEqual(["public.behind", "public.identity", "public.split", "public.two", "public.unborn"]);
+    expect(tables).toEqual(
+      ["behind", "exact", "identity", "moved", "split", "two", "unborn", "wide"].map((name) => `public.${name}`),
+    );
     expect(outcome.assumption("sequences-behind")).toMatch(
       /public.sentinel in sequences, public.slots in sequences\.$/,
     );

@@ -32,6 +32,12 @@ export function asKey(column: ColumnLayout): ColumnLayout {
   return column.length === NAME && column.alignment === 1 ? { ...column, length: C_STRING } : column;
 }
 
+/** A signed integer of 2, 4 or 8 bytes. Beyond 2^53 it is rounded, which never reverses the order of two. */
+export function integerAt(at: number, size: number): number {
+  if (size === 2) return (wordAt(at) << 16) >> 16;
+  return size === 4 ? longAt(at) | 0 : (longAt(at + 4) | 0) * 2 ** 32 + longAt(at);
+}
+
 /** Finds the first columns' values, without their headers, in a row or an index entry of the pages that were read last. */
 export class Columns {
   readonly starts: Int32Array;

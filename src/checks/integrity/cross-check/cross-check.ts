@@ -29,30 +29,28 @@ export class CrossCheck {
     private readonly copy: { deep: boolean; isPaused: boolean },
   ) {}
 
-  /** Returns the fingerprints, if asked for, of the tables that are no suspects. */
+  /** Returns the scans of the tables that are no suspects, by their OIDs. */
   async screen(
     worker: IntegrityWorker,
     database: Database,
     tables: TableFiles[],
     options: ScanOptions,
-  ): Promise<Map<number, string>> {
+  ): Promise<Map<number, TableScan>> {
     const scanned = await this.scan(tables, worker.signal, options);
     const counts = scanned.flatMap((scan) => coverageProbes(scan.table, scan));
     const miscounted = new Set((await examine(worker, database, counts)).map(({ probe }) => probe.oid));
     const suspects = this.suspects.get(database) ?? [];
     const sound: ScannedTable[] = [];
-    const fingerprints = new Map<number, string>();
     for (const scan of scanned) {
-      const { table, contradictions, oddKeys, oddLinks, fingerprint } = scan;
+      const { table, contradictions, oddKeys, oddLinks } = scan;
       const isOdd = contradictions.length + oddKeys.length + oddLinks.length > 0;
       const isSuspect = isOdd || table.indexes.some(({ oid }) => miscounted.has(oid));
       if (isSuspect) suspects.push(table);
       else sound.push(scan);
-      if (fingerprint && !isSuspect) fingerprints.set(table.oid, fingerprint);
     }
     if (suspects.length > 0) this.suspects.set(database, suspects);
     await this.compareTheRest(worker, database, sound);
-    return fingerprints;
+    return new Map(sound.map((scan) => [scan.table.oid, scan]));
   }
 
   /** Nothing else may be using the copy. */

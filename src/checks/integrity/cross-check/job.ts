@@ -94,6 +94,12 @@ export interface Contradiction {
 /** A row adds the square of `16 * block + slot % 16` to a digest, modulo this prime. */
 export const DIGEST_PRIME = 65_521;
 
+/** The greatest value that a column has in a visible row, supposing that it is an integer. */
+export interface GreatestValue {
+  column: number;
+  value: number;
+}
+
 export interface TableScan {
   contradictions: Contradiction[];
   /** For each selective index, how many of the table's visible rows it has, and a sum that tells which. */
@@ -103,6 +109,8 @@ export interface TableScan {
   oddLinks: IndexFiles[];
   /** The OIDs of the indexes some of whose keys were not compared. */
   uncompared: number[];
+  /** Of the columns that begin a unique B-tree. */
+  greatest: GreatestValue[];
   /** Of every byte that was read, and of the transactions that its rows name and that have not committed. */
   fingerprint?: string;
 }

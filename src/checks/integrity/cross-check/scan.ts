@@ -23,8 +23,9 @@ export function scanTables(job: ScanJob, files: CopyFiles): TableScan[] {
 }
 
 function scanTable(table: TableFiles, files: CopyFiles, pageBytes: number, transactions: Transactions): TableScan {
-  const scan: TableScan = { contradictions: [], coverage: [], oddKeys: [], oddLinks: [], uncompared: [] };
   const keys = new TableKeys(table, pageBytes);
+  const { greatest } = keys;
+  const scan: TableScan = { contradictions: [], coverage: [], oddKeys: [], oddLinks: [], uncompared: [], greatest };
   keys.prepare(files);
   const heap = new HeapScan(table, pageBytes, transactions, keys);
   heap.read(files);
@@ -35,7 +36,7 @@ function scanTable(table: TableFiles, files: CopyFiles, pageBytes: number, trans
     if (!hasSkippedRows) compared.add(index.oid);
   }
   for (const index of table.indexes) {
-    const treeKeys = keys.trees.get(index.oid);
+    const treeKeys = keys.trees.find((tree) => tree.index === index);
     const entries = new IndexScan(index, heap.rows, treeKeys);
     entries.read(files, pageBytes);
     const verdict = entries.verdict(table.oid);

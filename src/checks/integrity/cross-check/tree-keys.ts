@@ -13,8 +13,8 @@ export class TreeKeys {
   /** A row whose key another visible row has too, though the index is unique. */
   duplicate: string | undefined;
   private balance = 0;
-  private readonly inRow: Int32Array;
-  private readonly inEntry: Int32Array;
+  private readonly inRow: number[] = [];
+  private readonly inEntry: number[] = [];
   private readonly entryColumns: Columns;
   /** The rows whose key the table does not hold as it is. */
   private readonly skipped: PlaceSet;
@@ -28,15 +28,18 @@ export class TreeKeys {
   private lastKeyStart = -1;
 
   constructor(
-    private readonly index: IndexFiles,
+    readonly index: IndexFiles,
     layout: ColumnLayout[],
     private readonly tablePages: number,
     private readonly pageBytes: number,
   ) {
-    this.inRow = Int32Array.from(index.columns, (number) => number - 1);
-    this.inEntry = this.inRow.map((_, n) => n);
-    const stored = index.columns.map((number) => layout[number - 1] as ColumnLayout);
-    const entryLayout = stored.map((column, n) => (n < index.keyCount ? asKey(column) : column));
+    const entryLayout: ColumnLayout[] = [];
+    for (const number of index.columns) {
+      const column = layout[number - 1] as ColumnLayout;
+      this.inRow.push(number - 1);
+      this.inEntry.push(entryLayout.length);
+      entryLayout.push(entryLayout.length < index.keyCount ? asKey(column) : column);
+    }
     this.entryColumns = new Columns(entryLayout, pageBytes);
     this.skipped = new PlaceSet(tablePages);
     this.checksUniqueness = index.isUnique && index.columns.length >= index.keyCount;
@@ -107,7 +110,7 @@ export class TreeKeys {
   }
 }
 
-function keyOf({ starts, sizes }: Columns, columns: Int32Array): number {
+function keyOf({ starts, sizes }: Columns, columns: number[]): number {
   let digest = 0;
   for (let n = 0; n < columns.length; n++) {
     const column = columns[n] as number;
