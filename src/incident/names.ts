@@ -1,3 +1,4 @@
+import { FIRST_USER_OID } from "../postgres/catalog/on-disk.ts";
 import type { SqlSession } from "../postgres/sql-session.ts";
 import { chunksOf, readHypertables } from "./hypertables.ts";
 
@@ -29,7 +30,7 @@ export async function readRelations(session: SqlSession): Promise<Relation[]> {
       relispartition or c.oid in (${chunksOf(await readHypertables(session))}) as "isPart", coalesce(parents, '{}') as parents
     from pg_class c join pg_namespace n on n.oid = relnamespace
     left join (select inhrelid, array_agg(inhparent order by inhseqno) as parents from pg_inherits group by 1) i on inhrelid = c.oid
-    where relkind in ('r', 'p', 'm') and relpersistence = 'p' and c.oid >= 16384`);
+    where relkind in ('r', 'p', 'm') and relpersistence = 'p' and c.oid >= ${FIRST_USER_OID}`);
   const byOid = new Map(rows.map((row) => [row.oid, row]));
   const upwards = (from: (typeof rows)[number], withInheritance: boolean): RelationName[] => {
     const found = new Set([from]);

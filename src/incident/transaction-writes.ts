@@ -32,7 +32,9 @@ export interface TransactionWrites {
 export class OpenTransactions {
   /** The resource managers whose records it must be shown. */
   static readonly rmids = [RM_HEAP, RM_HEAP2, RM_STORAGE, RM_STANDBY];
-  private readonly open = new Map<number, RelationWrites[]>();
+  private readonly open = new Map<number, Map<number, RelationWrites>>();
+  /** By xid: the new files that it has inserted into since its last update. */
+  private readonly filling = new Map<number, Set<RelationWrites>>();
 
   constructor(private readonly onRows?: (xid: number, change: RowChange) => void) {}
 
@@ -54,25 +56,27 @@ export class OpenTransactions {
 
   private count(xid: number, change: RowChange): void {
     const tally = this.tally(xid, change.database, change.file);
-    if (change.kind === "insert") tally.inserted += change.added.length;
-    else if (change.kind === "withdraw") tally.inserted--;
+    if (change.kind === "insert") {
+      tally.inserted += change.added.length;
+      if (tally.created) this.filling.set(xid, (this.filling.get(xid) ?? new Set()).add(tally));
+    } else if (change.kind === "withdraw") tally.inserted--;
     else if (change.kind === "delete") tally.deleted++;
     else if (change.kind === "move") tally.moved++;
     else {
       tally.updated++;
       // A rewrite only inserts until it swaps the files, which updates pg_class.
-      for (const each of this.open.get(xid) ?? []) if (each.created) each.copied ||= each.inserted;
+      for (const each of this.filling.get(xid) ?? []) each.copied ||= each.inserted;
+      this.filling.delete(xid);
     }
     this.onRows?.(xid, change);
   }
 
   private tally(xid: number, database: number, id: number): RelationWrites {
     const tallies = this.open.get(xid);
-    const known = tallies?.findLast((tally) => tally.id === id);
+    const known = tallies?.get(id);
     if (known) return known;
     const tally = blankTally(database, id);
-    if (tallies) tallies.push(tally);
-    else this.open.set(xid, [tally]);
+    this.open.set(xid, (tallies ?? new Map()).set(id, tally));
     return tally;
   }
 
@@ -81,7 +85,8 @@ export class OpenTransactions {
     const xids = [xid].concat(subtransactions);
     const sum = new Map<number, RelationWrites>();
     for (const each of xids) {
-      addTallies(sum, this.open.get(each) ?? []);
+      addTallies(sum, this.open.get(each)?.values() ?? []);
+      this.filling.delete(each);
       this.open.delete(each);
     }
     const tallies = [...sum.values()];
@@ -94,7 +99,7 @@ function blankTally(database: number, id: number): RelationWrites {
 }
 
 /** Adds tallies of one database into a sum that is kept by id. */
-export function addTallies(sum: Map<number, RelationWrites>, tallies: readonly RelationWrites[]): void {
+export function addTallies(sum: Map<number, RelationWrites>, tallies: Iterable<RelationWrites>): void {
   for (const tally of tallies) {
     const total = sum.get(tally.id) ?? blankTally(tally.database, tally.id);
     sum.set(tally.id, total);

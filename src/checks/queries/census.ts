@@ -1,3 +1,4 @@
+import { FIRST_USER_OID } from "../../postgres/catalog/on-disk.ts";
 import { batch, OWN_PATH, type SqlSession } from "../../postgres/sql-session.ts";
 import type { CountedTable } from "../../result/census.ts";
 
@@ -24,11 +25,11 @@ export function listTables(session: SqlSession): Promise<ListedTable[]> {
       select coalesce(pg_partition_root(c.oid)::oid, inhparent, c.oid) as root, array_agg(c.oid::regclass::text) as parts
       from pg_class c join pg_namespace n on n.oid = relnamespace
         left join pg_inherits on inhrelid = c.oid and nspname ~ '${OF_TIMESCALE.source}'
-      where relkind = 'r' and relpersistence = 'p' and c.oid >= 16384 group by 1)
+      where relkind = 'r' and relpersistence = 'p' and c.oid >= ${FIRST_USER_OID} group by 1)
     select nspname || '.' || relname as name, case relpersistence when 'p' then coalesce(parts, '{}') end as parts,
       array(select attname::text from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped order by attnum) as columns
     from pg_class c join pg_namespace n on n.oid = relnamespace left join parts on root = c.oid
-    where relkind in ('r', 'p') and not relispartition and relpersistence <> 't' and c.oid >= 16384
+    where relkind in ('r', 'p') and not relispartition and relpersistence <> 't' and c.oid >= ${FIRST_USER_OID}
       and nspname !~ '${OF_TIMESCALE.source}' order by 1`);
 }
 

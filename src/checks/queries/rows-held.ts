@@ -1,3 +1,4 @@
+import { FIRST_USER_OID } from "../../postgres/catalog/on-disk.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import { COUNT } from "./fragments.ts";
 
@@ -11,7 +12,7 @@ const COUNTED_BYTES = 16 * 1024 * 1024;
 export async function rowsHeld(session: SqlSession): Promise<number | null> {
   const tables = await session.catalog<{ name: string; bytes: number }>(`
     with recursive read(oid) as (
-      select relation from pg_locks where pid = pg_backend_pid() and relation >= 16384
+      select relation from pg_locks where pid = pg_backend_pid() and relation >= ${FIRST_USER_OID}
       union select inhrelid from pg_inherits join read on inhparent = read.oid)
     select c.oid::regclass::text as name, pg_relation_size(c.oid)::float8 as bytes from pg_class c
     where c.oid = any(array(select oid from read)) and c.relkind in ('r', 'm', 'p')`);

@@ -21,10 +21,10 @@ import { loadLaterWrites } from "./later/load.ts";
 import { screenLaterWork } from "./later/screen.ts";
 import { planWatches } from "./later/watch.ts";
 import { countOutcome } from "./outcome.ts";
-import { PATCH_FUNCTION_SETTINGS, patchFunction, prepare } from "./patch-function.ts";
+import { PATCH_FUNCTION_SETTINGS, prepare, rehearsalBlocks } from "./patch-function.ts";
 import { inKeyOrder, readRules } from "./rules.ts";
 import { INTERLEAVED, mark, screenKeys } from "./screen.ts";
-import { type LostColumn, type StagedTable, stage } from "./stage.ts";
+import { type LostColumn, type StagedTable, stageAll } from "./stage.ts";
 import { noteHiddenWork } from "./summary.ts";
 import type { DamageTrace } from "./trace.ts";
 import { describeTriggers, hasFunctionThatCatches } from "./triggers.ts";
@@ -57,9 +57,7 @@ export async function compare(
     const ledgerColumns = (names: string[]): string[] =>
       ledgers.filter((check) => isAbout(check, names)).map(({ column }) => column);
     const { excludes } = choice;
-    const all: StagedTable[] = [];
-    for (const table of capture.tables.values())
-      all.push(await stage(session, table, all.length + 1, { ledgerColumns, excludes }));
+    const all = await stageAll(session, [...capture.tables.values()], { ledgerColumns, excludes });
     await choice.requireKnown(
       session,
       all.map(({ table }) => table.name),
@@ -85,8 +83,8 @@ export async function compare(
     if (watches.length > 0)
       await loadLaterWrites(session, watches, { wal, trace, sandbox: server.sandbox, scratchDir });
     noteHiddenWork(incident, watches);
-    for (const staged of ordered) await screenLaterWork(session, staged, { watches, trace, capture, live });
-    if (ordered.length > 0) await session.query(patchFunction(ordered, rules, null));
+    await screenLaterWork(session, ordered, { watches, trace, capture, live });
+    for (const block of rehearsalBlocks(ordered, rules)) await session.query(block);
 
     const restoring: StagedTable[] = [];
     const columns: DroppedPart[] = [];

@@ -53,7 +53,7 @@ async function screenListed(
     const asChecked = { ...staged.table, alias: pg.escapeIdentifier(table.name) };
     const side = { table: asChecked, columns: [column.sql], where: spec.where };
     const listed = (version: "good" | "bad"): string =>
-      `n in (select n from (${new PatchedTables(all).version(side, staged, version)}) r where k0 in ${listedIn(column)})`;
+      `n in (select n from (${new PatchedTables([staged]).version(side, staged, version)}) r where k0 in ${listedIn(column)})`;
     // A row that the damage inserted and that is gone again is in neither file.
     const stillThere = `exists (select from ${staged.table.own} t where ${holdsKey(staged, "bad")})`;
     const erased = `(${listed("good")} or ${listed("bad")} and (undo <> 'delete' or interleaved or ${stillThere}))`;

@@ -6,7 +6,7 @@ import type { Salvage } from "../../result/incident.ts";
 import { comment, SCRIPT_OPENING } from "../table-dump/script.ts";
 import { ERASED } from "./erased.ts";
 import { reasonFor } from "./outcome.ts";
-import { PATCH_FUNCTION_SETTINGS, patchFunction, prepare } from "./patch-function.ts";
+import { PATCH_FUNCTION_SETTINGS, patchBlocks, prepare } from "./patch-function.ts";
 import { writePrivateFile } from "./private-file.ts";
 import { chooseReceipt } from "./receipt.ts";
 import type { PatchRules } from "./rules.ts";
@@ -60,10 +60,9 @@ export function writePatch(
     write(`
 -- Reads go on, but writes to these tables wait until the commit.
 lock table ${staged.map(({ table }) => table.own).join(", ")} in exclusive mode;
-
-${patchFunction(staged, rules, await chooseReceipt(session, summary))}
-commit;
 `);
+    for (const block of patchBlocks(staged, rules, await chooseReceipt(session, summary))) write(`\n${block}\n`);
+    write("commit;\n");
   });
 }
 

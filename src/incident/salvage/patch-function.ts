@@ -1,38 +1,52 @@
 import pg from "pg";
 import { dollarQuoted } from "../../postgres/exact-values.ts";
-import { warnOfSkippedRows } from "./derived/derivations.ts";
-import { onlyOnce } from "./receipt.ts";
+import { type Derivation, warnOfSkippedRows } from "./derived/derivations.ts";
+import { independentGroups, type TableGroup } from "./groups.ts";
+import { onlyOnce, UNLESS_REPEATED } from "./receipt.ts";
 import type { PatchRules } from "./rules.ts";
 import { holdsKey, isOverruled, screenKeys, screenRules, screenValues, writableFields } from "./screen.ts";
 import type { StagedTable } from "./stage.ts";
 import { TRIGGER_VARIABLES, withoutTriggers } from "./triggers.ts";
 
-/**
- * The one procedure that decides which staged rows can be applied, and applies them. Without a receipt to leave, it is a
- * rehearsal that keeps only the decisions; the patch decides again, so that it respects whatever happened after the copy.
- */
-export function patchFunction(staged: readonly StagedTable[], rules: PatchRules, receipt: number | null): string {
-  const every = `(${staged.map(({ rows }) => `select n, conflict from ${rows}`).join(" union all ")}) every`;
-  const summary = `
+/** The blocks that decide which staged rows can be applied, and keep only those decisions. */
+export function rehearsalBlocks(staged: readonly StagedTable[], rules: PatchRules): string[] {
+  return independentGroups(staged, rules).map((group) => patchFunction(group, rules.derivations, false));
+}
+
+/** The patch decides again, so that it respects whatever happened after the copy. */
+export function* patchBlocks(staged: readonly StagedTable[], rules: PatchRules, receipt: number): Generator<string> {
+  yield "create temp table salvage_outcome (conflict text, rows bigint) on commit drop;";
+  yield doBlock(`\nbegin\n  ${onlyOnce(receipt)}\nend`);
+  for (const group of independentGroups(staged, rules)) yield patchFunction(group, rules.derivations, true);
+  yield doBlock(`
+declare
+  pgrehearse_reason text;
+begin
+  ${UNLESS_REPEATED}
   for pgrehearse_reason in
-    select coalesce('Rows skipped (' || conflict || ')', 'Rows repaired') || ': ' || count(*) from ${every} group by conflict order by conflict
+    select coalesce('Rows skipped (' || conflict || ')', 'Rows repaired') || ': ' || sum(rows) from salvage_outcome group by conflict order by conflict
   loop
     raise notice '%', pgrehearse_reason;
-  end loop;`;
-  const [guard, ending] =
-    receipt === null
-      ? ["", []]
-      : [
-          onlyOnce(receipt),
-          [...staged.flatMap(raiseSequences), summary, ...warnOfSkippedRows(rules.derivations, staged)],
-        ];
+  end loop;
+${warnOfSkippedRows(rules.derivations, staged).join("\n")}
+end`);
+}
+
+/** The one procedure that decides which staged rows can be applied, and applies them. Unless `isFinal`, it takes them back. */
+function patchFunction(
+  { tables: staged, rules }: TableGroup,
+  derivations: readonly Derivation[],
+  isFinal: boolean,
+): string {
+  const every = `(${staged.map(({ rows }) => `select n, conflict from ${rows}`).join(" union all ")}) every`;
+  const tally = `  insert into salvage_outcome select conflict, count(*) from ${every} group by conflict;`;
+  const [guard, ending] = isFinal ? [UNLESS_REPEATED, [...staged.flatMap(raiseSequences), tally]] : ["", []];
   const [triggersOff, triggersOn] = withoutTriggers(staged);
   // A newer trigger may also write a value that the patch has just put right, and so count a row twice.
-  const overruled = staged.filter(
-    (each) =>
-      each.newTriggers.length > 0 ||
-      rules.derivations.some(({ source, target }) => target === each && source.newTriggers.length > 0),
-  );
+  const firing = staged.filter(({ newTriggers }) => newTriggers.length > 0);
+  const reached = firing.length > 0 ? derivations.filter(({ source }) => source.newTriggers.length > 0) : [];
+  const written = new Set([...firing, ...reached.map(({ target }) => target)]);
+  const overruled = staged.filter((each) => written.has(each));
   return doBlock(`
 #variable_conflict use_column
 declare
@@ -82,7 +96,7 @@ ${statements([write(staged), ...overruled.map(refuseOverruled)], "", "          
           end if;
         end;
       end loop;
-      ${receipt !== null ? "exit when pgrehearse_refused = '{}';\n      " : ""}raise sqlstate 'SV000';
+      ${isFinal ? "exit when pgrehearse_refused = '{}';\n      " : ""}raise sqlstate 'SV000';
     exception when sqlstate 'SV000' then
       exit when pgrehearse_refused = '{}';
     end;

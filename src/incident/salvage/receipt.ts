@@ -16,10 +16,17 @@ export async function chooseReceipt(session: SqlSession, { xids, firstCommitAt }
   }
 }
 
-/** PL/pgSQL that returns if the receipt is there, and leaves it otherwise. */
+/** PL/pgSQL for the start of each later block of the patch. */
+export const UNLESS_REPEATED = `if pg_catalog.current_setting('pgrehearse.repeated')::bool then
+    return;
+  end if;`;
+
+/** PL/pgSQL that leaves the receipt or, if it is there, has the later blocks do nothing. */
 export function onlyOnce(receipt: number): string {
   return `-- A second run must not bring back what people have deleted since the first.
-  if exists (select from pg_catalog.pg_largeobject_metadata where oid = ${receipt}) then
+  if pg_catalog.set_config('pgrehearse.repeated',
+    exists (select from pg_catalog.pg_largeobject_metadata where oid = ${receipt})::text, true)::bool
+  then
     raise notice 'This patch has been applied before, as large object ${receipt} records. Nothing was changed.';
     return;
   end if;

@@ -12,6 +12,7 @@ import {
 import { machineFault } from "../../postgres/query-errors.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { CheckSpec } from "../../spec/checks.ts";
+import { groupBy } from "../group-by.ts";
 import { chunksOf, readHypertables } from "../hypertables.ts";
 import type { Derivation } from "./derived/derivations.ts";
 import { readShapes, type TableDefinition } from "./shape.ts";
@@ -96,8 +97,9 @@ async function uniqueIndexes(session: SqlSession, staged: readonly StagedTable[]
       array(select pg_get_indexdef(indexrelid, n, false) from generate_series(1, indnkeyatts) n) as columns
     from pg_index where indisunique and indisvalid and not indisprimary and not indisexclusion
       and indrelid = any('{${staged.map(({ table }) => table.oid)}}') order by 1`);
+  const byOid = new Map(staged.map(({ table }) => [table.oid, table]));
   return indexes.map(({ name, oid, columns, where }) => {
-    const { table } = staged.find((each) => each.table.oid === oid) as StagedTable;
+    const table = byOid.get(oid) as TableDefinition;
     return { label: `constraint ${name}`, rows: { table, columns, where: where ?? undefined }, weight: "1", room: "1" };
   });
 }
@@ -141,13 +143,13 @@ async function addCheck(session: SqlSession, { references, limits }: PatchRules,
 export function inKeyOrder(staged: readonly StagedTable[], { references }: PatchRules): StagedTable[] {
   const ordered: StagedTable[] = [];
   const seen = new Set<StagedTable>();
+  const byOid = groupBy(staged, ({ table }) => [table.oid]);
+  const byChild = groupBy(references, ({ child }) => [child.table.oid]);
   function visit(each: StagedTable): void {
     if (seen.has(each)) return;
     seen.add(each);
-    const parents = references
-      .filter(({ child }) => child.table.oid === each.table.oid)
-      .map(({ parent }) => parent.table.oid);
-    staged.filter(({ table }) => parents.includes(table.oid)).forEach(visit);
+    const parents = (byChild.get(each.table.oid) ?? []).flatMap(({ parent }) => byOid.get(parent.table.oid) ?? []);
+    parents.sort((a, b) => a.index - b.index).forEach(visit);
     ordered.push(each);
   }
   staged.forEach(visit);

@@ -1,6 +1,8 @@
 import pg from "pg";
 import { keysOf, sameKeys } from "../../checks/queries/fragments.ts";
-import type { LimitRule, PatchRules, ReferenceRule, RuleColumns } from "./rules.ts";
+import { groupBy } from "../group-by.ts";
+import type { TableGroup } from "./groups.ts";
+import type { LimitRule, ReferenceRule, RuleColumns } from "./rules.ts";
 import { type ColumnDefinition, rowText } from "./shape.ts";
 import { BOTH_VERSIONS, type StagedTable, versionOf } from "./stage.ts";
 
@@ -86,7 +88,7 @@ from ${table.own} t where s.conflict is null and s.undo = 'update' and s.tangle 
 }
 
 /** Statements that set aside rows which would break a rule. Each can make work for the others, so they are repeated. */
-export function screenRules(all: readonly StagedTable[], { references, limits }: PatchRules): string[] {
+export function screenRules(all: readonly StagedTable[], { references, limits }: TableGroup["rules"]): string[] {
   const future = new PatchedTables(all);
   return [
     ...all.map(keepTangles),
@@ -102,10 +104,14 @@ function keepTangles(staged: StagedTable): string {
 
 /** The tables as they would be once the rows that are not set aside have been applied. */
 export class PatchedTables {
-  constructor(private readonly all: readonly StagedTable[]) {}
+  private readonly byOid: Map<number, StagedTable[]>;
+
+  constructor(all: readonly StagedTable[]) {
+    this.byOid = groupBy(all, ({ table }) => [table.oid]);
+  }
 
   stagedFor({ table }: RuleColumns): StagedTable | undefined {
-    return this.all.find((staged) => staged.table.oid === table.oid);
+    return this.byOid.get(table.oid)?.[0];
   }
 
   /** Live rows that stay. Like the others, it gives the side's columns as k0, k1… and `value` as v. */

@@ -12,7 +12,7 @@ import {
   rowText,
   type TableDefinition,
 } from "./shape.ts";
-import { numberTangles } from "./tangles.ts";
+import { MOVES_TABLE, numberTangles } from "./tangles.ts";
 import { findNewTriggers } from "./triggers.ts";
 
 /** A damaged table's rows, in a temporary table beside the latest copy's. The patch has the same one. */
@@ -55,18 +55,36 @@ export interface StagingRules {
   excludes(names: string[]): string | null;
 }
 
-export async function stage(
+/** Stages each table against its own later self or, if that is gone, the table that has its name. */
+export async function stageAll(
+  session: SqlSession,
+  captured: readonly SavedTable[],
+  rules: StagingRules,
+): Promise<StagedTable[]> {
+  const oids = captured.flatMap(({ shape }) => [shape.oid, `to_regclass(${pg.escapeLiteral(shape.sql)})`]);
+  const shapes = await readShapes(session, `c.oid in (select unnest(array[${oids}]::oid[]))`);
+  const byOid = new Map(shapes.map((shape) => [shape.oid, shape]));
+  const byName = new Map(shapes.map((shape) => [shape.sql, shape]));
+  // One for all, since a dropped table's locks are held until the transaction ends.
+  await session.client.query(`
+    create temp table salvage_versions (step int, added bool, place oid, pair int8, key text collate "C", content text collate "C");
+    ${MOVES_TABLE}`);
+  const all: StagedTable[] = [];
+  for (const table of captured) {
+    const now = byOid.get(table.shape.oid) ?? byName.get(table.shape.sql);
+    all.push(await stage(session, table, { now, index: all.length + 1 }, rules));
+  }
+  await session.client.query("drop table salvage_versions, salvage_moves");
+  return all;
+}
+
+async function stage(
   session: SqlSession,
   captured: SavedTable,
-  index: number,
+  { now, index }: { now: TableDefinition | undefined; index: number },
   { ledgerColumns, excludes }: StagingRules,
 ): Promise<StagedTable> {
   const { shape } = captured;
-  const candidates = await readShapes(
-    session,
-    `c.oid = any(array[${shape.oid}, to_regclass(${pg.escapeLiteral(shape.sql)})]::oid[])`,
-  );
-  const now = candidates.find(({ oid }) => oid === shape.oid) ?? candidates[0];
   const table = now ?? shape;
   const fields = shape.fields.flatMap((field) => counterpart(field, shape, table) ?? []);
   const newTriggers = now ? await findNewTriggers(session, now, captured.triggers) : [];
@@ -87,7 +105,6 @@ export async function stage(
   const load = (definition: string): Promise<unknown> =>
     session.client.query(`${definition} ${fold(staged, captured)} analyze ${staged.rows}`);
   await session.client.query(`
-    create temp table salvage_versions (step int, added bool, place oid, pair int8, key text collate "C", content text collate "C");
     ${captured.files.map((file) => `copy salvage_versions from '${file}' (format binary);`).join("")}
     analyze salvage_versions; savepoint staging`);
 
@@ -122,7 +139,7 @@ export async function stage(
       `delete from ${staged.rows} where undo = 'update' and since >= ${dropped.step} and not interleaved and ${same}`,
     );
   }
-  await session.client.query("release staging; drop table salvage_versions");
+  await session.client.query("release staging; truncate salvage_versions");
   return { ...staged, definition, refused };
 }
 

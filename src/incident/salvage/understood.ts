@@ -23,7 +23,7 @@ export async function findUnsupported(
 ): Promise<Map<number, string>> {
   const pairs = tables.flatMap(({ oid, parts }) => parts.map((part) => [oid, part]));
   const compressed = hypertables.filter(({ hasCompressedChunks }) => hasCompressedChunks).map(({ oid }) => oid);
-  // OFFSET keeps each a look-up by key, since this is asked for one table at a time.
+  // OFFSET keeps each a look-up by key, whatever the catalog's statistics say.
   const reasons = await session.catalog<{ whole: number; reason: string }>(`
     with part as (
       select * from unnest('{${pairs.map(([oid]) => oid)}}'::oid[], '{${pairs.map(([, part]) => part)}}'::oid[]) p(whole, id),

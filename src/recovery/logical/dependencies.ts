@@ -1,4 +1,5 @@
 import pg from "pg";
+import { FIRST_USER_OID } from "../../postgres/catalog/on-disk.ts";
 import type { Server } from "../../postgres/server.ts";
 import { askEveryDatabase } from "./ask-databases.ts";
 
@@ -39,7 +40,7 @@ export class FailedLoad {
     if (!name || (said.startsWith("operator") && !said.includes("."))) return false;
     const queries = Object.entries(NAMED).map(
       ([catalog, prefix]) =>
-        `select from ${catalog} where ${prefix}name = ${pg.escapeLiteral(name)} and oid >= 16384 and ${prefix}namespace <> 11`,
+        `select from ${catalog} where ${prefix}name = ${pg.escapeLiteral(name)} and oid >= ${FIRST_USER_OID} and ${prefix}namespace <> 11`,
     );
     return (await this.ask(queries.join(" union all "))).length > 0;
   }
@@ -47,10 +48,10 @@ export class FailedLoad {
   /** Equality and lengths are the same in every locale. */
   async ofCheck(constraint: string): Promise<Dependencies & { callsOwnFunction: boolean }> {
     const functions = await this.ask<Dependencies & { isOwn: boolean }>(String.raw`
-      select p.oid >= 16384 as "isOwn",
+      select p.oid >= ${FIRST_USER_OID} as "isOwn",
         proname !~ '^(text|bpchar)(eq|ne|len|n?like)$|length$|trim$'
           and exists (select from pg_type t where t.oid = any(proargtypes) and typcollation <> 0) as "onLocale",
-        case when p.oid < 16384 then provolatile <> 'i' and proname <> 'now' else prosrc ~* ${READS_SETTINGS} end as "onSettings"
+        case when p.oid < ${FIRST_USER_OID} then provolatile <> 'i' and proname <> 'now' else prosrc ~* ${READS_SETTINGS} end as "onSettings"
       from pg_constraint, regexp_matches(conbin::text, 'funcid (\d+)', 'g') id join pg_proc p on p.oid = id[1]::oid
       where conname = ${pg.escapeLiteral(constraint)}`);
     const casts = await this.ask(
@@ -66,7 +67,7 @@ export class FailedLoad {
   /** Whether a check of that table, or of any domain, casts text or calls one of the dump's functions. */
   async checksMayParse(table: string): Promise<boolean> {
     const found = await this.ask(`select from pg_constraint k left join pg_class c on c.oid = conrelid
-      where contype = 'c' and k.oid >= 16384 and (contypid <> 0 or relname = ${pg.escapeLiteral(table)})
+      where contype = 'c' and k.oid >= ${FIRST_USER_OID} and (contypid <> 0 or relname = ${pg.escapeLiteral(table)})
         and (${CASTS_THROUGH_TEXT} or exists (
           select from pg_depend where classid = k.tableoid and objid = k.oid and refclassid = 'pg_proc'::regclass))`);
     return found.length > 0;
@@ -78,8 +79,8 @@ export class FailedLoad {
 
   /** Whether any of the dump's functions or views asks for a setting, which postgresql.conf may have had. */
   async readsSettings(): Promise<boolean> {
-    const found = await this.ask(`select from pg_proc where oid >= 16384 and prosrc ~* 'current_setting'
-      union all select from pg_rewrite where oid >= 16384 and pg_get_ruledef(oid) ~ 'current_setting' limit 1`);
+    const found = await this.ask(`select from pg_proc where oid >= ${FIRST_USER_OID} and prosrc ~* 'current_setting'
+      union all select from pg_rewrite where oid >= ${FIRST_USER_OID} and pg_get_ruledef(oid) ~ 'current_setting' limit 1`);
     return found.length > 0;
   }
 
@@ -90,7 +91,7 @@ export class FailedLoad {
   async computesFromSettings(text: string): Promise<boolean> {
     const isNamed = (name: string): string => `strpos(${pg.escapeLiteral(text)}, ${name}) > 0`;
     const found = await this.ask(`select from pg_proc p join pg_language l on l.oid = prolang
-      where case when p.oid >= 16384 and prokind = 'f' and provolatile = 'i' and lanname not in ('c', 'internal')
+      where case when p.oid >= ${FIRST_USER_OID} and prokind = 'f' and provolatile = 'i' and lanname not in ('c', 'internal')
         then pg_get_functiondef(p.oid) ~* ${READS_SETTINGS} end
       and (${isNamed("quote_ident(proname) || '('")} or exists (
         select from pg_depend d left join pg_attrdef a on classid = 'pg_attrdef'::regclass and a.oid = objid

@@ -1,4 +1,5 @@
 import { ofColumn } from "../../postgres/catalog/look-ups.ts";
+import { FIRST_USER_OID } from "../../postgres/catalog/on-disk.ts";
 import { describeTables, type Table } from "../../postgres/catalog/tables.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 
@@ -28,7 +29,7 @@ export interface ApplicationSchema {
  * Partitions and heirs, such as a hypertable's chunks, come and go, and a check of their parent covers them. What an
  * extension makes as it runs is no member of it, but lies in a schema that the extension created or insists on.
  */
-const OWN_TABLES = `c.relkind in ('r', 'p') and c.oid >= 16384 and c.relpersistence = 'p'
+const OWN_TABLES = `c.relkind in ('r', 'p') and c.oid >= ${FIRST_USER_OID} and c.relpersistence = 'p'
   and not exists (select from pg_inherits where inhrelid = c.oid)
   and not exists (select from pg_depend where classid = 'pg_class'::regclass and objid = c.oid and deptype = 'e')
   and not exists (select from pg_depend where classid = 'pg_namespace'::regclass and objid = n.oid and deptype = 'e')
@@ -37,7 +38,7 @@ const OWN_TABLES = `c.relkind in ('r', 'p') and c.oid >= 16384 and c.relpersiste
 export async function readSchema(session: SqlSession): Promise<ApplicationSchema> {
   const sizes = await session.wholeCatalog<{ oid: number; pages: number }>(`
     with recursive family(root, member) as (
-      select oid, oid from pg_class where relkind in ('r', 'p') and oid >= 16384
+      select oid, oid from pg_class where relkind in ('r', 'p') and oid >= ${FIRST_USER_OID}
       union select root, inhrelid from family join pg_inherits on inhparent = member)
     select root as oid, (sum((pg_stat_file(pg_relation_filepath(member), true)).size) / 8192)::float8 as pages
     from family group by 1`);

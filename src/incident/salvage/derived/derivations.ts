@@ -68,8 +68,9 @@ function indexByName(all: readonly StagedTable[]): Map<string, Set<StagedTable>>
 
 /** PL/pgSQL for the patch's end. What it skips then is in no list, so it can only say where to look. */
 export function warnOfSkippedRows(derivations: readonly Derivation[], staged: readonly StagedTable[]): string[] {
+  const patched = new Set(staged);
   return derivations.flatMap(({ label, source, target, actions }) => {
-    const sides = staged.filter((each) => each === source || each === target);
+    const sides = [...new Set([source, target])].filter((each) => patched.has(each));
     if (sides.length === 0 || onlyAppends(actions)) return [];
     const skipped = sides.map(({ rows }) => `exists (select from ${rows} where conflict is not null)`);
     const text = `Rows were skipped, so check the values of ${target.table.name} that ${label} keeps.`;

@@ -1,5 +1,6 @@
 import type { SqlSession } from "../../../postgres/sql-session.ts";
-import { readForeignKeys } from "../rules.ts";
+import { groupBy } from "../../group-by.ts";
+import { type ReferenceRule, readForeignKeys } from "../rules.ts";
 import { REPAIRED } from "../screen.ts";
 import { type ColumnDefinition, counterpart, rowText } from "../shape.ts";
 import { NUMBERS, type StagedTable } from "../stage.ts";
@@ -23,17 +24,27 @@ export async function listDoubts(session: SqlSession, derivations: readonly Deri
     if (left.rows.length > 0) uneven.add(staged);
   }
   let pending = derivations.filter(({ source, target }) => uneven.has(source) || uneven.has(target));
+  if (pending.length === 0) return;
+  const sources = [...new Set(derivations.map(({ source }) => source))];
+  const keysOn = groupBy(await readForeignKeys(session, sources), ({ child, parent }) => [
+    child.table.oid,
+    parent.table.oid,
+  ]);
+  await session.client.query("create temp table salvage_bearing (link text, undone bool, kept bool)");
   while (pending.length > 0) {
     uneven = new Set();
-    for (const derivation of pending) if ((await listFor(session, derivation)) > 0) uneven.add(derivation.target);
+    for (const derivation of pending) {
+      const links = linksOf(derivation, keysOn.get(derivation.source.table.oid) ?? []);
+      if ((await listFor(session, derivation, links)) > 0) uneven.add(derivation.target);
+    }
     pending = derivations.filter(({ source }) => uneven.has(source));
   }
 }
 
-async function linksOf(session: SqlSession, { source, target }: Derivation): Promise<Link[]> {
+function linksOf({ source, target }: Derivation, foreignKeys: readonly ReferenceRule[]): Link[] {
   const fieldsOf = ({ fields }: StagedTable, columns: string[]): ColumnDefinition[] =>
     columns.flatMap((sql) => fields.filter((field) => field.sql === sql));
-  return (await readForeignKeys(session, [source]))
+  return foreignKeys
     .flatMap(({ child, parent }) => [
       [child, parent],
       [parent, child],
@@ -46,12 +57,11 @@ async function linksOf(session: SqlSession, { source, target }: Derivation): Pro
 }
 
 /** Returns how many rows it listed. */
-async function listFor(session: SqlSession, derivation: Derivation): Promise<number> {
-  const links = await linksOf(session, derivation);
+async function listFor(session: SqlSession, derivation: Derivation, links: readonly Link[]): Promise<number> {
   const { label, source, target, reads, writes, actions } = derivation;
   const from = standing(source, reads);
   await session.client.query(`
-    create temp table salvage_bearing as select link, bool_or(${from.isUndone}) as undone, bool_or(${from.isLeft} or doubt is not null) as kept
+    insert into salvage_bearing select link, bool_or(${from.isUndone}) as undone, bool_or(${from.isLeft} or doubt is not null) as kept
       from ${source.rows} s, unnest(array['any']::text[] || ${linksIn(source, links, "source")}) link
       where link is not null and (${from.isDamaged} or doubt is not null) group by link;
     analyze salvage_bearing`);
@@ -83,7 +93,7 @@ async function listFor(session: SqlSession, derivation: Derivation): Promise<num
   }
   for (const at of onlyAppends(actions) ? [] : links.keys())
     listed += (await session.query(addUndamaged(target, links, at), [doubt])).rowCount ?? 0;
-  await session.client.query("drop table salvage_bearing");
+  await session.client.query("truncate salvage_bearing");
   return listed;
 }
 

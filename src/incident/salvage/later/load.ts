@@ -85,6 +85,10 @@ export function loadLaterWrites(
         `create temp table ${table} (${columns}); copy ${table} from ${path}; analyze ${table}`,
       );
     }
+    // Each watch asks for its own rows only.
+    await session.client.query(
+      "create index on salvage_writes (watch); create index on salvage_keys (watch); create index on salvage_commits (xid)",
+    );
   });
 }
 
@@ -97,6 +101,7 @@ async function spellKeys(
 ): Promise<void> {
   const table = `pg_temp.salvage_spelling_${id}`;
   const typed = key.map(({ baseType }, n) => `k${n}::${baseType} as k${n}`);
+  await session.client.query("savepoint spelling");
   await session.query(`create table ${table} as select n, ${typed.join(", ")} from (${keys}) keys`);
   const { oid } = await session.one<{ oid: number }>(`select '${table}'::regclass::oid`);
   const columns = (await readStorage(session, { oid, parts: [oid] })).get(oid) ?? [];
@@ -110,4 +115,6 @@ async function spellKeys(
       if (text !== undefined) add(`${id}\t${values[0]?.readBigInt64LE()}\t${text}\n`);
     }
   });
+  // Unlike DROP TABLE, this gives its locks back.
+  await session.client.query("rollback to spelling; release spelling");
 }

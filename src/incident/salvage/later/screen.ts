@@ -1,6 +1,8 @@
 import pg from "pg";
 import type { SqlSession } from "../../../postgres/sql-session.ts";
 import { effectsOf } from "../../changes.ts";
+import { groupBy } from "../../group-by.ts";
+import type { RelationWrites, TransactionWrites } from "../../transaction-writes.ts";
 import type { DamagedRowSaver } from "../capture.ts";
 import { CHANGED, differs, holdsKey, INTERLEAVED, isDamaged, mark, REPAIRED, writableFields } from "../screen.ts";
 import { BOTH_VERSIONS, type StagedTable, versionOf } from "../stage.ts";
@@ -16,13 +18,55 @@ interface LaterWork {
   live: ReadonlySet<string>;
 }
 
+/** What was done to whole tables, worked out once for all of them. */
+interface TableHistory {
+  /** By OID: how many steps came before later work last truncated it. */
+  emptied: Map<number, number>;
+  /** By OID: the later transactions that gave it a new file. */
+  rewrites: Map<number, TransactionWrites[]>;
+  /** The ids of the damage's transactions and subtransactions. */
+  culprits: number[];
+}
+
 /** Sets aside what only the WAL shows of later work, and leaves to it each column that it wrote. */
-export async function screenLaterWork(session: SqlSession, staged: StagedTable, later: LaterWork): Promise<void> {
-  const { watches, trace, capture } = later;
+export async function screenLaterWork(
+  session: SqlSession,
+  tables: readonly StagedTable[],
+  later: LaterWork,
+): Promise<void> {
+  const {
+    watches,
+    trace,
+    capture: { names },
+  } = later;
+  const owners = (tallies: readonly RelationWrites[]): number[] =>
+    tallies.flatMap(({ id }) => names.ofFile(trace.database, id)?.lineage ?? []).map(({ oid }) => oid);
+  const history: TableHistory = {
+    emptied: new Map(),
+    rewrites: groupBy(
+      trace.later.structural.map(({ work }) => work),
+      ({ tallies }) => owners(tallies.filter(({ created }) => created)),
+    ),
+    culprits: trace.steps.flat().flatMap(({ work }) => work.xids),
+  };
+  for (const { work, afterSteps } of trace.later.structural)
+    for (const [{ oid }, effect] of effectsOf(work, names))
+      if (effect === "truncated") history.emptied.set(oid, afterSteps);
+  const watchesOn = groupBy(watches, ({ staged, column }) => (column ? [] : [staged]));
+  for (const staged of tables) {
+    await screenEmptied(session, staged, history, later);
+    await screenWritten(session, staged, history, watchesOn.get(staged) ?? []);
+  }
+}
+
+async function screenWritten(
+  session: SqlSession,
+  staged: StagedTable,
+  history: TableHistory,
+  watched: readonly KeyWatch[],
+): Promise<void> {
   const { rows, table, fields } = staged;
-  const watched = watches.filter((watch) => watch.staged === staged && !watch.column);
   const own = watched.find(({ reference, isOldKey }) => !reference && !isOldKey);
-  await screenEmptied(session, staged, later);
   if (own) {
     const rekeyed = rekeyedBetweenSteps([own, ...watched.filter(({ isOldKey }) => isOldKey)]);
     await session.query(mark(staged, INTERLEAVED, `n in (${rekeyed})`));
@@ -35,15 +79,11 @@ export async function screenLaterWork(session: SqlSession, staged: StagedTable, 
     await session.query(mark(staged, CHANGED, "(undo <> 'update' or tangle is not null) and written is not null"));
   }
   // A change that was not read from the WAL may have written any column. A rewrite stamps every row with its own id.
-  const isOurs = (file: number): boolean =>
-    capture.names.ofFile(trace.database, file)?.lineage.some(({ oid }) => oid === table.oid) ?? false;
-  const rewrites = trace.later.structural.filter(({ work }) =>
-    work.tallies.some(({ id, created }) => created && isOurs(id) && !own?.isOpaque),
-  );
+  const rewrites = own?.isOpaque ? [] : (history.rewrites.get(table.oid) ?? []);
   const unexplained = `undo <> 'insert' and written is null and exists (select from ${table.own} t where ${holdsKey(staged, "bad")}
     and (t.xmin::text::int8 not in (select unnest($1::int8[])) or ${differs("t", "(s.bad)", fields)}))`;
   await session.query(mark(staged, CHANGED, unexplained), [
-    [...trace.steps.flat(), ...rewrites].flatMap(({ work }) => work.xids),
+    [...history.culprits, ...rewrites.flatMap(({ xids }) => xids)],
   ]);
   for (const watch of watched.filter((each) => each !== own)) {
     const reused = `n in (select n from (${laterWritesOn(watch)}) w where arrived)`;
@@ -59,12 +99,9 @@ export async function screenLaterWork(session: SqlSession, staged: StagedTable, 
 async function screenEmptied(
   session: SqlSession,
   staged: StagedTable,
-  { trace: { later }, capture: { names, dropped }, live }: LaterWork,
+  { emptied }: TableHistory,
+  { capture: { dropped }, live }: LaterWork,
 ): Promise<void> {
-  const emptied = new Map<number, number>();
-  for (const { work, afterSteps } of later.structural) {
-    for (const [{ oid }, effect] of effectsOf(work, names)) if (effect === "truncated") emptied.set(oid, afterSteps);
-  }
   const truncated =
     "exists (select from unnest($1::oid[], $2::int[]) e(oid, steps) where e.oid = place and step < steps)";
   await session.query(mark(staged, "later work truncated its table", `undo = 'insert' and ${truncated}`), [

@@ -1,5 +1,6 @@
 import { keysOf } from "../../../checks/queries/fragments.ts";
 import type { SqlSession } from "../../../postgres/sql-session.ts";
+import { groupBy } from "../../group-by.ts";
 import { type RelationNames, rootOf } from "../../names.ts";
 import type { PatchRules } from "../rules.ts";
 import { PatchedTables } from "../screen.ts";
@@ -37,41 +38,48 @@ export async function planWatches(
   names: RelationNames,
 ): Promise<KeyWatch[]> {
   const watches: KeyWatch[] = [];
-  /** ALTER TABLE copied its rows, so its earlier files may have another layout. A damaged table is refused then. */
-  const wasRetyped = (storage: ReadonlyMap<number, unknown>): boolean =>
-    later.structural.some(({ work }) =>
-      work.tallies.some(
-        ({ id, locked, copied }) => locked && copied > 0 && storage.has(names.ofFile(database, id)?.oid ?? 0),
-      ),
-    );
+  const owner = (file: number): number => names.ofFile(database, file)?.oid ?? 0;
+  const written = names.filesOf(database).filter(({ file }) => later.tallies.get(database)?.has(file));
+  const writtenFiles = groupBy(written, ({ oid }) => [oid]);
+  const structural = later.structural.map(({ work }) => work);
+  /** ALTER TABLE copied their rows, so their earlier files may have another layout. A damaged table is refused then. */
+  const retyped = new Set(
+    structural.flatMap(({ tallies }) =>
+      tallies.filter(({ locked, copied }) => locked && copied > 0).map(({ id }) => owner(id)),
+    ),
+  );
+  /** A file that came and went between two readings of the catalog has no name. */
+  const skipping = new Set(
+    structural.flatMap(({ tallies, droppedFiles }) => {
+      const renewed = new Set(tallies.filter(({ created }) => created).map(({ id }) => owner(id)));
+      return droppedFiles.map(owner).filter((oid) => !renewed.has(oid));
+    }),
+  );
+  const withLaterRows = new Set(
+    written.flatMap((relation) => {
+      const { inserted = 0, updated = 0, deleted = 0 } = later.tallies.get(database)?.get(relation.file) ?? {};
+      return inserted + updated + deleted > 0 ? rootOf(relation).oid : [];
+    }),
+  );
   /** Another table has taken its name, after people had written to the first. */
   const wasSwapped = ({ saved, table }: StagedTable): boolean =>
-    saved.oid !== table.oid &&
-    names.filesOf(database).some((relation) => {
-      const { inserted = 0, updated = 0, deleted = 0 } = later.tallies.get(database)?.get(relation.file) ?? {};
-      return rootOf(relation).oid === saved.oid && inserted + updated + deleted > 0;
-    });
+    saved.oid !== table.oid && withLaterRows.has(saved.oid);
 
   async function watch(
     table: TableDefinition,
     about: Pick<KeyWatch, "staged" | "reference" | "column" | "isOldKey" | "key" | "keys">,
   ): Promise<void> {
-    const storage = await readStorage(session, table);
+    const ownFiles = table.parts.flatMap((oid) => writtenFiles.get(oid) ?? []);
+    const storage = ownFiles.length > 0 ? await readStorage(session, table) : undefined;
     const files: KeyWatch["files"] = new Map();
-    for (const { oid, file } of names.filesOf(database)) {
-      const columns = storage.get(oid) ?? [];
+    for (const { oid, file } of ownFiles) {
+      const columns = storage?.get(oid) ?? [];
       const places = about.key.map(({ number }) => columns.findIndex((column) => column.number === number));
-      if (!places.includes(-1) && later.tallies.get(database)?.has(file)) files.set(file, { columns, places });
+      if (!places.includes(-1)) files.set(file, { columns, places });
     }
-    // A file that came and went between two readings of the catalog has no name.
-    const owner = (file: number): number => names.ofFile(database, file)?.oid ?? 0;
-    const skipsFile = later.structural.some(({ work }) =>
-      work.droppedFiles.some(
-        (file) =>
-          storage.has(owner(file)) && !work.tallies.some(({ id, created }) => created && owner(id) === owner(file)),
-      ),
-    );
-    const isOpaque = skipsFile || (about.reference ? files.size > 1 && wasRetyped(storage) : wasSwapped(about.staged));
+    const isAmong = (oids: ReadonlySet<number>): boolean => table.parts.some((oid) => oids.has(oid));
+    const isOpaque =
+      isAmong(skipping) || (about.reference ? files.size > 1 && isAmong(retyped) : wasSwapped(about.staged));
     if (files.size > 0 || isOpaque) watches.push({ ...about, id: watches.length, files, isOpaque });
   }
 

@@ -3,6 +3,7 @@ import { readWal, type WalHistory } from "../../../wal/follow.ts";
 import { RM_HEAP, RM_HEAP2 } from "../../../wal/heap.ts";
 import type { WalRecord } from "../../../wal/record.ts";
 import { columnsOf, type Tuple } from "../../../wal/tuple.ts";
+import { groupBy } from "../../group-by.ts";
 import type { DamageTrace } from "../trace.ts";
 import { keyText, writtenColumns } from "./columns.ts";
 import { RowMirror, type SeenChange } from "./mirror.ts";
@@ -27,11 +28,8 @@ export async function readLaterWrites(
   watches: readonly KeyWatch[],
   { scratch, sinks }: { scratch: number; sinks: LaterWorkSinks },
 ): Promise<void> {
-  const mirror = new RowMirror(
-    scratch,
-    database,
-    watches.flatMap(({ files }) => [...files.keys()]),
-  );
+  const watchesOn = groupBy(watches, ({ files }) => files.keys());
+  const mirror = new RowMirror(scratch, database, watchesOn.keys());
   const culprits = new Set(steps.flat().flatMap(({ work }) => work.xids));
   // ALTER TABLE logs the rows that it copies as inserts.
   const copies = new Set(
@@ -63,7 +61,7 @@ export async function readLaterWrites(
     if (!change || culprits.has(xid) || (change.kind === "insert" && copies.has(`${xid}/${change.file}`))) return false;
     const hidden = open.get(xid) ?? [];
     open.set(xid, hidden);
-    for (const watch of watches)
+    for (const watch of watchesOn.get(change.file) ?? [])
       if (!report(watch, xid, change, sinks, moving) && !hidden.includes(watch)) hidden.push(watch);
     return false;
   }
