@@ -118,6 +118,17 @@ export class IncidentRun {
     return work();
   }
 
+  /** Does work that only informs the command, and leaves its restores out of the report. */
+  async offTheRecord<T>(work: () => Promise<T>): Promise<T> {
+    const [limits, result] = [[...this.limits], this.result];
+    try {
+      return await work();
+    } finally {
+      this.limits.splice(0, Infinity, ...limits);
+      this.result = result;
+    }
+  }
+
   record(found: Partial<TargetResult<Physical>>): void {
     this.result = { ...this.result, ...found };
   }

@@ -20,6 +20,9 @@ import { rowsHeld } from "../queries/rows-held.ts";
 
 type ErasedSpec = SpecOf<"erased">;
 
+/** A check that was moved to another table keeps, as `listedAs`, the names by which its ledger's heading is found. */
+export type Ledger = ErasedSpec & { listedAs?: Pick<ErasedSpec, "table" | "column"> };
+
 export type LedgerContext = Pick<CheckContext, "scope" | "scratchDir" | "signal">;
 
 const BATCH_IDS = 100_000;
@@ -132,8 +135,9 @@ async function* ledgerEntries(
   if (pending.ids.length > 0) yield pending;
 }
 
-async function readLedger(spec: ErasedSpec, type: string, take: (id: string, line: number) => void): Promise<void> {
-  const file = { path: spec.ledger, heading: spec.ledgerColumn, table: spec.table, column: spec.column };
+async function readLedger(spec: Ledger, type: string, take: (id: string, line: number) => void): Promise<void> {
+  const { table, column } = spec.listedAs ?? spec;
+  const file = { path: spec.ledger, heading: spec.ledgerColumn, table, column };
   const [line] = (await readKeys(file, type, take)).blankLines;
   if (line) throw new UsageError(`${spec.ledger}:${line}: this row has no id, so that erasure cannot be checked`);
 }

@@ -24,6 +24,7 @@ import { type Member, readFamily } from "../table-dump/family.ts";
 import type { SavedRows } from "../table-dump/rows.ts";
 import { asScript, asTransaction, rowsOf } from "../table-dump/script.ts";
 import { databasesOf, withoutPrepared } from "../view.ts";
+import { restoreLatestNames } from "./latest-names.ts";
 
 export interface ExtractRequest extends Pick<Extract, "database" | "format"> {
   tables: string[];
@@ -33,7 +34,7 @@ export interface ExtractRequest extends Pick<Extract, "database" | "format"> {
   mirror?: number;
 }
 
-type ExtractJob = ExtractRequest & Pick<Erasures, "ledgers">;
+type ExtractJob = ExtractRequest & Pick<Erasures, "ledgers" | "latest">;
 
 /** Writes some tables as they were at a point. It throws only a UsageError. */
 export function extract(drill: Drill, request: ExtractRequest, options: PipelineOptions): Promise<PublishedReport[]> {
@@ -47,8 +48,10 @@ export function extract(drill: Drill, request: ExtractRequest, options: Pipeline
     options,
     async (incident) => {
       const plan = await incident.plan(target);
+      const needsNames = ledgers.length > 0 && target.kind !== "latest";
+      const latest = needsNames ? await restoreLatestNames(incident, database, ledgers) : undefined;
       const dump = await incident.onPartOfCluster({ ...PROVED_READS, tables }, () =>
-        restoreAndWrite(incident, plan, { ...request, ledgers }),
+        restoreAndWrite(incident, plan, { ...request, ledgers, latest }),
       );
       for (const text of dump.erased.gaps) incident.warn({ id: "extract-erasure-gap", text });
       incident.limits.unshift(...limitsOf(dump, request));
@@ -63,7 +66,7 @@ async function restoreAndWrite(incident: IncidentRun, plan: ReplayPlan, request:
 }
 
 async function writeTables(incident: IncidentRun, copy: ReplayedServer, request: ExtractJob): Promise<TableDump> {
-  const { database, format, into, where, target, ledgers } = request;
+  const { database, format, into, where, target, ledgers, latest } = request;
   const { watchdog, outputs } = incident;
   const { signal } = watchdog;
   const databases = [...(await databasesOf(copy)).values()];
@@ -88,7 +91,7 @@ async function writeTables(incident: IncidentRun, copy: ReplayedServer, request:
     await requireSoundTables(incident, copy, database, oids);
     return oids;
   };
-  const erasures = { ledgers, scratchDir: incident.repository.workspace.root };
+  const erasures = { ledgers, latest, scratchDir: incident.repository.workspace.root };
   const dump = await watchdog
     .race(dumpTables(source, { where, into, asCsv: format === "csv", choose, erasures }))
     .catch((error: unknown) => {

@@ -7,12 +7,13 @@ import type { Salvage } from "../../result/incident.ts";
 import type { SpecOf } from "../../spec/checks.ts";
 import type { WalHistory } from "../../wal/follow.ts";
 import type { IncidentRun } from "../incident-run.ts";
-import { isAbout } from "../ledgers.ts";
+import { isAbout, mayErase } from "../ledgers.ts";
 import { LeftOut } from "../partial/left-out.ts";
 import type { DamagedRowSaver } from "./capture.ts";
 import type { TableChoice } from "./choice.ts";
 import { findDerivations } from "./derived/derivations.ts";
 import { listDoubts } from "./derived/doubts.ts";
+import { findTableDoubts, laterWorkIn } from "./derived/unstaged.ts";
 import { loadColumn, writeColumn } from "./dropped/columns.ts";
 import type { DroppedPart } from "./dropped/save.ts";
 import { screenErased } from "./erased.ts";
@@ -20,12 +21,14 @@ import { CONFLICTS_FILE, PATCH_FILE, writeConflicts, writePatch } from "./files.
 import { loadLaterWrites } from "./later/load.ts";
 import { screenLaterWork } from "./later/screen.ts";
 import { planWatches } from "./later/watch.ts";
+import type { LedgerGuard } from "./ledger-guard.ts";
+import { ledgersOnTables } from "./ledger-views.ts";
 import { countOutcome } from "./outcome.ts";
 import { PATCH_FUNCTION_SETTINGS, prepare, rehearsalBlocks } from "./patch-function.ts";
 import { inKeyOrder, readRules } from "./rules.ts";
 import { INTERLEAVED, mark, screenKeys } from "./screen.ts";
 import { type LostColumn, type StagedTable, stageAll } from "./stage.ts";
-import { noteHiddenWork } from "./summary.ts";
+import { noteHiddenWork, noteTableDoubts } from "./summary.ts";
 import type { DamageTrace } from "./trace.ts";
 import { describeTriggers, hasFunctionThatCatches } from "./triggers.ts";
 
@@ -38,6 +41,7 @@ export interface Comparison {
   /** The tables that the latest copy has. */
   live: ReadonlySet<string>;
   ledgers: readonly SpecOf<"erased">[];
+  guards: readonly LedgerGuard[];
   /** Takes the patch and the conflicts, so that a run cut short hands over no half of a patch. */
   scratchDir: string;
 }
@@ -46,7 +50,7 @@ export interface Comparison {
 export async function compare(
   incident: IncidentRun,
   server: Server,
-  { wal, capture, trace, summary, choice, live, ledgers, scratchDir }: Comparison,
+  { wal, capture, trace, summary, choice, live, ledgers: checked, guards, scratchDir }: Comparison,
 ): Promise<DroppedPart[]> {
   const { drill, watchdog } = incident;
   const { signal } = watchdog;
@@ -54,6 +58,7 @@ export async function compare(
     const session = await SqlSession.open(scope, server, summary.database, { signal, writable: true });
     await session.client.query([...EXACT_SETTINGS, ...PATCH_FUNCTION_SETTINGS].join(""));
     const checks = drill.checks.filter(({ database = drill.database }) => database === summary.database);
+    const ledgers = await ledgersOnTables(session, checked, [...capture.tables.values()]);
     const ledgerColumns = (names: string[]): string[] =>
       ledgers.filter((check) => isAbout(check, names)).map(({ column }) => column);
     const { excludes } = choice;
@@ -67,7 +72,7 @@ export async function compare(
     const firesTriggers = accepted.some(({ newTriggers }) => newTriggers.length > 0);
     if (incident.partial && firesTriggers && (await hasFunctionThatCatches(session)))
       throw new LeftOut("the patch fires a trigger, and a function could hide which tables that reads");
-    const derivations = await findDerivations(session, all);
+    const { derivations, unstaged } = await findDerivations(session, all);
     const rules = await readRules(session, accepted, checks, derivations);
     const ordered = inKeyOrder(accepted, rules);
     for (const check of ledgers) await screenErased(session, all, check, { scope, scratchDir, signal });
@@ -86,12 +91,13 @@ export async function compare(
     await screenLaterWork(session, ordered, { watches, trace, capture, live });
     for (const block of rehearsalBlocks(ordered, rules)) await session.query(block);
 
+    const laterWork = laterWorkIn(trace, capture.names);
     const restoring: StagedTable[] = [];
     const columns: DroppedPart[] = [];
     // A generated column may need the others.
     for (const column of lost.toSorted((a, b) => Number(!!a.field.generated) - Number(!!b.field.generated)))
       columns.push(await writeColumn(session, column, watches, ledgers, { scope, scratchDir, signal }));
-    await listDoubts(session, derivations);
+    await listDoubts(session, derivations, laterWork);
     for (const staged of [...ordered, ...all.filter(({ refused }) => refused)]) {
       const table = await countOutcome(session, staged);
       const { droppedColumns = [] } = capture.tables.get(staged.saved.oid) ?? {};
@@ -107,8 +113,21 @@ export async function compare(
       if (table.restorable > 0) restoring.push(staged);
     }
     Object.assign(summary, await describeTriggers(session, restoring));
-    await writePatch(join(scratchDir, PATCH_FILE), session, restoring, rules, summary);
-    await writeConflicts(join(scratchDir, CONFLICTS_FILE), session, all);
+    const doubts = await findTableDoubts(session, unstaged, restoring, laterWork);
+    noteTableDoubts(incident, summary, doubts);
+    // A parent goes by today's name in the check, which may not be the one that it had during the damage.
+    const withParents = restoring.map(({ names, references }) => ({
+      names,
+      references: references.map(({ parents }) => ({
+        parents: [...parents, ...parents.flatMap(({ oid }) => capture.names.ofOid(trace.database, oid) ?? [])],
+      })),
+    }));
+    const concerned = ledgers
+      .filter((spec) => withParents.some((rows) => mayErase(spec, rows)))
+      .map(({ name }) => name);
+    const needed = guards.filter(({ check }) => concerned.includes(check));
+    await writePatch(join(scratchDir, PATCH_FILE), session, restoring, rules, { summary, guards: needed });
+    await writeConflicts(join(scratchDir, CONFLICTS_FILE), session, all, doubts);
     return columns;
   });
 }

@@ -4,7 +4,9 @@ import { nameSome } from "../../core/units.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { Salvage } from "../../result/incident.ts";
 import { comment, SCRIPT_OPENING } from "../table-dump/script.ts";
+import type { TableDoubt } from "./derived/unstaged.ts";
 import { ERASED } from "./erased.ts";
+import { guardScript, type LedgerGuard } from "./ledger-guard.ts";
 import { reasonFor } from "./outcome.ts";
 import { PATCH_FUNCTION_SETTINGS, patchBlocks, prepare } from "./patch-function.ts";
 import { writePrivateFile } from "./private-file.ts";
@@ -40,7 +42,7 @@ export function writePatch(
   session: SqlSession,
   staged: readonly StagedTable[],
   rules: PatchRules,
-  summary: Salvage,
+  { summary, guards }: { summary: Salvage; guards: readonly LedgerGuard[] },
 ): Promise<void> {
   return writePrivateFile(path, async (write) => {
     write(heading(summary));
@@ -48,6 +50,7 @@ export function writePatch(
     const rawBytes = await holdsRawBytes(session);
     const opening = ["set client_encoding = 'UTF8';", ...SCRIPT_OPENING, searchPathOf(session)];
     write(`${[...opening, ...PATCH_FUNCTION_SETTINGS].join("\n")}\n`);
+    for (const guard of guards) write(guardScript(guard));
     for (const each of staged) {
       const [good, bad] = ["good", "bad"].map((version) => literalOf(`${version}::text`, rawBytes));
       write(
@@ -96,7 +99,12 @@ export function literalOf(text: string, rawBytes: boolean): string {
   return `coalesce('E''' || replace(replace(replace(${escaped} collate "C", '''', ''''''), chr(10), '\\n'), chr(13), '\\r') || '''', 'null')`;
 }
 
-export function writeConflicts(path: string, session: SqlSession, all: readonly StagedTable[]): Promise<void> {
+export function writeConflicts(
+  path: string,
+  session: SqlSession,
+  all: readonly StagedTable[],
+  doubts: readonly TableDoubt[],
+): Promise<void> {
   return writePrivateFile(path, async (write) => {
     write(stringify([["table", "damage", "reason", "key", "before", "after", "latest"]], { bom: true }));
     for (const staged of all) {
@@ -105,6 +113,8 @@ export function writeConflicts(path: string, session: SqlSession, all: readonly 
         write(stringify(named, { escape_formulas: true }));
       });
     }
+    const wholeTables = doubts.map(({ table, reason }) => [table, "none", reason, "", "", "", ""]);
+    write(stringify(wholeTables, { escape_formulas: true }));
   });
 }
 

@@ -1,6 +1,7 @@
 import { createReadStream } from "node:fs";
 import { copyFile } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { Readable } from "node:stream";
 import { formatBytes, nameSome } from "../../core/units.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import type { PipelineOptions, PublishedReport } from "../../drill/options.ts";
@@ -28,6 +29,7 @@ import { compare } from "./compare.ts";
 import { locateCulprits } from "./culprits.ts";
 import { type DroppedPart, saveDropped } from "./dropped/save.ts";
 import { CONFLICTS_FILE, DROPPED_FILE, PATCH_FILE } from "./files.ts";
+import { guardScript, type LedgerGuard, readLedgerGuards } from "./ledger-guard.ts";
 import { captureSteps } from "./steps.ts";
 import { noteDroppedLimits, noteLimits, salvageFailed, summarise } from "./summary.ts";
 import { type DamageTrace, traceDamage } from "./trace.ts";
@@ -37,6 +39,11 @@ export interface SalvageRequest {
   tables?: readonly string[];
   excludedTables?: readonly string[];
   mirror?: number;
+}
+
+interface WrittenScripts {
+  summary: Salvage;
+  guards: readonly LedgerGuard[];
 }
 
 /** Writes the patch that undoes some transactions, and tries it on the latest copy. It throws only a UsageError. */
@@ -84,19 +91,20 @@ async function mend(
     const relations = await relationsIn(latest.server, summary.database, signal);
     const live = new Set(relations.map(({ name }) => name));
     const ledgers = ledgersIn(drill, summary.database);
+    const guards = await readLedgerGuards(ledgers);
     const scratchDir = workspace.folder("salvage");
     const context = { capture, choice, scratchDir, live, ledgers };
     const warn = (limit: Assumption): void => incident.warn(limit);
-    const tables = await watchdog.race(saveDropped(beforeDrops, { ...context, latest: relations, warn, signal }));
-    const columns = await watchdog.race(compare(incident, latest.server, { ...context, wal, trace, summary }));
+    const tables = await watchdog.race(saveDropped(beforeDrops, { ...context, latest: latest.server, warn, signal }));
+    const columns = await watchdog.race(compare(incident, latest.server, { ...context, wal, trace, summary, guards }));
     const dropped = [...tables, ...columns];
     for (const name of [PATCH_FILE, CONFLICTS_FILE])
       await incident.outputs.write(name, createReadStream(join(scratchDir, name)));
     incident.record({ own: { salvage: summary } });
 
-    await tryPatch(incident, latest, join(scratchDir, PATCH_FILE), summary);
+    await tryPatch(incident, latest, join(scratchDir, PATCH_FILE), { summary, guards });
     if (dropped.length > 0) {
-      await tryDropped(incident, latest.server, dropped, { scratchDir, summary });
+      await tryDropped(incident, latest.server, dropped, { scratchDir, summary, guards });
       noteDroppedLimits(incident, dropped, capture, summary);
     }
     noteLimits(incident, summary, capture, trace);
@@ -105,9 +113,15 @@ async function mend(
 }
 
 /** Applies the patch to the latest copy, and runs the drill's checks on the result. */
-async function tryPatch(incident: IncidentRun, latest: ReplayedServer, file: string, summary: Salvage): Promise<void> {
+async function tryPatch(
+  incident: IncidentRun,
+  latest: ReplayedServer,
+  file: string,
+  written: WrittenScripts,
+): Promise<void> {
+  const { summary } = written;
   const { drill, repository } = incident;
-  const refusal = await apply(incident, file, latest.server, summary.database);
+  const refusal = await apply(incident, file, latest.server, written);
   if (refusal) throw salvageFailed(`The patch failed on the latest copy, so it was not kept: ${refusal}`);
   summary.applied = true;
   // Repeating erasures would hide a patch that brought someone back.
@@ -144,7 +158,7 @@ async function tryDropped(
   incident: IncidentRun,
   server: Server,
   parts: readonly DroppedPart[],
-  { scratchDir, summary }: { scratchDir: string; summary: Salvage },
+  { scratchDir, summary, guards }: WrittenScripts & { scratchDir: string },
 ): Promise<void> {
   summary.inDroppedFile = parts.flatMap(({ names }) => names);
   const heading = [
@@ -153,23 +167,30 @@ async function tryDropped(
     "It is one transaction. It holds row data: keep it private.",
     `Apply it with: psql -X -f ${DROPPED_FILE}`,
   ];
-  const content = asTransaction(
-    heading,
-    parts.map(({ path }) => createReadStream(path)),
-  );
+  const content = asTransaction(heading, [
+    Readable.from([Buffer.from(guards.map(guardScript).join(""))]),
+    ...parts.map(({ path }) => createReadStream(path)),
+  ]);
   await incident.outputs.write(DROPPED_FILE, content);
   await copyFile(incident.outputs.pathOf(DROPPED_FILE), join(scratchDir, DROPPED_FILE));
-  const refusal = await apply(incident, join(scratchDir, DROPPED_FILE), server, summary.database);
+  const refusal = await apply(incident, join(scratchDir, DROPPED_FILE), server, { summary, guards });
   const text = `${DROPPED_FILE} failed on the latest copy, so it needs editing: ${refusal}`;
   if (refusal) incident.warn({ id: "dropped-file", text });
 }
 
 /** The very file that the user gets, through psql as they would run it. Its errors may quote rows, so only a code is returned. */
-async function apply(incident: IncidentRun, file: string, server: Server, database: string): Promise<string | null> {
+async function apply(
+  incident: IncidentRun,
+  file: string,
+  server: Server,
+  { summary: { database }, guards }: WrittenScripts,
+): Promise<string | null> {
   const { sandbox } = server;
   const name = basename(file);
   await sandbox.put(file, name);
-  const psql = ["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-v", "VERBOSITY=sqlstate", "-f", name];
+  // The sandbox cannot see the ledgers.
+  const digests = guards.flatMap(({ variable, sha256 }) => ["-v", `${variable}=${sha256}`]);
+  const psql = ["psql", "-Xq", "-v", "ON_ERROR_STOP=1", "-v", "VERBOSITY=sqlstate", ...digests, "-f", name];
   const running = runInside(sandbox, psql, { env: clientEnvironment(server, database), cwd: sandbox.paths.work });
   const { exitCode, stderr } = await incident.watchdog.race(running);
   if (incident.partial && stderr.includes(UNDEFINED_FILE)) throw new LeftOut(`${name} reads a table that was left out`);

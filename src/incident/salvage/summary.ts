@@ -5,10 +5,12 @@ import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
 import { applicable } from "../../result/assumptions.ts";
 import type { Salvage } from "../../result/incident.ts";
 import { changesOf } from "../changes.ts";
+import { groupBy } from "../group-by.ts";
 import type { IncidentRun } from "../incident-run.ts";
 import type { RelationNames } from "../names.ts";
 import { databasesOf, relationsIn } from "../view.ts";
 import type { DamagedRowSaver } from "./capture.ts";
+import type { TableDoubt } from "./derived/unstaged.ts";
 import type { DroppedPart } from "./dropped/save.ts";
 import type { KeyWatch } from "./later/watch.ts";
 import type { DamageTrace, DamagingCommit } from "./trace.ts";
@@ -108,6 +110,20 @@ export function noteHiddenWork(incident: IncidentRun, watches: readonly KeyWatch
       `The WAL does not show all that later work did to ${tables.join(", ")} or to a parent: full_page_writes was off, or a table was rewritten or replaced. Columns are not merged there, and a key that was freed and used again may go unseen.`,
   });
   incident.limits.push(...limits);
+}
+
+/** Each counts as one conflict of its table. */
+export function noteTableDoubts(incident: IncidentRun, summary: Salvage, doubts: readonly TableDoubt[]): void {
+  const byTable = groupBy(doubts, ({ table }) => [table]);
+  for (const [table, own] of byTable) {
+    const reasons = own.map(({ reason }) => ({ reason, rows: 1 }));
+    const undamaged = { deleted: 0, changed: 0, inserted: 0, restorable: 0, repaired: 0, refused: null };
+    summary.tables.push({ table, ...undamaged, conflicts: own.length, reasons });
+  }
+  summary.conflicts += doubts.length;
+  if (doubts.length === 0) return;
+  const text = `After the patch, recompute the values that triggers keep in ${nameSome([...byTable.keys()], 20)}.`;
+  incident.warn({ id: "derived-values", text });
 }
 
 export function salvageFailed(message: string): DrillError {

@@ -31,6 +31,8 @@ export interface DamageTrace {
   replacements: Map<number, number[]>;
   later: {
     commits: number;
+    /** The oldest of their ids. */
+    oldestXid?: number;
     /** By database, then by file. */
     tallies: Map<number, Map<number, RelationWrites>>;
     /** Those that replaced files, with how many steps came before each. */
@@ -116,6 +118,8 @@ class DamageTracer {
     const sum = later.tallies.get(work.database) ?? new Map();
     later.tallies.set(work.database, sum);
     later.commits++;
+    const [xid = 0] = work.xids;
+    if (later.oldestXid === undefined || xidPrecedes(xid, later.oldestXid)) later.oldestXid = xid;
     addTallies(sum, work.tallies);
     for (const { id, locked } of this.awaited.size > 0 ? work.tallies : []) this.theirs.add(locked ? STRUCTURAL : id);
     if (work.droppedFiles.length > 0) later.structural.push({ work, afterSteps: steps.length });

@@ -5,7 +5,7 @@ import { rowsOf } from "../../checks/queries/fragments.ts";
 import { withScope } from "../../core/scope.ts";
 import { count } from "../../core/units.ts";
 import { nameOfRelation } from "../../postgres/catalog/look-ups.ts";
-import { findTable, LookupError, type Table, type TableColumn } from "../../postgres/catalog/tables.ts";
+import type { Table, TableColumn } from "../../postgres/catalog/tables.ts";
 import { describeError } from "../../postgres/query-errors.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { SpecOf } from "../../spec/checks.ts";
@@ -13,11 +13,14 @@ import { chunksOf, readHypertables } from "../hypertables.ts";
 import { reappliesTo } from "../ledgers.ts";
 import { diesWithParent, type Reference, readReferences } from "../references.ts";
 import { type Member, oidsOf, readFamily } from "./family.ts";
+import { type LatestNames, type LedgerTable, misleadingName, tablesThen } from "./ledger-tables.ts";
 
 type ErasedSpec = SpecOf<"erased">;
 
 export interface Erasures {
   ledgers: readonly ErasedSpec[];
+  /** Absent where the copy is the latest, or that cannot be reached. Names are then taken as they stand. */
+  latest?: LatestNames;
   scratchDir: string;
 }
 
@@ -45,7 +48,7 @@ export class UnmatchedLedger extends Error {
 export function repeatErasures(
   session: SqlSession,
   family: readonly Member[],
-  { ledgers, scratchDir }: Erasures,
+  { ledgers, latest, scratchDir }: Erasures,
   { signal, requireKept }: { signal: AbortSignal; requireKept(session: SqlSession, oids: number[]): Promise<void> },
 ): Promise<RepeatedErasures> {
   return withScope(async (scope) => {
@@ -53,24 +56,32 @@ export function repeatErasures(
     if (ledgers.length === 0) return outcome;
     const context = { scope, scratchDir, signal };
     const upstream = await readUpstream(session, family);
-    const names = upstream.map(({ name }) => name);
+    // The statements in reapply have today's names.
+    const names = upstream.flatMap(({ oid, name }) => [name, latest?.relations.get(oid) ?? name]);
     const references = await readReferences(
       session,
       upstream.map(({ oid }) => oid),
     );
+    const candidates: (LedgerTable & { spec: ErasedSpec })[] = [];
     for (const spec of ledgers) {
-      const table = await findTable(session, spec.table).catch((error: unknown) => {
-        if (!(error instanceof LookupError)) throw error;
-        // Only a later catalog could show that none of these tables took that name afterwards.
-        throw new UnmatchedLedger(spec.name, `no single table had the name ${spec.table} then`);
-      });
+      const tables = await tablesThen(session, spec, latest);
+      // Its table may have been filled from any of these.
+      if (tables.length === 0) throw new UnmatchedLedger(spec.name, `no single table had the name ${spec.table} then`);
+      candidates.push(...tables.map((each) => ({ ...each, spec })));
+    }
+    for (const { spec, table, column: columnName, doubt } of candidates) {
       const parts = new Set((await readFamily(session, [table.oid])).map(({ oid }) => oid));
       const referrers = references.filter(
         ({ parent, onDelete }) => !spec.where && onDelete === "refuse" && parts.has(parent),
       );
       const isUpstream = referrers.length > 0 || upstream.some(({ oid }) => oid === table.oid);
       if (!isUpstream && !reappliesTo(spec, names)) continue;
-      const column = table.columns.find(({ name }) => name === spec.column);
+      if (doubt) throw new UnmatchedLedger(spec.name, doubt);
+      const others = upstream.filter(({ oid }) => oid !== table.oid && !parts.has(oid));
+      const moved = await misleadingName(session, spec, others, latest);
+      if (moved)
+        throw new UnmatchedLedger(spec.name, `the table that its reapply calls ${moved} had another name then`);
+      const column = table.columns.find(({ name }) => name === columnName);
       if (!column) throw new UnmatchedLedger(spec.name, `${spec.table} had no column ${spec.column} then`);
       await requireKept(session, [table.oid, ...parts, ...upstream.map(({ oid }) => oid)]);
       await followForeignKeys(session, upstream, "enable always");
@@ -88,7 +99,7 @@ export function repeatErasures(
       for (const reference of referrers)
         outcome.gaps.push(...(await releaseReferrers(session, spec, { reference, column }, context)));
       if (isUpstream) await deleteListed(session, spec, { table, column }, context);
-      outcome.repeated.push(spec.name);
+      if (!outcome.repeated.includes(spec.name)) outcome.repeated.push(spec.name);
     }
     return outcome;
   });

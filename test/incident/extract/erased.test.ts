@@ -15,10 +15,18 @@ const shared = sharedLab(async (lab) => {
       create table address(person int not null references person); insert into address values (1), (2);
       create table invoice(id int, person int references person); insert into invoice values (1, 1), (2, 2);
       create table mail(who int); insert into mail values (1), (2);
-      create function forget(int) returns void language sql as 'delete from mail where who = $1'`,
+      create function forget(int) returns void language sql as 'delete from mail where who = $1';
+      create table member(id int, name text); insert into member values (1, 'ann'), (2, 'bob');
+      create table team(id int, name text); insert into team values (1, 'red');
+      create table pupil(id int, number int); insert into pupil values (1, 2), (2, 1)`,
+    after: `select pg_create_restore_point('old names');
+      alter table member rename to spare; alter table team rename to member; alter table spare rename to team;
+      alter table pupil rename id to spare; alter table pupil rename number to id; alter table mail rename to mails`,
   });
   await writeFile(lab.path("erased.csv"), "id\n1\n3\n");
 });
+
+const BEFORE_RENAMES = ["--target", "name:old names"];
 
 async function extract(keys, ...args) {
   const { lab } = shared;
@@ -69,6 +77,21 @@ test("no row refers to someone who was erased, although its foreign key has no a
 });
 
 test("repeats an erasure that a function makes, in a table that the check does not name", async () => {
-  const { rowsOf } = await extract({ reapply: ["select forget($1)"] }, "--table", "mail");
+  const { rowsOf } = await extract({ reapply: ["select forget($1)"] }, "--table", "mail", ...BEFORE_RENAMES);
   expect(await rowsOf("mail")).toEqual(["2"]);
+});
+
+test("follows the ledger's table to the name that it had", async () => {
+  const { rowsOf, printed, exitCode } = await extract({ table: "team" }, "--table", "member", ...BEFORE_RENAMES);
+  expect(exitCode, printed).toBe(0);
+  expect(await rowsOf("member")).toEqual(["2,bob"]);
+});
+
+test.each([
+  [{ table: "team" }, "team", "the name team then belonged to the table that is now public.member"],
+  [{ table: "pupil" }, "pupil", "the name id then belonged to another column"],
+  [{ reapply: ["delete from mails where who = any($1)"] }, "mail", "its reapply calls mails had another name then"],
+])("refuses where a name has changed hands: %j", async (keys, table, reason) => {
+  const { exitCode, printed } = await extract(keys, "--table", table, ...BEFORE_RENAMES);
+  expect([exitCode, printed]).toEqual([2, expect.stringContaining(reason)]);
 });

@@ -34,11 +34,35 @@ test("a value that a trigger keeps is listed where only some of its rows are und
   expect(printed).toContain("check the values of public.lesson that the trigger seats on public.booking keeps");
 });
 
-test("so is one that --table leaves stale, but not an audit trail", async ({ lab }) => {
-  const history = ["!delete from booking where id = 1"];
-  const { listed, report } = await salvaged(lab, COUNTERS, history, {}, { flags: ["--table", "booking"] });
-  expect(checked(await listed())).toEqual(["public.lesson id=1: check taken"]);
-  expect(report.salvage).toMatchObject({ restorable: 1, conflicts: 1 });
+test("so is one that --table leaves stale or that the WAL does not show damaged, but not an audit trail", async ({
+  lab,
+}) => {
+  const highest = (table, where) => `update ${table} set top = (select max(points) from score where ${where})
+    where ${where} and top is distinct from (select max(points) from score where ${where})`;
+  const keep = [highest("board", "game = old.game"), highest("record", "true"), "update cache set n = n - 1"];
+  const { listed, report, limits } = await salvaged(
+    lab,
+    `${COUNTERS}; create unlogged table cache(n int); create table record(top int); insert into record values (9);
+    create table board(game int primary key, top int); insert into board values (1, 9), (2, 5), (3, 1);
+    create table score(game int references board, points int, primary key (game, points));
+    insert into score values (1, 1), (1, 8), (1, 9), (2, 4), (2, 5), (3, 0), (3, 1);
+    ${trigger("best", "after delete", "score", `${keep.join(";")}; return null`)}`,
+    [
+      "!delete from booking where id = 1; delete from score where points in (0, 5, 8)",
+      "delete from score where points = 9",
+    ],
+    {},
+    { flags: ["--table", "booking", "score", "board"] },
+  );
+  // Game 2 is undone whole, and nobody has derived the value of 3 since.
+  expect(checked(await listed()).sort()).toEqual([
+    "public.board game=1: check top",
+    "public.cache : check this table",
+    "public.lesson id=1: check taken",
+    "public.record : check this table",
+  ]);
+  expect(report.salvage).toMatchObject({ restorable: 5, conflicts: 4 });
+  expect(limits["derived-values"]).toContain("public.cache");
 });
 
 test("a trigger that was replaced fires, and does not count a row twice", async ({ lab }) => {

@@ -26,6 +26,7 @@ export async function salvaged(lab, schema, history, keys = {}, { flags = [], co
   );
   return {
     ...outcome,
+    xids,
     listed,
     refusals,
     live,

@@ -1,10 +1,11 @@
 import pg from "pg";
 import { FIRST_USER_OID } from "../../../postgres/catalog/on-disk.ts";
 import type { SqlSession } from "../../../postgres/sql-session.ts";
+import { groupBy } from "../../group-by.ts";
 import type { ColumnDefinition } from "../shape.ts";
 import type { StagedTable } from "../stage.ts";
 import { EVERY_ACTION, effectsOfCode, type WriteAction } from "./code.ts";
-import { readTriggerCode, schemasNear } from "./trigger-code.ts";
+import { schemasNear, TriggerReader } from "./trigger-code.ts";
 
 /** A trigger or rule on one damaged table that may keep values in another, or in other rows of its own. */
 export interface Derivation {
@@ -17,53 +18,97 @@ export interface Derivation {
   writes: ColumnDefinition[];
   /** What it may do to the target. */
   actions: Set<WriteAction>;
+  /** Its code names the target. Otherwise it only could not be shown to leave that alone. */
+  isNamed: boolean;
+}
+
+/** The same, where the WAL shows no damage to the table that it writes. */
+export interface UnstagedDerivation extends Pick<Derivation, "label" | "source"> {
+  target: UserRelation;
+}
+
+export interface Derivations {
+  derivations: Derivation[];
+  unstaged: UnstagedDerivation[];
+}
+
+interface UserRelation {
+  oid: number;
+  /** schema.name */
+  name: string;
+  bare: string;
+  isView: boolean;
+  /** It is unlogged or foreign, or a view, so the WAL does not show who wrote it. */
+  isUnseen: boolean;
 }
 
 /**
  * The WAL does not say which writes a trigger made, so this reads the code of the triggers and of what they call. Where
  * that cannot be read, builds its statements as it runs or writes through a view, it may keep any column of any damaged table.
  */
-export async function findDerivations(session: SqlSession, all: readonly StagedTable[]): Promise<Derivation[]> {
-  const derivations: Derivation[] = [];
-  const byName = indexByName(all);
+export async function findDerivations(session: SqlSession, all: readonly StagedTable[]): Promise<Derivations> {
+  const found: Derivations = { derivations: [], unstaged: [] };
+  const staged = groupBy(all, ({ names }) => names);
+  const relations = groupBy(await readUserRelations(session), ({ name, bare }) => [name, bare]);
+  const byName = groupBy(all, ({ names }) => names.flatMap((name) => [name, name.slice(name.indexOf(".") + 1)]));
+  const reader = new TriggerReader(session);
   for (const source of all) {
-    for (const { label, heading, code, isOpaque } of await readTriggerCode(session, source.table)) {
+    for (const { label, heading, code, isOpaque } of await reader.read(source.table)) {
       const { names, writes, dynamicActions, usesWholeRow } = effectsOfCode(heading, code);
-      const views = await session.query(
-        `select from pg_catalog.pg_class where relkind = 'v' and oid >= ${FIRST_USER_OID} and relname = any($1)`,
-        [writes.map(({ bare }) => bare)],
-      );
-      const anywhere = isOpaque || views.rows.length > 0 ? EVERY_ACTION : dynamicActions;
+      const schemas = schemasNear(session, source.table, names);
+      // Where each tenant has a table of this name, the trigger's own tenant's is meant.
+      const meant = <Table>(index: ReadonlyMap<string, Table[]>, table: string, bare: string): Table[] => {
+        const isLocal = table === bare && relations.has(`${source.table.schema}.${bare}`);
+        const spellings = isLocal ? schemas.map((schema) => `${schema}.${bare}`) : [table];
+        return spellings.flatMap((name) => index.get(name) ?? []);
+      };
+      const writesView = writes.some(({ table, bare }) => meant(relations, table, bare).some(({ isView }) => isView));
+      const anywhere = isOpaque || writesView ? EVERY_ACTION : dynamicActions;
       const named = (fields: ColumnDefinition[]): ColumnDefinition[] => {
-        const found = fields.filter(({ name }) => names.has(name));
-        return anywhere.length > 0 || found.length === 0 ? fields : found;
+        const mentioned = fields.filter(({ name }) => names.has(name));
+        return anywhere.length > 0 || mentioned.length === 0 ? fields : mentioned;
       };
       const reads = usesWholeRow ? source.fields : named(source.fields);
       const written = new Map((anywhere.length > 0 ? all : []).map((target) => [target, new Set(anywhere)]));
-      const schemas = schemasNear(session, source.table, names);
+      const namedTargets = new Set<StagedTable>();
       for (const { table, bare, actions } of writes) {
-        // Where each tenant has a table of this name, the trigger's own tenant's is meant.
-        const isLocal = table === bare && byName.has(`${source.table.schema}.${bare}`);
-        const spellings = isLocal ? schemas.map((schema) => `${schema}.${bare}`) : [table];
-        for (const target of spellings.flatMap((name) => [...(byName.get(name) ?? [])]))
+        for (const target of meant(byName, table, bare)) {
           written.set(target, new Set([...(written.get(target) ?? []), ...actions]));
+          namedTargets.add(target);
+        }
       }
       for (const [target, actions] of written) {
         const kept = named(target.fields.filter((field) => !target.key.includes(field)));
-        derivations.push({ label, source, target, reads, writes: kept, actions });
+        found.derivations.push({
+          label,
+          source,
+          target,
+          reads,
+          writes: kept,
+          actions,
+          isNamed: namedTargets.has(target),
+        });
       }
+
+      // Code that cannot be followed is most often given its table as an argument.
+      const guessed =
+        anywhere.length > 0 ? [...names].map((name) => ({ table: name, bare: name, actions: anywhere })) : [];
+      const others = [...writes, ...guessed]
+        .filter(({ actions }) => !onlyAppends(new Set(actions)))
+        .flatMap(({ table, bare }) => meant(relations, table, bare));
+      for (const target of new Set(others))
+        if (!staged.has(target.name)) found.unstaged.push({ label, source, target });
     }
   }
-  return derivations;
+  return found;
 }
 
-/** By every name that code may call them, with a schema or without. */
-function indexByName(all: readonly StagedTable[]): Map<string, Set<StagedTable>> {
-  const byName = new Map<string, Set<StagedTable>>();
-  for (const staged of all)
-    for (const name of staged.names.flatMap((each) => [each, each.slice(each.indexOf(".") + 1)]))
-      byName.set(name, (byName.get(name) ?? new Set()).add(staged));
-  return byName;
+function readUserRelations(session: SqlSession): Promise<UserRelation[]> {
+  return session.wholeCatalog<UserRelation>(`
+    select c.oid, nspname || '.' || relname as name, relname as bare, relkind = 'v' as "isView",
+      relpersistence = 'u' or relkind in ('f', 'v') as "isUnseen"
+    from pg_class c join pg_namespace n on n.oid = relnamespace
+    where relkind in ('r', 'p', 'f', 'v') and relpersistence <> 't' and c.oid >= ${FIRST_USER_OID}`);
 }
 
 /** PL/pgSQL for the patch's end. What it skips then is in no list, so it can only say where to look. */

@@ -1,10 +1,11 @@
 import type { SqlSession } from "../../../postgres/sql-session.ts";
 import { groupBy } from "../../group-by.ts";
 import { type ReferenceRule, readForeignKeys } from "../rules.ts";
-import { REPAIRED } from "../screen.ts";
+import { holdsKey, REPAIRED } from "../screen.ts";
 import { type ColumnDefinition, counterpart, rowText } from "../shape.ts";
 import { NUMBERS, type StagedTable } from "../stage.ts";
 import { type Derivation, onlyAppends } from "./derivations.ts";
+import { doubtOf, isUneven, type LaterWork, ONLY_PART, SINCE_DAMAGE } from "./unstaged.ts";
 
 /** A foreign key between a derivation's two tables: its columns in each. */
 type Link = Record<"source" | "target", ColumnDefinition[]>;
@@ -15,15 +16,17 @@ const VERSIONS = ["good", "bad", "first_good", "first_bad"];
  * A value that a trigger keeps is right after the patch if it and the rows behind it are all undone, or all left. This
  * gives a `doubt` to each row where only some are, once the rehearsal has decided. One doubt can lead to another.
  */
-export async function listDoubts(session: SqlSession, derivations: readonly Derivation[]): Promise<void> {
+export async function listDoubts(
+  session: SqlSession,
+  derivations: readonly Derivation[],
+  later: LaterWork,
+): Promise<void> {
   let uneven = new Set<StagedTable>();
-  for (const staged of new Set(derivations.flatMap(({ source, target }) => [source, target]))) {
-    const left = await session.query(
-      `select from ${staged.rows} where conflict is not null or written is not null limit 1`,
-    );
-    if (left.rows.length > 0) uneven.add(staged);
-  }
-  let pending = derivations.filter(({ source, target }) => uneven.has(source) || uneven.has(target));
+  for (const staged of new Set(derivations.flatMap(({ source, target }) => [source, target])))
+    if (await isUneven(session, staged)) uneven.add(staged);
+  const rederived = ({ target, isNamed }: Derivation): string | undefined =>
+    isNamed && later.tables.has(target.table.oid) ? later.wroteRow : undefined;
+  let pending = derivations.filter((each) => uneven.has(each.source) || uneven.has(each.target) || rederived(each));
   if (pending.length === 0) return;
   const sources = [...new Set(derivations.map(({ source }) => source))];
   const keysOn = groupBy(await readForeignKeys(session, sources), ({ child, parent }) => [
@@ -35,7 +38,7 @@ export async function listDoubts(session: SqlSession, derivations: readonly Deri
     uneven = new Set();
     for (const derivation of pending) {
       const links = linksOf(derivation, keysOn.get(derivation.source.table.oid) ?? []);
-      if ((await listFor(session, derivation, links)) > 0) uneven.add(derivation.target);
+      if ((await listFor(session, derivation, links, rederived(derivation))) > 0) uneven.add(derivation.target);
     }
     pending = derivations.filter(({ source }) => uneven.has(source));
   }
@@ -56,8 +59,13 @@ function linksOf({ source, target }: Derivation, foreignKeys: readonly Reference
     });
 }
 
-/** Returns how many rows it listed. */
-async function listFor(session: SqlSession, derivation: Derivation, links: readonly Link[]): Promise<number> {
+/** Returns how many rows it listed. `wroteRow` is set if later work may have derived values of the target. */
+async function listFor(
+  session: SqlSession,
+  derivation: Derivation,
+  links: readonly Link[],
+  wroteRow?: string,
+): Promise<number> {
   const { label, source, target, reads, writes, actions } = derivation;
   const from = standing(source, reads);
   await session.client.query(`
@@ -76,8 +84,8 @@ async function listFor(session: SqlSession, derivation: Derivation, links: reado
   const isUnlisted = target.isExcluded ? "true" : `coalesce(conflict, '${REPAIRED}') = '${REPAIRED}'`;
   const columns = writes.map(({ name }) => name).join(", ");
   const doubt = onlyAppends(actions)
-    ? `check this row: ${label} may have made it, and the patch undoes only part of that work`
-    : `check ${columns || "this row"}: ${label} may keep it, and the patch undoes only part of that work`;
+    ? `check this row: ${label} may have made it, and ${ONLY_PART}`
+    : doubtOf(label, columns || "this row", ONLY_PART);
   let listed = 0;
   if (!(target.isExcluded && onlyAppends(actions))) {
     const marked = await session.query(
@@ -91,8 +99,14 @@ async function listFor(session: SqlSession, derivation: Derivation, links: reado
     );
     listed += marked.rowCount ?? 0;
   }
-  for (const at of onlyAppends(actions) ? [] : links.keys())
-    listed += (await session.query(addUndamaged(target, links, at), [doubt])).rowCount ?? 0;
+  const add = async (at: number | null, condition: string, text: string): Promise<void> => {
+    listed += (await session.query(addUndamaged(target, links, at, condition), [text])).rowCount ?? 0;
+  };
+  for (const at of onlyAppends(actions) ? [] : links.keys()) await add(at, "b.kept", doubt);
+  // Without a foreign key, every later row of a table whose trigger writes that same table would be listed.
+  const ways = links.length > 0 ? links.keys() : source === target ? [] : [null];
+  if (wroteRow && actions.has("update") && !target.refused)
+    for (const at of ways) await add(at, wroteRow, doubtOf(label, columns || "this row", SINCE_DAMAGE));
   await session.client.query("truncate salvage_bearing");
   return listed;
 }
@@ -133,14 +147,21 @@ function linkValue(at: number, row: string, fields: readonly ColumnDefinition[])
   return `case when num_nulls(${columns.join(", ")}) = 0 then '${at}' || ${rowText(row, fields)} end`;
 }
 
-/** Stages the live rows whose value the damage left as it was, as when it took one row away and added another. */
-function addUndamaged(target: StagedTable, links: readonly Link[], at: number): string {
+/**
+ * Stages the live rows whose value the damage left as it was, as when it took one row away and added another. They meet
+ * the condition, and an undone row lies behind them by the link `at`; if that is null, any may.
+ */
+function addUndamaged(target: StagedTable, links: readonly Link[], at: number | null, condition: string): string {
   const { rows, table, saved, index } = target;
   const fields = saved.fields.map((field) => counterpart(field, saved, table));
   const version = `${rowText("t", fields)}::${rows}_row`;
+  const link = at === null ? "'any'" : linkValue(at, "t", links[at]?.target ?? []);
+  const staged =
+    at === null
+      ? `select from ${rows} s where ${holdsKey(target, "bad")}`
+      : `select from ${rows} s, unnest(${linksIn(target, links, "target")}) l(link) where l.link = b.link`;
   return `insert into ${rows} (n, undo, good, bad, conflict, doubt)
     select (select coalesce(max(n), ${index * NUMBERS}) from ${rows}) + row_number() over (), 'none', ${version}, ${version}, '${REPAIRED}', $1
-    from ${table.own} t join salvage_bearing b on b.link = ${linkValue(at, "t", links[at]?.target ?? [])}
-    where b.undone and b.kept and not exists (
-      select from ${rows} s, unnest(${linksIn(target, links, "target")}) l(link) where l.link = b.link)`;
+    from ${table.own} t join salvage_bearing b on b.link = ${link}
+    where b.undone and ${condition} and not exists (${staged})`;
 }

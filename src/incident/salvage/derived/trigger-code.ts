@@ -1,5 +1,6 @@
 import pg from "pg";
 import type { SqlSession } from "../../../postgres/sql-session.ts";
+import { groupBy } from "../../group-by.ts";
 import type { TableDefinition } from "../shape.ts";
 import { IS_USERS } from "../triggers.ts";
 import { callsIn, namesInCode } from "./code.ts";
@@ -26,9 +27,17 @@ const IS_OPAQUE = `(f.provolatile = 'v' or f.prorettype = 'trigger'::regtype)
 /** A condition on pg_trigger. A parent's triggers fire for an heir's rows only if they are for each statement. */
 const IS_FOR_STATEMENT = "tgtype & 1 = 0";
 
-/** Disabled ones too, since the damage may have run with them on. */
-export async function readTriggerCode(session: SqlSession, table: TableDefinition): Promise<TriggerCode[]> {
-  const triggers = await session.catalog<TriggerCode>(`
+/** Reads tables' triggers and rules. Each tenant may have a function of one name, so each name is looked up once. */
+export class TriggerReader {
+  /** By name, then by schema. */
+  private readonly functions = new Map<string, Map<string, { oid: number }[]>>();
+
+  constructor(private readonly session: SqlSession) {}
+
+  /** Disabled ones too, since the damage may have run with them on. */
+  async read(table: TableDefinition): Promise<TriggerCode[]> {
+    const { session } = this;
+    const triggers = await session.catalog<TriggerCode>(`
     select distinct on (label, code) every.* from unnest('{${[...table.parts, ...table.ancestors]}}'::oid[]) id, lateral (
       select 'the trigger ' || tgname as label, concat(pg_get_triggerdef(t.oid), ' ', proconfig) as heading,
         prosrc as code, ${IS_OPAQUE} as "isOpaque"
@@ -37,38 +46,51 @@ export async function readTriggerCode(session: SqlSession, table: TableDefinitio
       union all select 'the rule ' || rulename, '', pg_get_ruledef(oid), false from pg_rewrite where ev_class = id and ev_type <> '1'
       offset 0) every
     order by label, code`);
-  for (const trigger of triggers) {
-    trigger.label += ` on ${table.name}`;
-    await addCalledCode(session, table, trigger);
+    for (const trigger of triggers) {
+      trigger.label += ` on ${table.name}`;
+      await this.addCalledCode(table, trigger);
+    }
+    return triggers;
   }
-  return triggers;
-}
 
-async function addCalledCode(session: SqlSession, table: TableDefinition, trigger: TriggerCode): Promise<void> {
-  const seen = new Set<string>();
-  for (let added = `${trigger.heading.replace(/EXECUTE FUNCTION .*/s, "")} ${trigger.code}`; added !== ""; ) {
-    const called = callsIn(added).filter((name) => !seen.has(name));
-    for (const name of called) seen.add(name);
-    const schemas = schemasNear(session, table, namesInCode(`${trigger.heading} ${trigger.code}`));
-    // Where each tenant has a function of this name, the trigger's own tenant's is meant.
-    const functions = await session.catalog<Pick<TriggerCode, "code" | "isOpaque">>(`
-      select pg_get_functiondef(f.oid) as code, ${IS_OPAQUE} as "isOpaque" from (
-        select *, bool_or(schema = ${pg.escapeLiteral(table.schema)}) over (partition by proname) as is_local
-        from unnest(${namesArray(called)}) called, lateral (
-          select oid, proname, provolatile, prorettype, prolang, (select nspname from pg_namespace n where n.oid = pronamespace) as schema
-          from pg_proc where proname = called and prokind in ('f', 'p') offset 0) p) f
-      where schema <> 'pg_catalog' and schema !~ '^_timescaledb_' and (not is_local or schema = any(${namesArray(schemas)}))`);
-    added = functions.map(({ code }) => `\n;${code}`).join("");
-    trigger.code += added;
-    trigger.isOpaque ||= functions.some(({ isOpaque }) => isOpaque);
+  private async addCalledCode(table: TableDefinition, trigger: TriggerCode): Promise<void> {
+    const { session } = this;
+    const seen = new Set<string>();
+    for (let added = `${trigger.heading.replace(/EXECUTE FUNCTION .*/s, "")} ${trigger.code}`; added !== ""; ) {
+      const called = callsIn(added).filter((name) => !seen.has(name));
+      for (const name of called) seen.add(name);
+      const schemas = schemasNear(session, table, namesInCode(`${trigger.heading} ${trigger.code}`));
+      const oids: number[] = [];
+      for (const name of called) {
+        const bySchema = await this.functionsNamed(name);
+        // Where each tenant has a function of this name, the trigger's own tenant's is meant.
+        const meant = bySchema.has(table.schema) ? new Set(schemas) : bySchema.keys();
+        for (const schema of meant) oids.push(...(bySchema.get(schema) ?? []).map(({ oid }) => oid));
+      }
+      if (oids.length === 0) return;
+      const functions = await session.catalog<Pick<TriggerCode, "code" | "isOpaque">>(`
+      select pg_get_functiondef(f.oid) as code, ${IS_OPAQUE} as "isOpaque"
+      from unnest('{${oids}}'::oid[]) id, lateral (select * from pg_proc where oid = id offset 0) f`);
+      added = functions.map(({ code }) => `\n;${code}`).join("");
+      trigger.code += added;
+      trigger.isOpaque ||= functions.some(({ isOpaque }) => isOpaque);
+    }
+  }
+
+  private async functionsNamed(name: string): Promise<Map<string, { oid: number }[]>> {
+    const known = this.functions.get(name);
+    if (known) return known;
+    const found = await this.session.catalog<{ oid: number; schema: string }>(`
+    select * from (select oid, (select nspname from pg_namespace n where n.oid = pronamespace) as schema
+      from pg_proc where proname = ${pg.escapeLiteral(name)} and prokind in ('f', 'p')) f
+    where schema <> 'pg_catalog' and schema !~ '^_timescaledb_'`);
+    const bySchema = groupBy(found, ({ schema }) => [schema]);
+    this.functions.set(name, bySchema);
+    return bySchema;
   }
 }
 
 /** The schemas in which code with these names in it may look for a name that its table's own schema has too. */
 export function schemasNear(session: SqlSession, table: TableDefinition, names: ReadonlySet<string>): string[] {
   return [table.schema, ...session.schemas, ...names];
-}
-
-function namesArray(names: readonly string[]): string {
-  return `array[${names.map(pg.escapeLiteral).join(", ")}]::name[]`;
 }

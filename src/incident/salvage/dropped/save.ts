@@ -2,16 +2,16 @@ import { createWriteStream } from "node:fs";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import pg from "pg";
-import type { SqlSession } from "../../../postgres/sql-session.ts";
+import type { Server } from "../../../postgres/server.ts";
+import { inDatabase, type SqlSession } from "../../../postgres/sql-session.ts";
 import type { RestoredCluster } from "../../../recovery/physical/cluster.ts";
 import type { StopLookup } from "../../../recovery/physical/feed/feed.ts";
 import type { Assumption } from "../../../result/report.ts";
 import type { SpecOf } from "../../../spec/checks.ts";
-import { isAbout } from "../../ledgers.ts";
-import { type RelationName, readRelations } from "../../names.ts";
 import { dumpTables, inWritableSession, type ServerToDump } from "../../table-dump/dump.ts";
 import { repeatErasures, UnmatchedLedger } from "../../table-dump/erasures.ts";
 import { oidsOf, readFamily } from "../../table-dump/family.ts";
+import { readLatestNames, tablesThen } from "../../table-dump/ledger-tables.ts";
 import { asScript } from "../../table-dump/script.ts";
 import { withoutPrepared } from "../../view.ts";
 import type { DamagedRowSaver } from "../capture.ts";
@@ -36,8 +36,9 @@ export interface CopyBeforeDrop {
 }
 
 interface DropContext {
-  /** The tables that the latest copy has. */
-  latest: readonly RelationName[];
+  /** The latest copy, and the tables that it has. */
+  latest: Server;
+  live: ReadonlySet<string>;
   warn(limit: Assumption): void;
   signal: AbortSignal;
   capture: DamagedRowSaver;
@@ -66,8 +67,10 @@ export async function saveDropped(copies: readonly CopyBeforeDrop[], context: Dr
 }
 
 async function saveStep(source: ServerToDump, step: number, context: DropContext): Promise<DroppedPart[]> {
-  const { capture, choice, scratchDir, latest, warn } = context;
-  const live = new Set(latest.map(({ name }) => name));
+  const { capture, choice, scratchDir, live, warn } = context;
+  const latest = await inDatabase(context.latest, source.database, context.signal, (session) =>
+    readLatestNames(session, context.ledgers),
+  );
   const { oids, erasures } = await inWritableSession(source, async (session) => {
     await saveColumns(session, capture, step, source.server.sandbox.paths.work);
     const family = await readFamily(
@@ -76,7 +79,11 @@ async function saveStep(source: ServerToDump, step: number, context: DropContext
     );
     const roots = family.filter((member) => member.oid === member.root && !live.has(member.name));
     const shapes = await readShapes(session, `c.oid = ${oidsOf(roots)}`);
-    const erasures = { scratchDir, ledgers: ledgersThen(context, await readRelations(session)) };
+    // A ledger whose table was made later is about none of these.
+    const ledgers: SpecOf<"erased">[] = [];
+    for (const spec of context.ledgers)
+      if (!latest.places.has(spec.name) || (await tablesThen(session, spec, latest)).length > 0) ledgers.push(spec);
+    const erasures = { scratchDir, ledgers, latest };
     const chosen: number[] = [];
     for (const shape of shapes.filter((each) => !each.isView && !choice.excludes(namesOver(each)))) {
       const members = family.filter(({ root }) => root === shape.oid);
@@ -99,17 +106,6 @@ async function saveStep(source: ServerToDump, step: number, context: DropContext
   const path = join(scratchDir, `tables.${step}`);
   await pipeline(asScript(archive?.entries ?? [], source.server.sandbox), createWriteStream(path, { mode: 0o600 }));
   return [{ path, names: family.filter(({ oid, root }) => oid === root).map(({ name }) => name) }];
-}
-
-/** The ledgers, under the names that their tables had then. One whose table was made later is about none of those. */
-function ledgersThen({ ledgers, latest }: DropContext, then: readonly RelationName[]): SpecOf<"erased">[] {
-  return ledgers.flatMap((spec) => {
-    const isNamed = ({ name }: RelationName): boolean => isAbout(spec, [name]);
-    const [now, ...namesakes] = latest.filter(isNamed);
-    if (!now || namesakes.length > 0) return [spec];
-    const tables = then.filter((table) => table.oid === now.oid || isNamed(table));
-    return tables.map(({ name }) => ({ ...spec, table: name }));
-  });
 }
 
 async function saveColumns(
