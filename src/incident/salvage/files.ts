@@ -6,9 +6,10 @@ import type { Salvage } from "../../result/incident.ts";
 import { comment, SCRIPT_OPENING } from "../table-dump/script.ts";
 import type { TableDoubt } from "./derived/unstaged.ts";
 import { ERASED } from "./erased.ts";
+import { independentGroups } from "./independent-groups.ts";
 import { guardScript, type LedgerGuard } from "./ledger-guard.ts";
 import { reasonFor } from "./outcome.ts";
-import { PATCH_FUNCTION_SETTINGS, patchBlocks, prepare } from "./patch-function.ts";
+import { PATCH_FUNCTION_SETTINGS, patchBlock, patchEnding, patchOpening, prepare } from "./patch-function.ts";
 import { writePrivateFile } from "./private-file.ts";
 import { chooseReceipt } from "./receipt.ts";
 import type { PatchRules } from "./rules.ts";
@@ -51,22 +52,40 @@ export function writePatch(
     const opening = ["set client_encoding = 'UTF8';", ...SCRIPT_OPENING, searchPathOf(session)];
     write(`${[...opening, ...PATCH_FUNCTION_SETTINGS].join("\n")}\n`);
     for (const guard of guards) write(guardScript(guard));
-    for (const each of staged) {
-      const [good, bad] = ["good", "bad"].map((version) => literalOf(`${version}::text`, rawBytes));
-      write(
-        `\n${comment(`${each.table.name}: what undoes the damage, the row before it, and the row as it left it`)}${each.definition}\n`,
-      );
-      const query = `select concat('(', n, ', ''', undo, ''', ', ${good}, ', ', ${bad}, ', ', coalesce(tangle::text, 'null'), ')') from ${each.rows} where conflict is null order by n`;
-      await inBatches(session, query, (rows) => write(`insert into ${each.rows} values\n${rows.join(",\n")};\n`));
-      write(`${prepare(each)}\n`);
-    }
-    write(`
+    const lock = `
 -- Reads go on, but writes to these tables wait until the commit.
 lock table ${staged.map(({ table }) => table.own).join(", ")} in exclusive mode;
-`);
-    for (const block of patchBlocks(staged, rules, await chooseReceipt(session, summary))) write(`\n${block}\n`);
-    write("commit;\n");
+
+${patchOpening(await chooseReceipt(session, summary))}
+`;
+    // Each temporary table takes several of a server's few thousand locks, so a later group uses an earlier one's.
+    const spare = new Map<string, string[]>();
+    for (const [at, group] of independentGroups(staged, rules).entries()) {
+      const tables: StagedTable[] = [];
+      for (const each of group.tables) {
+        const reused = spare.get(each.layout)?.pop();
+        const loaded = { ...each, rows: reused ?? each.rows };
+        write(
+          `\n${comment(`${each.table.name}: what undoes the damage, the row before it, and the row as it left it`)}`,
+        );
+        write(reused ? `truncate ${reused};\n` : `${each.definition}\n`);
+        await inBatches(session, valuesOf(each, rawBytes), (rows) =>
+          write(`insert into ${loaded.rows} values\n${rows.join(",\n")};\n`),
+        );
+        write(reused ? `analyze ${reused};\n` : `${prepare(each)}\n`);
+        tables.push(loaded);
+      }
+      write(`${at === 0 ? lock : ""}\n${patchBlock({ ...group, tables }, rules)}\n`);
+      for (const { layout, rows } of tables) spare.get(layout)?.push(rows) ?? spare.set(layout, [rows]);
+    }
+    write(`\n${patchEnding(staged, rules)}\ncommit;\n`);
   });
+}
+
+/** A query for the rows to restore, each as the text of a VALUES entry. */
+function valuesOf({ rows }: StagedTable, rawBytes: boolean): string {
+  const [good, bad] = ["good", "bad"].map((version) => literalOf(`${version}::text`, rawBytes));
+  return `select concat('(', n, ', ''', undo, ''', ', ${good}, ', ', ${bad}, ', ', coalesce(tangle::text, 'null'), ')') from ${rows} where conflict is null order by n`;
 }
 
 export async function holdsRawBytes(session: SqlSession): Promise<boolean> {

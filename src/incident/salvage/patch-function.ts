@@ -1,11 +1,11 @@
 import pg from "pg";
 import { dollarQuoted } from "../../postgres/exact-values.ts";
 import { type Derivation, warnOfSkippedRows } from "./derived/derivations.ts";
-import { independentGroups, type TableGroup } from "./groups.ts";
+import { independentGroups, type TableGroup } from "./independent-groups.ts";
 import { onlyOnce, UNLESS_REPEATED } from "./receipt.ts";
 import type { PatchRules } from "./rules.ts";
 import { holdsKey, isOverruled, screenKeys, screenRules, screenValues, writableFields } from "./screen.ts";
-import type { StagedTable } from "./stage.ts";
+import { NUMBERS, type StagedTable } from "./stage.ts";
 import { TRIGGER_VARIABLES, withoutTriggers } from "./triggers.ts";
 
 /** The blocks that decide which staged rows can be applied, and keep only those decisions. */
@@ -13,12 +13,19 @@ export function rehearsalBlocks(staged: readonly StagedTable[], rules: PatchRule
   return independentGroups(staged, rules).map((group) => patchFunction(group, rules.derivations, false));
 }
 
+export function patchOpening(receipt: number): string {
+  return `create temp table salvage_outcome (staged int, conflict text, rows bigint) on commit drop;
+create index on salvage_outcome (staged);
+${doBlock(`\nbegin\n  ${onlyOnce(receipt)}\nend`)}`;
+}
+
 /** The patch decides again, so that it respects whatever happened after the copy. */
-export function* patchBlocks(staged: readonly StagedTable[], rules: PatchRules, receipt: number): Generator<string> {
-  yield "create temp table salvage_outcome (conflict text, rows bigint) on commit drop;";
-  yield doBlock(`\nbegin\n  ${onlyOnce(receipt)}\nend`);
-  for (const group of independentGroups(staged, rules)) yield patchFunction(group, rules.derivations, true);
-  yield doBlock(`
+export function patchBlock(group: TableGroup, { derivations }: PatchRules): string {
+  return patchFunction(group, derivations, true);
+}
+
+export function patchEnding(staged: readonly StagedTable[], rules: PatchRules): string {
+  return doBlock(`
 declare
   pgrehearse_reason text;
 begin
@@ -39,14 +46,14 @@ function patchFunction(
   isFinal: boolean,
 ): string {
   const every = `(${staged.map(({ rows }) => `select n, conflict from ${rows}`).join(" union all ")}) every`;
-  const tally = `  insert into salvage_outcome select conflict, count(*) from ${every} group by conflict;`;
+  const tally = `  insert into salvage_outcome select n / ${NUMBERS}, conflict, count(*) from ${every} group by 1, 2;`;
   const [guard, ending] = isFinal ? [UNLESS_REPEATED, [...staged.flatMap(raiseSequences), tally]] : ["", []];
   const [triggersOff, triggersOn] = withoutTriggers(staged);
   // A newer trigger may also write a value that the patch has just put right, and so count a row twice.
   const firing = staged.filter(({ newTriggers }) => newTriggers.length > 0);
   const reached = firing.length > 0 ? derivations.filter(({ source }) => source.newTriggers.length > 0) : [];
-  const written = new Set([...firing, ...reached.map(({ target }) => target)]);
-  const overruled = staged.filter((each) => written.has(each));
+  const written = new Set([...firing, ...reached.map(({ target }) => target)].map(({ index }) => index));
+  const overruled = staged.filter(({ index }) => written.has(index));
   return doBlock(`
 #variable_conflict use_column
 declare

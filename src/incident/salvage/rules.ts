@@ -12,7 +12,7 @@ import {
 import { machineFault } from "../../postgres/query-errors.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { CheckSpec } from "../../spec/checks.ts";
-import { groupBy } from "../group-by.ts";
+import { groupBy } from "../grouping.ts";
 import { chunksOf, readHypertables } from "../hypertables.ts";
 import type { Derivation } from "./derived/derivations.ts";
 import { readShapes, type TableDefinition } from "./shape.ts";

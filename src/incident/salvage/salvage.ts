@@ -41,6 +41,9 @@ export interface SalvageRequest {
   mirror?: number;
 }
 
+/** One transaction holds each damaged table, its indexes and its neighbours, and the temporary tables for its rows. */
+const LOCKS_FOR_TABLE = 32;
+
 interface WrittenScripts {
   summary: Salvage;
   guards: readonly LedgerGuard[];
@@ -80,6 +83,8 @@ async function mend(
   const loaded = await incident.restore(plan);
   const { prefetcher: wal, sandbox, workspace } = loaded.context;
   const trace = await traceOf(wal);
+  const written = new Set(trace.steps.flat().flatMap(({ work }) => work.tallies.map(({ id }) => id)));
+  loaded.copy.reserveLocks(LOCKS_FOR_TABLE * written.size);
   const capture = new DamagedRowSaver(sandbox.paths.work, trace.blind);
   const beforeDrops = await captureSteps(incident, loaded, trace, capture);
   const latest = await withoutPrepared(await loaded.copy.promote(loaded.stopOf(0)));

@@ -1,7 +1,7 @@
 import pg from "pg";
 import { keysOf, sameKeys } from "../../checks/queries/fragments.ts";
-import { groupBy } from "../group-by.ts";
-import type { TableGroup } from "./groups.ts";
+import { groupBy } from "../grouping.ts";
+import type { TableGroup } from "./independent-groups.ts";
 import type { LimitRule, ReferenceRule, RuleColumns } from "./rules.ts";
 import { type ColumnDefinition, rowText } from "./shape.ts";
 import { BOTH_VERSIONS, type StagedTable, versionOf } from "./stage.ts";

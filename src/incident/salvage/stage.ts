@@ -1,6 +1,7 @@
 import pg from "pg";
 import { describeError, machineFault } from "../../postgres/query-errors.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
+import { inRunsOf, TABLES_IN_SUBTRANSACTION } from "../grouping.ts";
 import type { DroppedColumn, ParentReference, SavedTable } from "./capture.ts";
 import {
   type ColumnDefinition,
@@ -37,6 +38,8 @@ export interface StagedTable {
   references: ParentReference[];
   /** If it is refused, every field of `good` and `bad` is text, under the name that it was saved with. */
   definition: string;
+  /** The same for tables whose rows could share a temporary table. */
+  layout: string;
   refused: string | null;
 }
 
@@ -70,9 +73,24 @@ export async function stageAll(
     create temp table salvage_versions (step int, added bool, place oid, pair int8, key text collate "C", content text collate "C");
     ${MOVES_TABLE}`);
   const all: StagedTable[] = [];
-  for (const table of captured) {
-    const now = byOid.get(table.shape.oid) ?? byName.get(table.shape.sql);
-    all.push(await stage(session, table, { now, index: all.length + 1 }, rules));
+  const unreadable = new Map<SavedTable, string>();
+  for (const run of inRunsOf(TABLES_IN_SUBTRANSACTION, captured)) {
+    const first = all.length;
+    await session.client.query("savepoint staging");
+    while (all.length < first + run.length) {
+      const table = run[all.length - first] as SavedTable;
+      const now = byOid.get(table.shape.oid) ?? byName.get(table.shape.sql);
+      try {
+        all.push(await stage(session, table, { now, index: all.length + 1, fault: unreadable.get(table) }, rules));
+      } catch (error) {
+        const isInvalid = error instanceof pg.DatabaseError && /^2[23]/.test(error.code ?? "");
+        if (!isInvalid || machineFault(error, "") || unreadable.has(table)) throw error;
+        unreadable.set(table, `a saved value is no longer valid for its type (${describeError(error)})`);
+        await session.client.query("rollback to staging");
+        all.length = first;
+      }
+    }
+    await session.client.query("release staging");
   }
   await session.client.query("drop table salvage_versions, salvage_moves");
   return all;
@@ -81,7 +99,7 @@ export async function stageAll(
 async function stage(
   session: SqlSession,
   captured: SavedTable,
-  { now, index }: { now: TableDefinition | undefined; index: number },
+  { now, index, fault }: { now: TableDefinition | undefined; index: number; fault: string | undefined },
   { ledgerColumns, excludes }: StagingRules,
 ): Promise<StagedTable> {
   const { shape } = captured;
@@ -106,22 +124,15 @@ async function stage(
     session.client.query(`${definition} ${fold(staged, captured)} analyze ${staged.rows}`);
   await session.client.query(`
     ${captured.files.map((file) => `copy salvage_versions from '${file}' (format binary);`).join("")}
-    analyze salvage_versions; savepoint staging`);
+    analyze salvage_versions`);
 
   const unmatched = ledgerColumns(staged.names).find((name) => !fields.some((field) => field.name === name));
   let refused = exclusion ?? captured.refused ?? refusalOf(shape, now);
   refused ??= unmatched ? `its saved rows cannot be matched with the ledger of erasures by ${unmatched}` : null;
-  const definition = define(
-    staged.rows,
-    shape.fields.map((field) => typedField(staged, field)),
-  );
-  try {
-    if (!refused) await load(definition);
-  } catch (error) {
-    if (machineFault(error, "") || !(error instanceof pg.DatabaseError && /^2[23]/.test(error.code ?? ""))) throw error;
-    await session.client.query("rollback to staging");
-    refused = `a saved value is no longer valid for its type (${describeError(error)})`;
-  }
+  refused ??= fault ?? null;
+  const columns = shape.fields.map((field) => typedField(staged, field));
+  const definition = define(staged.rows, columns);
+  if (!refused) await load(definition);
   if (refused) {
     await load(
       define(
@@ -139,8 +150,8 @@ async function stage(
       `delete from ${staged.rows} where undo = 'update' and since >= ${dropped.step} and not interleaved and ${same}`,
     );
   }
-  await session.client.query("release staging; truncate salvage_versions");
-  return { ...staged, definition, refused };
+  await session.client.query("truncate salvage_versions");
+  return { ...staged, definition, layout: columns.join(), refused };
 }
 
 function refusalOf(was: TableDefinition, now: TableDefinition | undefined): string | null {
@@ -200,7 +211,7 @@ create temp table ${rows} (n bigint, undo text, good ${type}, bad ${type}, tangl
 }
 
 /** Folds the versions from all steps into one `good` and one `bad` for each row. Lower ids get lower numbers, and so the first claim to a seat. */
-function fold({ rows, index }: Pick<StagedTable, "rows" | "index">, { shape, last }: SavedTable): string {
+function fold({ rows, index }: Pick<StagedTable, "rows" | "index">, { shape, last, steps }: SavedTable): string {
   const type = `${rows}_row`;
   // A row is no different for having lost a column between two steps.
   const blanks = shape.fields.flatMap((field, at) => (counterpart(field, shape, last) ? [] : at + 1));
@@ -210,7 +221,7 @@ function fold({ rows, index }: Pick<StagedTable, "rows" | "index">, { shape, las
       : `case when ${text} is not null then array(select value from json_each_text(to_json(${text}::${type})) with ordinality f(name, value, at)
         where at not in (${blanks}) order by at) end`;
   return `
-    with ${shape.key.length > 0 ? byKey(comparable) : BY_CONTENT}
+    with ${shape.key.length > 0 ? byKey(steps.size > 1 ? overSteps(comparable) : IN_ONE_STEP) : BY_CONTENT}
     insert into ${rows}
     select ${index * NUMBERS} + row_number() over (order by length(key), key),
       case when bad is null then 'insert' when good is null then 'delete' else 'update' end,
@@ -223,20 +234,12 @@ function fold({ rows, index }: Pick<StagedTable, "rows" | "index">, { shape, las
  * the damage made and removed is no damage, unless someone edited it in between: then their version is listed. So
  * is any other version of theirs that a later step removed, or that had taken a freed key.
  */
-const byKey = (comparable: (text: string) => string): string => `
+const byKey = ({ folding, overwritten }: Folding): string => `
   steps as (
     select key, step, min(content) filter (where not added) as was, min(content) filter (where added) as became,
       max(pair) filter (where not added) as left_as, max(pair) filter (where added) as came_as, max(place::int8) as place
     from salvage_versions group by key, step),
-  chained as materialized (
-    select key, step, place, was, became as bad, left_as, first_value(step) over w as since,
-      first_value(was) over w as good, first_value(came_as) over w as came_as,
-      lag(step) over w is not null and lag(${comparable("became")}) over w is distinct from ${comparable("was")} as broken,
-      lag(became) over w is null as was_free, lead(step) over w is null as last
-    from steps where was is distinct from became window w as (partition by key order by step)),
-  folded as materialized (
-    select * from (select *, bool_or(broken) over (partition by key) as interleaved from chained) c
-    where last and (good is distinct from bad or interleaved)),
+  ${folding},
   rekeyed as materialized (
     select distinct on (g.key) g.key as gone, b.key as come, g.good, b.bad, least(g.since, b.since) as since,
       g.interleaved or b.interleaved or g.left_as in (select left_as from folded where interleaved) as interleaved, b.step, b.place
@@ -247,9 +250,36 @@ const byKey = (comparable: (text: string) => string): string => `
       interleaved or left_as > 0 and left_as in (select came_as from folded where interleaved) as interleaved, since, step, place,
       false as rekeyed from folded f
     where not exists (select from rekeyed where gone = f.key) and not exists (select from rekeyed where come = f.key)
-    union all select gone, good, bad, interleaved, since, step, place, true from rekeyed
+    union all select gone, good, bad, interleaved, since, step, place, true from rekeyed${overwritten})`;
+
+/** `folding` defines `folded`, which has one row for each damaged key. `overwritten` adds other people's versions. */
+interface Folding {
+  folding: string;
+  overwritten: string;
+}
+
+const overSteps = (comparable: (text: string) => string): Folding => ({
+  folding: `chained as materialized (
+    select key, step, place, was, became as bad, left_as, first_value(step) over w as since,
+      first_value(was) over w as good, first_value(came_as) over w as came_as,
+      lag(step) over w is not null and lag(${comparable("became")}) over w is distinct from ${comparable("was")} as broken,
+      lag(became) over w is null as was_free, lead(step) over w is null as last
+    from steps where was is distinct from became window w as (partition by key order by step)),
+  folded as materialized (
+    select * from (select *, bool_or(broken) over (partition by key) as interleaved from chained) c
+    where last and (good is distinct from bad or interleaved))`,
+  overwritten: `
     union all select key, was, bad, true, step, step, place, false from chained
-    where broken and was is not null and (was_free or bad is null) and not (last and good is null and bad is null))`;
+    where broken and was is not null and (was_free or bad is null) and not (last and good is null and bad is null)`,
+});
+
+/** What `overSteps` comes to when there is nothing to chain, without its sorts. */
+const IN_ONE_STEP: Folding = {
+  folding: `folded as materialized (
+    select key, step, place, null::text as was, was as good, became as bad, left_as, came_as, step as since, false as interleaved
+    from steps where was is distinct from became)`,
+  overwritten: "",
+};
 
 /** Without a key, only the number of rows with each content is known. */
 const BY_CONTENT = `

@@ -5,7 +5,7 @@ import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
 import { applicable } from "../../result/assumptions.ts";
 import type { Salvage } from "../../result/incident.ts";
 import { changesOf } from "../changes.ts";
-import { groupBy } from "../group-by.ts";
+import { groupBy } from "../grouping.ts";
 import type { IncidentRun } from "../incident-run.ts";
 import type { RelationNames } from "../names.ts";
 import { databasesOf, relationsIn } from "../view.ts";

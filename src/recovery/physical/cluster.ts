@@ -52,6 +52,8 @@ export interface RestoreContext {
   /** Tablespace folders that lie outside the data directory. */
   outside: string[];
   log(line: string): void;
+  /** How many locks a copy must have room for, if production's settings may give too few. */
+  reservedLocks?: number;
   /** A name and a port for another copy. */
   nextFork(): { name: string; port: number };
 }
@@ -103,6 +105,11 @@ export class RestoredCluster {
     const promoted = await this.watched(this.replayAndPromote(lookup));
     if (this.place.name === MAIN_COPY) this.context.meter.reportSteps();
     return promoted;
+  }
+
+  /** Makes room for this many locks, in this copy and its forks. It must be called before the copy first moves. */
+  reserveLocks(count: number): void {
+    this.context.reservedLocks = count;
   }
 
   async fork(): Promise<RestoredCluster> {
@@ -264,7 +271,10 @@ export class RestoredCluster {
   }
 
   private parameters(): PrimaryParameters {
-    return followParameters(this.context.control.parameters, this.context.prefetcher.requirements.parameters);
+    const { control, prefetcher, reservedLocks = 0 } = this.context;
+    const followed = followParameters(control.parameters, prefetcher.requirements.parameters);
+    const locks = Math.ceil(reservedLocks / followed.max_connections);
+    return { ...followed, max_locks_per_transaction: Math.max(followed.max_locks_per_transaction, locks) };
   }
 
   private async start(

@@ -10,6 +10,9 @@ const test = onAnyVersion();
 
 const TEXTS = { LATIN1: String.raw`E'caf\351 \\351 '''`, SQL_ASCII: String.raw`E'\377\376 \\377 '''` };
 
+/** More tables than one block of the patch takes. */
+const forTenants = (sql, between = ";") => Array.from({ length: 32 }, (_, n) => sql(`t${n}`)).join(between);
+
 describe("salvage of what transactions lists", () => {
   let lab: Lab;
   let live: Cluster;
@@ -34,6 +37,13 @@ describe("salvage of what transactions lists", () => {
     }
     await live.sql(`create table code(id int primary key); insert into code values (1), (2);
       create table line(code int references code on update cascade, n int, primary key (code, n)); insert into line values (1, 1), (2, 1)`);
+    await live.sql(
+      forTenants(
+        (t) => `create schema ${t}; create table ${t}.team(id int primary key); insert into ${t}.team values (1), (2);
+        create table ${t}.player(id int primary key, team int references ${t}.team on delete cascade);
+        insert into ${t}.player values (1, 1), (2, 2)`,
+      ),
+    );
     await live.step();
     await live.backup("monday", [], { settle: false });
     await live.sql(`do $$ begin for n in 1..20 loop
@@ -42,6 +52,7 @@ describe("salvage of what transactions lists", () => {
     end loop; end $$; vacuum booking`);
     for (const name of Object.keys(TEXTS))
       xids[name] = await live.sql("delete from note returning txid_current()", name);
+    xids.tenants = await live.commit(forTenants((t) => `delete from ${t}.team`));
     xids.rekey = await live.commit("update code set id = id + 10");
     await live.sql("insert into line values (12, 2)");
     await live.step();
@@ -65,6 +76,15 @@ describe("salvage of what transactions lists", () => {
     expect(await salvage([xids.rekey])).toMatchObject({ restorable: 2, conflicts: 2 });
     expect(await live.sql("select array_agg(line::text order by code, n) from line")).toBe(
       '{"(1,1)","(12,1)","(12,2)"}',
+    );
+  });
+
+  test("restores each tenant's own rows, and tests them again in every block of the patch", async () => {
+    await live.sql("insert into t31.player values (1, null)");
+    expect(await salvage([xids.tenants])).toMatchObject({ restorable: 128, conflicts: 0 });
+    const players = forTenants((t) => `select * from ${t}.player`, " union all ");
+    expect(await live.sql(`select id, team, count(*) from (${players}) p group by 1, 2 order by 1, 2`)).toBe(
+      "1|1|31\n1||1\n2|2|32",
     );
   });
 

@@ -1,7 +1,7 @@
 import pg from "pg";
 import { FIRST_USER_OID } from "../../../postgres/catalog/on-disk.ts";
 import type { SqlSession } from "../../../postgres/sql-session.ts";
-import { groupBy } from "../../group-by.ts";
+import { groupBy } from "../../grouping.ts";
 import type { ColumnDefinition } from "../shape.ts";
 import type { StagedTable } from "../stage.ts";
 import { EVERY_ACTION, effectsOfCode, type WriteAction } from "./code.ts";
@@ -117,9 +117,9 @@ export function warnOfSkippedRows(derivations: readonly Derivation[], staged: re
   return derivations.flatMap(({ label, source, target, actions }) => {
     const sides = [...new Set([source, target])].filter((each) => patched.has(each));
     if (sides.length === 0 || onlyAppends(actions)) return [];
-    const skipped = sides.map(({ rows }) => `exists (select from ${rows} where conflict is not null)`);
+    const skipped = `exists (select from salvage_outcome where staged in (${sides.map(({ index }) => index)}) and conflict is not null)`;
     const text = `Rows were skipped, so check the values of ${target.table.name} that ${label} keeps.`;
-    return `  if ${skipped.join(" or ")} then\n    raise warning '%', ${pg.escapeLiteral(text)};\n  end if;`;
+    return `  if ${skipped} then\n    raise warning '%', ${pg.escapeLiteral(text)};\n  end if;`;
   });
 }
 

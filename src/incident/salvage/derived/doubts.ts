@@ -1,5 +1,5 @@
 import type { SqlSession } from "../../../postgres/sql-session.ts";
-import { groupBy } from "../../group-by.ts";
+import { groupBy } from "../../grouping.ts";
 import { type ReferenceRule, readForeignKeys } from "../rules.ts";
 import { holdsKey, REPAIRED } from "../screen.ts";
 import { type ColumnDefinition, counterpart, rowText } from "../shape.ts";

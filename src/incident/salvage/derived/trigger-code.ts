@@ -1,6 +1,6 @@
 import pg from "pg";
 import type { SqlSession } from "../../../postgres/sql-session.ts";
-import { groupBy } from "../../group-by.ts";
+import { groupBy } from "../../grouping.ts";
 import type { TableDefinition } from "../shape.ts";
 import { IS_USERS } from "../triggers.ts";
 import { callsIn, namesInCode } from "./code.ts";

@@ -8,6 +8,7 @@ import type { Sandbox } from "../../../sandbox/sandbox.ts";
 import { slotsOn } from "../../../wal/data-page.ts";
 import type { WalHistory } from "../../../wal/follow.ts";
 import { columnsOf, tupleOn } from "../../../wal/tuple.ts";
+import { inRunsOf, TABLES_IN_SUBTRANSACTION } from "../../grouping.ts";
 import { writePrivateFile } from "../private-file.ts";
 import type { DamageTrace } from "../trace.ts";
 import { keyText, readStorage } from "./columns.ts";
@@ -76,7 +77,12 @@ export function loadLaterWrites(
     );
     const prefix = await borrowFunctions(session);
     await writeTable("salvage_keys", async (add) => {
-      for (const watch of watches) await spellKeys(session, watch, `pg_catalog.${prefix}get_raw_page_fork`, add);
+      for (const run of inRunsOf(TABLES_IN_SUBTRANSACTION, watches)) {
+        await session.client.query("savepoint spelling");
+        for (const watch of run) await spellKeys(session, watch, `pg_catalog.${prefix}get_raw_page_fork`, add);
+        // Unlike DROP TABLE, this gives the locks back.
+        await session.client.query("rollback to spelling; release spelling");
+      }
     });
     for (const [table, columns] of Object.entries(TABLES)) {
       await sandbox.put(join(scratchDir, table), table);
@@ -101,7 +107,6 @@ async function spellKeys(
 ): Promise<void> {
   const table = `pg_temp.salvage_spelling_${id}`;
   const typed = key.map(({ baseType }, n) => `k${n}::${baseType} as k${n}`);
-  await session.client.query("savepoint spelling");
   await session.query(`create table ${table} as select n, ${typed.join(", ")} from (${keys}) keys`);
   const { oid } = await session.one<{ oid: number }>(`select '${table}'::regclass::oid`);
   const columns = (await readStorage(session, { oid, parts: [oid] })).get(oid) ?? [];
@@ -115,6 +120,4 @@ async function spellKeys(
       if (text !== undefined) add(`${id}\t${values[0]?.readBigInt64LE()}\t${text}\n`);
     }
   });
-  // Unlike DROP TABLE, this gives its locks back.
-  await session.client.query("rollback to spelling; release spelling");
 }

@@ -1,7 +1,7 @@
 import pg from "pg";
 import type { SqlSession } from "../../../postgres/sql-session.ts";
 import { effectsOf } from "../../changes.ts";
-import { groupBy } from "../../group-by.ts";
+import { groupBy } from "../../grouping.ts";
 import type { RelationWrites, TransactionWrites } from "../../transaction-writes.ts";
 import type { DamagedRowSaver } from "../capture.ts";
 import { CHANGED, differs, holdsKey, INTERLEAVED, isDamaged, mark, REPAIRED, writableFields } from "../screen.ts";

@@ -3,7 +3,7 @@ import { readWal, type WalHistory } from "../../../wal/follow.ts";
 import { RM_HEAP, RM_HEAP2 } from "../../../wal/heap.ts";
 import type { WalRecord } from "../../../wal/record.ts";
 import { columnsOf, type Tuple } from "../../../wal/tuple.ts";
-import { groupBy } from "../../group-by.ts";
+import { groupBy } from "../../grouping.ts";
 import type { DamageTrace } from "../trace.ts";
 import { keyText, writtenColumns } from "./columns.ts";
 import { RowMirror, type SeenChange } from "./mirror.ts";

@@ -1,8 +1,8 @@
-import { groupBy } from "../group-by.ts";
+import { groupBy, TABLES_IN_SUBTRANSACTION } from "../grouping.ts";
 import type { LimitRule, PatchRules, ReferenceRule } from "./rules.ts";
 import type { StagedTable } from "./stage.ts";
 
-/** Tables that must be patched in one statement, with the rules that bear on them. */
+/** Tables that are patched in one statement, with the rules that bear on them. */
 export interface TableGroup {
   tables: StagedTable[];
   rules: Pick<PatchRules, "references" | "limits">;
@@ -26,12 +26,20 @@ export function independentGroups(all: readonly StagedTable[], { references, lim
       for (const other of (rulesOn.get(oid) ?? []).flatMap(tablesOf)) if (patched.has(other)) joined.add(other);
     }
   }
-  const leadersOf = (rule: ReferenceRule | LimitRule): number[] =>
-    tablesOf(rule).flatMap((oid) => leaders.get(oid) ?? []);
-  const [ownReferences, ownLimits] = [groupBy(references, leadersOf), groupBy(limits, leadersOf)];
-  return [...groupBy(all, ({ table }) => [leaders.get(table.oid) as number])].map(([leader, tables]) => ({
+  const joinedSets = groupBy(patched, (oid) => [leaders.get(oid) as number]);
+  const groupOf = new Map<number, number>();
+  let [group, size] = [0, 0];
+  for (const members of joinedSets.values()) {
+    if (size > 0 && size + members.length > TABLES_IN_SUBTRANSACTION) [group, size] = [group + 1, 0];
+    size += members.length;
+    for (const oid of members) groupOf.set(oid, group);
+  }
+  const groupsOf = (rule: ReferenceRule | LimitRule): number[] =>
+    tablesOf(rule).flatMap((oid) => groupOf.get(oid) ?? []);
+  const [ownReferences, ownLimits] = [groupBy(references, groupsOf), groupBy(limits, groupsOf)];
+  return [...groupBy(all, ({ table }) => [groupOf.get(table.oid) as number])].map(([at, tables]) => ({
     tables,
-    rules: { references: ownReferences.get(leader) ?? [], limits: ownLimits.get(leader) ?? [] },
+    rules: { references: ownReferences.get(at) ?? [], limits: ownLimits.get(at) ?? [] },
   }));
 }
 
