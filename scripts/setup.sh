@@ -30,7 +30,7 @@ override() {
 }
 
 list_daemons() {
-  ls /lib/systemd/system 2>/dev/null | grep -E '^(postgresql|prometheus|ceph|radosgw|docker|containerd|cron|barman)[^@]*$' || true
+  ls /lib/systemd/system 2>/dev/null | grep -E '^(postgresql|prometheus|ceph|radosgw|docker|containerd|cron|barman|pgbouncer)[^@]*$' || true
 }
 
 # The demo and the tests start their own servers, so Debian is kept from starting or enabling any, or making a cluster.
@@ -72,6 +72,7 @@ if [ "$1" = test ]; then
   need pgbackrest pgbackrest
   need eatmydata eatmydata
   need faketime faketime
+  need pgbouncer pgbouncer
   need barman barman
   need barman-cli-cloud barman-cloud-backup
   need python3-snappy /usr/lib/python3/dist-packages/snappy

@@ -8,6 +8,7 @@ const BACKUP_FAULTS = [
   "wal-corrupt",
   "archive-unusable",
   "timeline-conflict",
+  "not-production",
   "target-before-backup",
   "target-not-reached",
   "replay-failed",
@@ -20,6 +21,7 @@ const BACKUP_FAULTS = [
 type MachineFault =
   | "source-unavailable"
   | "store-unavailable"
+  | "production-unavailable"
   | "sandbox-unavailable"
   | "isolation-unproven"
   | "version-unsupported"

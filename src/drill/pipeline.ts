@@ -7,6 +7,8 @@ import { noteChangeOfCluster } from "./assumptions/cluster-change.ts";
 import type { Drill } from "./file/schema.ts";
 import { RunLifecycle } from "./lifecycle.ts";
 import type { PipelineOptions, PublishedReport } from "./options.ts";
+import { withProductionsAnswer } from "./production/consult.ts";
+import { holdAgainstProduction } from "./production/standing.ts";
 import { withDefaultRpo } from "./report/objectives.ts";
 import { openRepository } from "./stages/open.ts";
 import { recoverTargets } from "./stages/recover.ts";
@@ -42,11 +44,14 @@ export function runDrill(written: Drill, options: DrillOptions): Promise<Publish
     await attendant?.beforeRestore();
     const lostAt = attendant ? new Date() : run.startedAt;
 
-    const repository = await openRepository(lifecycle, drill);
+    const warn = (text: string): void => run.emit({ type: "note", level: "warn", text });
+    const asked = await withProductionsAnswer(drill, run.signal, warn);
+    const repository = await openRepository(lifecycle, asked);
     const results = await recoverTargets(repository, drill.targets, { backup });
-    const rpo = await measureRpo(repository.recovery, lostAt, drill);
+    const standing = await holdAgainstProduction({ repository, results, lostAt, writtenRpoMs: written.objectives.rpo });
+    const rpo = standing?.rpo ?? (await measureRpo(repository.recovery, lostAt, drill));
     const judge = (result: TargetResult): Report =>
-      judgeTarget(run, "drill", drill, result, { rpo, gameDay: attendant?.record() });
+      judgeTarget(run, "drill", asked, result, { rpo, standing, gameDay: attendant?.record() });
 
     const [first] = results as [TargetResult];
     if (attendant) {

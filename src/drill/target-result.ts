@@ -11,11 +11,13 @@ import { aboutBackupAge, aboutConditions } from "./assumptions/conditions.ts";
 import { runbookAssumptions, timedBy } from "./assumptions/runbook.ts";
 import type { Drill } from "./file/schema.ts";
 import { describePhases, type PhaseSpans, withoutEstimates } from "./phase-timer.ts";
+import { describeProduction } from "./production/account.ts";
+import type { ArchiveStanding } from "./production/standing.ts";
 import { project } from "./projection/project.ts";
 import { workOf } from "./projection/rates.ts";
 import { assembleReport, failureOf, type ReportFindings } from "./report/assemble.ts";
 import { isBrokenOff, withPeoplesAssumptions, withPeoplesTimes } from "./report/game-day.ts";
-import { measuredRpo, measuredRto, type WallClock } from "./report/objectives.ts";
+import { type MeasuredRpo, measuredRpo, measuredRto, type WallClock } from "./report/objectives.ts";
 import type { RestoreSite } from "./restore-site.ts";
 import { judge } from "./stages/judge.ts";
 import type { Repository, UnlistedRepository } from "./stages/open.ts";
@@ -43,13 +45,6 @@ export type TargetResult<T extends RecoveryTypes = RecoveryTypes> = Readonly<{
   own?: Pick<Report, "cutover" | "discarded" | "culprit" | "salvage" | "extract"> & { directory?: string };
 }>;
 
-export interface MeasuredRpo {
-  /** The moment of the loss. */
-  lostAt: Date;
-  rpo: Report["rpo"];
-  whyNot?: string;
-}
-
 /** How far the repository's newest data lags behind the moment of the loss. An RPO is never guessed. */
 export async function measureRpo(recovery: Recovery | undefined, lostAt: Date, drill: Drill): Promise<MeasuredRpo> {
   try {
@@ -66,10 +61,12 @@ function projectFrom(
   rto: Report["rto"],
   drill: Drill,
   { shared }: TargetResult,
+  productionBytes: number | undefined,
 ): Partial<ReturnType<typeof project>> {
   const work = account && !shared && workOf(phases, rto, account.facts);
   if (!work || !account.extent) return {};
-  return project({ work, extent: account.extent, phases, size: drill.tabletop.size, memoryBytes: usableMemory(drill) });
+  const size = drill.tabletop.size ?? productionBytes;
+  return project({ work, extent: account.extent, phases, size, memoryBytes: usableMemory(drill) });
 }
 
 /** The report of one target, with the verdict that its evidence supports. */
@@ -78,7 +75,7 @@ export function judgeTarget(
   kind: Report["kind"],
   drill: Drill,
   result: TargetResult,
-  { rpo: measured, gameDay }: { rpo?: MeasuredRpo; gameDay?: GameDay } = {},
+  { rpo: measured, gameDay, standing }: { rpo?: MeasuredRpo; gameDay?: GameDay; standing?: ArchiveStanding } = {},
 ): Report {
   const { target, plan, sandbox, verified, repository } = result;
   const { directory = null, ...own } = result.own ?? {};
@@ -86,6 +83,7 @@ export function judgeTarget(
   const phases = kind === "restore" ? withoutEstimates(described) : withPeoplesTimes(described, gameDay);
   const source = repository?.source?.facts() ?? null;
   const account = plan && repository?.recovery?.describe({ ...result, plan });
+  const production = describeProduction(drill, result, account, standing);
   const pageCache = source?.remote === false ? (account?.facts.pageCache ?? null) : null;
   const wall = result.wall ?? { writableMs: null, measuredMs: null };
   const rto = measuredRto(phases, wall, drill.objectives.rto, {
@@ -94,7 +92,7 @@ export function judgeTarget(
   });
   const { lostAt = run.startedAt, rpo = measuredRpo(lostAt, null, drill.objectives.rpo), whyNot } = measured ?? {};
   const { projection = null, assumptions: aboutProjection = [] } =
-    kind === "drill" ? projectFrom(account, phases, rto, drill, result) : {};
+    kind === "drill" ? projectFrom(account, phases, rto, drill, result, production.storedBytes) : {};
   const findings: ReportFindings = {
     ...(kind === "drill" && { projection }),
     kind,
@@ -105,6 +103,7 @@ export function judgeTarget(
     phases,
     rto,
     rpo,
+    ...(production.facts && { production: production.facts }),
     checks: [
       ...(verified?.checks ?? drill.checks.map((check) => skippedResult({ database: drill.database, ...check }))),
       ...(drill.skippedChecks ?? []),
@@ -127,12 +126,14 @@ export function judgeTarget(
     // Outside drills the mirrors are compared, and the result says what came of that.
     ...(repository?.source?.assumptions() ?? []).filter(({ id }) => kind === "drill" || id !== "other-repositories"),
     ...(verified?.assumptions ?? []),
+    ...production.assumptions,
     ...(kind === "restore" ? [] : runbookAssumptions(drill, timedBy(phases, gameDay))),
-  ];
+  ].filter(({ id }) => !production.lifts.includes(id));
   if (gameDay) findings.assumptions = withPeoplesAssumptions(findings.assumptions, phases, gameDay);
   const failedSteps = stepsThatEnded(gameDay, "failed").map(({ title }) => `"${title}"`);
   const evidence: Partial<PassEvidence> = {
     ...account?.evidence,
+    ...production.evidence,
     isolation: sandbox?.isolation ?? undefined,
     examination: verified && {
       ...verified,

@@ -1,5 +1,6 @@
 import { isAlias, isMap, isScalar, parseDocument, visit } from "yaml";
 import { redact } from "../core/secrets.ts";
+import { spellsOutPassword } from "../spec/production-url.ts";
 
 const SECRET_KEY = /^(url|failureUrl|routingKey)$|password|passphrase|secret|token/i;
 const SECRET_MAP = /^(headers|env)$/;
@@ -40,6 +41,8 @@ function secretRanges(text: string): [number, number][] {
   };
   visit(document, {
     Pair(_, { key, value }) {
+      const node = isAlias(value) ? value.resolve(document) : value;
+      if (String(key) === "production" && isScalar(node) && spellsOutPassword(String(node.value))) hide(node);
       if (isScalar(key) && [SECRET_KEY, SECRET_MAP].some((pattern) => pattern.test(String(key.value)))) hide(value);
     },
   });

@@ -5,6 +5,7 @@ import { RunLifecycle } from "../drill/lifecycle.ts";
 import { onBestMirror } from "../drill/mirrors/best-mirror.ts";
 import type { MirrorWish } from "../drill/mirrors/choice.ts";
 import type { PipelineOptions, PublishedReport } from "../drill/options.ts";
+import { ProductionOnlooker } from "../drill/production/onlooker.ts";
 import { RestoreSite } from "../drill/restore-site.ts";
 import type { Repository } from "../drill/stages/open.ts";
 import { judgeTarget, type TargetResult } from "../drill/target-result.ts";
@@ -161,10 +162,12 @@ export function investigate(
     const { run } = lifecycle;
     await validateChecks(drill);
     const outputs = new PendingFiles(run.outDir, lifecycle.watchdog.signal);
-    const { result } = await onBestMirror(lifecycle, untimed, wish, (repository) => {
+    const onlooker = new ProductionOnlooker(lifecycle, drill);
+    const { result: found } = await onBestMirror(lifecycle, untimed, wish, (repository) => {
       const incident = new IncidentRun(repository, wish.target, outputs);
       return incident.attempt(() => work(incident));
     });
+    const result = { ...found, assumptions: [...(await onlooker.warnings(found)), ...(found.assumptions ?? [])] };
     const report = judgeTarget(run, kind, untimed, result);
     const assumptions = report.assumptions.filter(
       ({ id }) => ABOUT_THE_DATA.includes(id) || SET_ASIDE.includes(id) || assumes(result, id),

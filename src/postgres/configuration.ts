@@ -2,6 +2,7 @@ import { access, constants, readdir, readFile, stat } from "node:fs/promises";
 import { dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { ifUnreadable, UsageError, unreadableInput } from "../core/errors.ts";
 import { contains } from "../core/paths.ts";
+import type { ProductionSettings } from "../spec/drill.ts";
 import { findNeededFiles, type NeededFile, placeInBackup } from "./needed-files.ts";
 
 export const MAIN_FILE = "postgresql.conf";
@@ -33,6 +34,8 @@ export interface Configuration {
   suppliedBy?: string;
   /** What the backup's files say by themselves, if it holds a postgresql.conf besides the supplied one. */
   backupsOwn?: Configuration;
+  /** Production itself has said what the `absent` files hold. */
+  isCompleted?: boolean;
 }
 
 /** The postgresql.conf that a drill's `config` names. */
@@ -50,6 +53,17 @@ export async function readConfiguration(dataDir: string, { main }: { main?: stri
   if (!main) return own;
   const supplied = await readFrom(dataDir, await findMainFile(main));
   return own.absent.includes(MAIN_FILE) ? supplied : { ...supplied, backupsOwn: own };
+}
+
+/** Adds what no backup holds, which is the server's command line, and what this one's absent files would have said. */
+export function completeFrom(production: ProductionSettings, configuration: Configuration): Configuration {
+  const { settings, absent } = configuration;
+  const lacking = absent.length > 0 ? production.inFiles : [];
+  return {
+    ...configuration,
+    settings: new Map([...lacking, ...settings, ...production.onCommandLine]),
+    isCompleted: true,
+  };
 }
 
 /** What a real recovery needs and the backup does not hold, wherever else this run may have found it. */

@@ -68,6 +68,11 @@ export function libraryName(written: string): string {
   return written.trim().replace(/^"|"$/g, "").replace(/^.*\//, "").replace(/\.so$/, "");
 }
 
+/** From the value of shared_preload_libraries. */
+export function libraryNames(setting = ""): string[] {
+  return setting.split(",").map(libraryName).filter(Boolean);
+}
+
 /** In the order given, which Citus for one insists on. With `areNeeded`, none is skipped. */
 export async function sortLibraries(
   jail: Jail,

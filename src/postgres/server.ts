@@ -66,16 +66,19 @@ export function clientEnvironment({ sandbox, port, user, major }: Server, databa
   };
 }
 
-/** A superuser session. Every option is set, because node-postgres fills gaps from PG* variables meant for production. */
-export async function connect(server: Server, database: string | Buffer): Promise<pg.Client> {
-  const stream = await server.sandbox.connect(server.port);
-  // node-postgres expects to open the socket itself; this one is open already.
-  const opened = Object.assign(stream, {
+/** node-postgres expects to open the socket itself; this one is open already. */
+export function asUnopened(stream: Duplex): Duplex {
+  return Object.assign(stream, {
     setNoDelay: () => stream,
     connect: () => queueMicrotask(() => stream.emit("connect")),
   });
+}
+
+/** A superuser session. Every option is set, because node-postgres fills gaps from PG* variables meant for production. */
+export async function connect(server: Server, database: string | Buffer): Promise<pg.Client> {
+  const stream = await server.sandbox.connect(server.port);
   const config = {
-    stream: () => opened,
+    stream: () => asUnopened(stream),
     host: "sandbox",
     port: server.port,
     user: server.user,

@@ -125,4 +125,8 @@ export interface RecoveryAccount {
   outbound: Outbound[];
   evidence: Partial<PassEvidence>;
   extent?: RecoveryExtent;
+  /** The libraries that the copy's configuration says to preload. A dump has none. */
+  preloaded?: string[];
+  /** Only of dumps: those of these databases that none in the repository is of, as far as names and headers tell. */
+  undumped?(databases: readonly string[]): string[];
 }

@@ -6,6 +6,10 @@ export interface PassEvidence {
   isolation: NonNullable<SandboxFacts["isolation"]>;
   /** A dump has no WAL and no list of its files, so the claims about those are not made of it. */
   isDump: true;
+  /** The drill names production, so its word is needed. */
+  asksProduction: true;
+  /** What comes of holding the repository against production's answer. */
+  production: { fault: Failure | null };
   backup: {
     /** Where the listed backup starts, and the same as read from the files that were restored. */
     chosen: string;

@@ -12,7 +12,9 @@ export const projectionSchema = z
   .object({
     basis: z.literal("projected"),
     worst: projectedSchema.nullable().describe("At the recoverable point of this repository that needs the most WAL"),
-    atSize: projectedSchema.nullable().describe("The same at tabletop.size, if that is larger"),
+    atSize: projectedSchema
+      .nullable()
+      .describe("The same at tabletop.size, or else production's size, if that is larger"),
     changes: z.array(z.object({ text: z.string(), savesMs: z.number() })).describe("What would shorten it most"),
   })
   .describe("Worked out from this run's rates, and never measured. Null if the run was too small");

@@ -4,6 +4,7 @@ import { checkResultSchema } from "./check.ts";
 import { errorBudgetSchema } from "./error-budget.ts";
 import { gameDaySchema } from "./game-day.ts";
 import { incidentKeys } from "./incident.ts";
+import { productionSchema } from "./production.ts";
 import { projectionSchema } from "./projection.ts";
 
 export const SCHEMA_VERSION = 1;
@@ -142,6 +143,7 @@ export const reportSchema = z.object({
     objective: objectiveSchema,
   }),
   rpo: z.object({ ms: ms.nullable(), basis, newestRecordAt: time.nullable(), objective: objectiveSchema }),
+  production: productionSchema.optional(),
   projection: projectionSchema.nullable().optional(),
   errorBudget: errorBudgetSchema.nullable(),
   checks: z.array(checkResultSchema),

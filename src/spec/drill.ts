@@ -34,6 +34,10 @@ export const drillKeys = {
     .optional()
     .describe("Several points; those that need the same backup share one restore"),
   timeline: positiveInteger.optional().describe("Production's timeline, where the archive leaves that in doubt"),
+  production: z
+    .string()
+    .optional()
+    .describe("A libpq URL of the primary, for a role with pg_monitor. It is asked once a drill, and never written"),
   database: text.default("postgres").describe("Default database for checks"),
   config: path.optional().describe("Production's postgresql.conf or its folder, where the backup lacks it"),
   sandbox: sandboxSchema.prefault({}),
@@ -62,6 +66,13 @@ export function checkDrillKeys(drill: WrittenKeys, context: z.RefinementCtx): vo
   });
 }
 
+/** Those that production was given, by lower-case name. */
+export interface ProductionSettings {
+  major: number;
+  inFiles: ReadonlyMap<string, string>;
+  onCommandLine: ReadonlyMap<string, string>;
+}
+
 /** A loaded drill, less its source. */
 export interface DrillSpec extends Omit<WrittenKeys, "$schema" | "target" | "targets" | "runbook"> {
   targets: [Target, ...Target[]];
@@ -70,6 +81,8 @@ export interface DrillSpec extends Omit<WrittenKeys, "$schema" | "target" | "tar
   isAimed?: boolean;
   /** In a real recovery, a check whose store is out of reach or empty is skipped with a warning. */
   skipsAbsentStores?: boolean;
+  /** Set once production has answered a drill. */
+  productionSettings?: ProductionSettings;
   /** Where it was read from, and its text with `${VAR}` unexpanded. */
   file: { path: string; text: string };
 }

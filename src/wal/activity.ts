@@ -29,6 +29,14 @@ export function nextXidOf(record: WalRecord): number | null {
   return record.rmid === RM_STANDBY && record.info === STANDBY.running ? fieldsOf(record)(3) : null;
 }
 
+/** The whole of that list, without subtransactions. Prepared transactions are in it. */
+export function runningTransactions(record: WalRecord): { nextXid: number; open: number[] } | null {
+  const nextXid = nextXidOf(record);
+  if (nextXid === null) return null;
+  const field = fieldsOf(record);
+  return { nextXid, open: Array.from({ length: field(0) }, (_, n) => field(6 + n)) };
+}
+
 /** Ids wrap around, so they are compared on a circle. */
 export function xidPrecedes(a: number, b: number): boolean {
   return ((a - b) | 0) < 0;

@@ -55,7 +55,7 @@ export function aboutConditions(
       `The image ${drill.sandbox.image} could not be used; this machine's PostgreSQL ran instead.`,
     binaries:
       !!sandbox &&
-      `The copy ran on PostgreSQL ${sandbox.postgresVersion}; production's minor version and extensions were not compared with it.`,
+      `The copy ran on PostgreSQL ${sandbox.postgresVersion}; production's minor version and extensions were not compared with it.${rehearsal && !drill.production ? " Set production: in the drill file to compare them." : ""}`,
     application: "No application was connected to the copy under load, and no replica was rebuilt.",
   };
   const inMemory =

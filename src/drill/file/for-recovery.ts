@@ -17,6 +17,7 @@ const UNREAD = ["notify", "metrics", "target", "targets"];
 /** It can do without these. */
 const DISPENSABLE = [
   "config",
+  "production",
   "runbook",
   "signingKey",
   "history",

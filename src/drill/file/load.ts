@@ -1,4 +1,5 @@
 import { UsageError } from "../../core/errors.ts";
+import { parseProductionUrl } from "../../spec/production-url.ts";
 import { estimatesOf, loadRunbook } from "../../spec/runbook.ts";
 import { parseTarget } from "../../spec/target.ts";
 import { readYamlFile } from "../../spec/yaml-file.ts";
@@ -15,7 +16,16 @@ export function loadSilentDrill(path: string): Promise<Drill> {
 }
 
 async function readDrill(path: string, env: NodeJS.ProcessEnv, unused: readonly string[]): Promise<Drill> {
-  const { value, file } = await readYamlFile(path, drillSchema, env, (at) =>
+  // A real recovery reads the file elsewhere, and does not stop for this key.
+  const schema = drillSchema.superRefine(({ production }, context) => {
+    try {
+      if (production !== undefined) parseProductionUrl(production, env);
+    } catch (error) {
+      if (!(error instanceof UsageError)) throw error;
+      context.addIssue({ code: "custom", message: error.message, path: ["production"] });
+    }
+  });
+  const { value, file } = await readYamlFile(path, schema, env, (at) =>
     unused.includes(String(at[0])) ? at.slice(0, 1) : "refuse",
   );
   return withRunbook({ ...value, runbook: undefined, file }, value.runbook);

@@ -30,7 +30,7 @@ export interface ProjectionInput {
   work: MeasuredWork;
   extent: RecoveryExtent;
   phases: readonly Phase[];
-  /** `tabletop.size`. */
+  /** `tabletop.size`, or else what a backup of production would take up. */
   size: number | undefined;
   memoryBytes: number;
 }

@@ -52,6 +52,13 @@ function waitForServer(phases: readonly Phase[]): number {
   return roundMs(Math.max(0, (provision?.declaredMs ?? 0) - (provision?.durationMs ?? 0)));
 }
 
+export interface MeasuredRpo {
+  /** The moment of the loss. */
+  lostAt: Date;
+  rpo: Report["rpo"];
+  whyNot?: string;
+}
+
 export function measuredRpo(
   startedAt: Date,
   newestRecord: Micros | null,

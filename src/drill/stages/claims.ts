@@ -3,7 +3,7 @@ import { count, nameSome } from "../../core/units.ts";
 import type { PassEvidence } from "../../result/pass-evidence.ts";
 import type { Failure } from "../../result/report.ts";
 
-export type Claim = Exclude<keyof PassEvidence, "isDump">;
+export type Claim = Exclude<keyof PassEvidence, "isDump" | "asksProduction">;
 
 interface ClaimRule<Evidence> {
   /** The failure when there is no evidence at all. */
@@ -27,6 +27,10 @@ export const CLAIMS: { [C in Claim]: ClaimRule<PassEvidence[C]> } = {
   isolation: {
     unproven: nothingShows("the sandbox was isolated", "isolation-unproven"),
     refute: ({ uid }) => (uid > 0 ? null : failure("isolation-unproven", "The sandbox ran as root.")),
+  },
+  production: {
+    unproven: nothingShows("the repository is production's"),
+    refute: ({ fault }) => fault && failure(fault.code as FailureCode, fault.message, fault.hint),
   },
   backup: {
     unproven: nothingShows("the backup was restored whole"),

@@ -42,6 +42,7 @@ export function judge<Kind extends Report["kind"]>(
 
 function prove<Kind extends Report["kind"]>(kind: Kind, evidence: Partial<PassEvidence>): Proof<Kind> | Failure {
   const claims = REQUIRED_CLAIMS[kind].filter((claim) => !(evidence.isDump && OF_REPLAY.includes(claim)));
+  if (evidence.asksProduction) claims.splice(1, 0, "production");
   const failures = claims.flatMap((claim) => weigh(claim, evidence[claim]) ?? []);
   // Proof that the backup is bad outranks trouble on this machine.
   const failure = failures.find(({ code }) => blamesBackup(code)) ?? failures[0];

@@ -18,6 +18,7 @@ import type { WalArchive } from "../../wal/archive.ts";
 import type { Drill } from "../file/schema.ts";
 import type { RunLifecycle } from "../lifecycle.ts";
 import { PhaseTimer } from "../phase-timer.ts";
+import { alongProduction } from "../production/line.ts";
 
 /** A repository as it was listed when the run looked. */
 export interface Repository<R extends Recovery = Recovery> {
@@ -106,7 +107,8 @@ async function listPhysical(
     fetchWal: (names, folder, signal) => source.fetchWal(names, folder, signal).then(() => watchdog.touch()),
   };
   const supply = { archive, scratchDir: workspace.folder("wal"), signal: watchdog.signal };
-  const contents = await listContents(supply, () => source.catalogue(watchdog.signal));
+  const listed = await listContents(supply, () => source.catalogue(watchdog.signal));
+  const contents = await alongProduction(listed, drill, watchdog.signal);
   const highestTimeline = Math.max(contents.highestTimeline, drill.highestTimeline ?? 0);
   return new PhysicalRecovery({ ...contents, highestTimeline }, hasWalArchive(drill.source), source, drill, watchdog);
 }

@@ -3,26 +3,33 @@ import { outboundInCatalog } from "../../checks/outbound.ts";
 import { type Verification, verify } from "../../checks/verify.ts";
 import { lastCensus } from "../../evidence/history/last-census.ts";
 import { queryOnce } from "../../postgres/server.ts";
+import { type CopySurvey, surveyCopy } from "../../production/likeness.ts";
 import type { RecoveredServer } from "../../recovery/recovery.ts";
 import type { Watchdog } from "../../recovery/watchdog.ts";
 import type { Outbound } from "../../result/report.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
+import { answered } from "../production/consult.ts";
 import type { Repository } from "./open.ts";
 
 export interface VerifiedCopy extends Omit<Verification, "queues"> {
   /** What in the databases could act, and the drill's queues. */
   outbound: Outbound[];
+  /** What it has of the things that production was asked about, if production answered. */
+  survey?: CopySurvey;
 }
 
 /** Runs the built-in and the declared checks, and lists what in the copy could reach outside. */
 export async function verifyCopy(
-  { lifecycle, workspace }: Repository,
+  { lifecycle, workspace, drill: asked }: Repository,
   drill: DrillSpec,
   { server, database, recoveredTo }: RecoveredServer,
   soundTables?: SoundTables,
 ): Promise<VerifiedCopy> {
   const { run, watchdog } = lifecycle;
   const { signal } = watchdog;
+  const production = answered(asked);
+  // First, since the checks may create extensions.
+  const survey = production && (await watchdog.race(surveyCopy(server, database, production, signal)));
   // Checks have timeouts of their own, and may rightly be silent for longer than a stall.
   const [{ queues, assumptions, ...verification }, inventory] = await watchdog.race(
     Promise.all([
@@ -39,6 +46,7 @@ export async function verifyCopy(
   );
   return {
     ...verification,
+    survey,
     outbound: [...inventory.outbound, ...queues],
     assumptions: [...inventory.assumptions, ...assumptions],
   };

@@ -4,6 +4,7 @@ import { formatTime, type Micros } from "../../core/time.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import type { RunLifecycle } from "../../drill/lifecycle.ts";
 import { onBestMirror } from "../../drill/mirrors/best-mirror.ts";
+import { ProductionOnlooker } from "../../drill/production/onlooker.ts";
 import { withMirrorOffers } from "../../drill/report/hints.ts";
 import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
 import type { StopCondition, StopPoint } from "../../recovery/physical/stop.ts";
@@ -58,10 +59,12 @@ export async function listTransactions(
     take(transaction);
   };
   const outputs = new PendingFiles(lifecycle.run.outDir, lifecycle.watchdog.signal);
+  const onlooker = new ProductionOnlooker(lifecycle, drill);
   const { result } = await onBestMirror(lifecycle, drill, wish, (repository) => {
     const incident = new IncidentRun(repository, target, outputs);
     return incident.attempt(() => listFromMirror(incident, filter, takeAndNote));
   });
+  await onlooker.warnings(result);
   const { failure, assumptions } = result;
   lifecycle.run.signal.throwIfAborted();
   if (failure)

@@ -7,6 +7,7 @@ import { applicable, type Candidates } from "../../result/assumptions.ts";
 import type { RecoveryAccount } from "../recovery.ts";
 import { workersOf } from "../server/outbound.ts";
 import type { LoadedDump } from "./load.ts";
+import { databaseOf } from "./own-dumps.ts";
 import type { DumpPlan } from "./plan.ts";
 
 const DATED_BY = {
@@ -67,6 +68,14 @@ export function describeLoad(
       writtenInMs: null,
     },
     evidence: { isDump: true },
+    undumped(databases) {
+      // What a pg_dumpall holds is known only by loading it.
+      if (dump.format !== "pg_dumpall" && all.dumps.some(({ format }) => format === "pg_dumpall")) return [];
+      const single = all.dumps.filter(({ format }) => format !== "pg_dumpall");
+      const dumped = new Set(single.map((each) => databaseOf(each, databases)));
+      if (dump.format === "pg_dumpall") dumped.add("postgres");
+      return databases.filter((name) => !dumped.has(name));
+    },
   };
 }
 

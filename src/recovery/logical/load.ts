@@ -73,7 +73,8 @@ export async function loadDump(request: DumpRequest, fetched: FetchedDump, sandb
     segmentBytes: 2 ** 24,
   };
   const major = Number.parseInt(sandbox.description.postgresVersion, 10);
-  const profile = await profileFor(sandbox, "", major, new Map(), sizes, preloaded);
+  const { inFiles = [], onCommandLine = [] } = drill.productionSettings ?? {};
+  const profile = await profileFor(sandbox, "", major, new Map([...inFiles, ...onCommandLine]), sizes, preloaded);
   const loaded = await loadUntilNothingLacks(request, { dump, fetched, survey, archive }, sandbox, profile);
   await (fetched.survey ? rm(fetched.path) : removeWithSiblings(sandbox, archive));
 

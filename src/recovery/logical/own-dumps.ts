@@ -13,10 +13,7 @@ type NamePattern = [start: string, end: string];
  */
 export function ofDatabase(listing: DumpListing, database: string): DumpListing {
   const { dumps, damaged, incomplete, growing } = listing;
-  const mention = new RegExp(
-    String.raw`(?<![\p{L}\p{N}])${database.replace(/[^\p{L}\p{N}]/gu, ".")}(?:(?![\p{L}\p{N}])|(?=\d{4}))`,
-    "u",
-  );
+  const mention = mentionOf(database);
   const claims = (dump: { label: string; database?: string | null }): boolean =>
     dump.database ? dump.database === database : mention.test(dump.label);
   const claimants = [
@@ -39,6 +36,18 @@ export function ofDatabase(listing: DumpListing, database: string): DumpListing 
     dumps: dumps.filter(isOwn),
     damaged: damaged.filter(({ label }) => !namesAnother(label, dated, mention)),
   };
+}
+
+function mentionOf(database: string): RegExp {
+  return new RegExp(
+    String.raw`(?<![\p{L}\p{N}])${database.replace(/[^\p{L}\p{N}]/gu, ".")}(?:(?![\p{L}\p{N}])|(?=\d{4}))`,
+    "u",
+  );
+}
+
+/** Which of these databases a dump of one is of: by its header, or else the longest that its name mentions. */
+export function databaseOf({ database, label }: Dump, candidates: readonly string[]): string | undefined {
+  return database ?? candidates.filter((name) => mentionOf(name).test(label)).sort((a, b) => b.length - a.length)[0];
 }
 
 function patternsOf(files: readonly { label: string }[], mention: RegExp): NamePattern[] {

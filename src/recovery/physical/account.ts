@@ -1,6 +1,7 @@
 import type { Backup } from "../../backup/catalogue.ts";
 import { formatLsn } from "../../core/lsn.ts";
 import { formatTime, timeOrNull } from "../../core/time.ts";
+import { libraryNames } from "../../postgres/libraries.ts";
 import { applicable } from "../../result/assumptions.ts";
 import type { PassEvidence } from "../../result/pass-evidence.ts";
 import type { RecoveryExtent } from "../../result/projection.ts";
@@ -41,6 +42,7 @@ export function describeRecovery(
     outbound: loaded ? outboundInSettings(loaded) : [],
     extent: recovered && extentOf(plan, recovered),
     evidence: evidenceOf(progress),
+    preloaded: loaded && libraryNames(loaded.configuration.settings.get("shared_preload_libraries")),
   };
 }
 

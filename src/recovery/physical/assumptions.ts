@@ -17,7 +17,8 @@ const HARMLESS = /^(shared_buffers|huge_pages) |= (off|false|no|0|latest|pause)$
 
 /** What the run had to supply or leave out, and a real recovery would trip on. */
 export function aboutBackup({ base, configuration, context }: LoadedBase, drill: DrillSpec): Candidates {
-  const { settings, absent, suppliedBy } = configuration;
+  const { settings, suppliedBy, isCompleted } = configuration;
+  const absent = isCompleted ? [] : configuration.absent;
   const { libraries, carried } = context.profile;
   const { requirements } = context.prefetcher;
   const tablespaces = [...base.tablespaces, ...requirements.tablespaces].map(

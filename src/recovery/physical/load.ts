@@ -4,7 +4,7 @@ import { blameFile } from "../../backup/damage.ts";
 import { parseLabel } from "../../backup/label.ts";
 import { DrillError } from "../../core/errors.ts";
 import type { Lsn } from "../../core/lsn.ts";
-import { type Configuration, readConfiguration } from "../../postgres/configuration.ts";
+import { type Configuration, completeFrom, readConfiguration } from "../../postgres/configuration.ts";
 import { readControl } from "../../postgres/control-file.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import { giveToSandboxUser } from "../../sandbox/user.ts";
@@ -38,7 +38,9 @@ export async function loadBase(request: PhysicalRestoreRequest, staged: StagedBa
   const bundleDir = workspace.folder("bundled");
   const bundled = await setBundledWalAside(base.dataDir, bundleDir);
   const major = await readMajor(base.dataDir);
-  const configuration = await readConfiguration(base.dataDir, { main: drill.config });
+  const written = await readConfiguration(base.dataDir, { main: drill.config });
+  const configuration =
+    drill.productionSettings?.major === major ? completeFrom(drill.productionSettings, written) : written;
   const { standby } = await prepareDataDirectory(base.dataDir, base.folders);
   const labelText = await readFile(join(base.dataDir, "backup_label"), "utf8");
   const label = await blameFile(backup.label, "backup_label", async () => parseLabel(labelText));
@@ -80,7 +82,7 @@ export async function loadBase(request: PhysicalRestoreRequest, staged: StagedBa
     log,
     database: drill.database,
     highestTimeline: request.highestTimeline,
-    infersLibraries: configuration.absent.length > 0,
+    infersLibraries: configuration.absent.length > 0 && !configuration.isCompleted,
     onQueryError: request.hooks?.onQueryError,
     outside: base.folders.filter(({ outside }) => outside).map(({ path }) => path),
     meter: new ReplayMeter(run, conditions.some(({ kind }) => kind === "end") ? walBytes : null),

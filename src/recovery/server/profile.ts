@@ -1,5 +1,5 @@
 import { freemem } from "node:os";
-import { libraryName, sortLibraries } from "../../postgres/libraries.ts";
+import { libraryNames, sortLibraries } from "../../postgres/libraries.ts";
 import { capture } from "../../sandbox/capture.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
@@ -15,7 +15,7 @@ export async function profileFor(
   sizes: Omit<RestoreSizes, "cores"> | null,
   needed?: readonly string[],
 ): Promise<ServerProfile> {
-  const configured = (settings.get("shared_preload_libraries") ?? "").split(",").map(libraryName).filter(Boolean);
+  const configured = libraryNames(settings.get("shared_preload_libraries"));
   const searchPaths = await extensionPaths(sandbox, major, settings);
   const [libraries, carried] = await Promise.all([
     sortLibraries(sandbox, searchPaths.dynamic_library_path, needed ?? configured, needed !== undefined),

@@ -1,4 +1,4 @@
-import { count, formatDuration } from "../../core/units.ts";
+import { count, formatBytes, formatDuration } from "../../core/units.ts";
 import { assumes } from "../../result/assumptions.ts";
 import type { Objective, Report } from "../../result/report.ts";
 import type { Cell, Figure } from "../document.ts";
@@ -42,7 +42,7 @@ function reservationAbout(report: Report): string | null {
   if (report.failure) return "but the run did not pass";
   if (assumes(report, "scratch-in-memory")) return "but in memory";
   if (report.kind === "restore" && report.rto.excludes.length > 0) return "but for the restore alone";
-  return report.projection?.atSize || assumes(report, "size-unprojected") ? "but at less than tabletop.size" : null;
+  return report.projection?.atSize || assumes(report, "size-unprojected") ? "but at less than the full size" : null;
 }
 
 function basisOf({ rto, phases }: Report, totalMs: number): string {
@@ -53,12 +53,19 @@ function basisOf({ rto, phases }: Report, totalMs: number): string {
   return `${formatDuration(totalMs - declaredMs)} measured, ${formatDuration(declaredMs)} declared`;
 }
 
-export function rpoFigure({ rpo, kind }: Report): Figure {
+export function rpoFigure({ rpo, kind, production }: Report): Figure {
   const label = "Data loss (RPO)";
   const notes = objectiveNotes(rpo.objective, rpo.ms, kind === "tabletop" ? ON_PAPER : null);
+  if (typeof production?.transactionsBehind === "number")
+    notes.push(lagNote(production.transactionsBehind, production.walBytesBehind));
   if (rpo.ms === null) return { label, value: "untested", notes };
   if (rpo.newestRecordAt) notes.push(`newest archived record ${formatInstant(rpo.newestRecordAt)}`);
   return { label, value: formatDuration(rpo.ms), basis: rpo.basis, notes };
+}
+
+function lagNote(transactions: number, walBytes: number | null): string {
+  if (transactions === 0) return "production has committed nothing that the archive lacks";
+  return `the archive lacks ${count(transactions, "transaction")} of production's${walBytes ? `, in ${formatBytes(walBytes)} of WAL` : ""}`;
 }
 
 function objectiveNotes(objective: Objective, actualMs: number | null, reservation: string | null): Cell[] {

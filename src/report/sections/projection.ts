@@ -8,7 +8,7 @@ export function projectionSection({ projection, rto }: Report): Section {
   if (!projection) return { title, blocks: [] };
   const cases = facts([
     ["Worst point", projection.worst && rangeOf(projection.worst, rto.objective?.limitMs)],
-    ["At tabletop.size", projection.atSize && rangeOf(projection.atSize, rto.objective?.limitMs)],
+    ["At full size", projection.atSize && rangeOf(projection.atSize, rto.objective?.limitMs)],
   ]);
   const changes = projection.changes.map(({ text, savesMs }): Cell[] => [formatDuration(savesMs), text]);
   return { title, blocks: [...cases, ...table([">Saves", "Change"], changes)], inTerminal: cases };

@@ -85,7 +85,7 @@ export function termsSection({ kind }: Report): Section {
       "RPO",
       onPaper
         ? "The longest that a commit can be missing from the repository."
-        : "The age of the newest archived record when the run started: what you could have lost if the primary had failed at that moment.",
+        : "The age of the newest archived record when the run started: what you could have lost if the primary had failed at that moment. It is zero if production was asked, and had committed nothing since.",
     ],
     [
       "Evidence",
@@ -97,12 +97,22 @@ export function termsSection({ kind }: Report): Section {
 
 /** Which cluster a report is about, how large it is, and where its backup came from. */
 export function subjectOf(report: Report): Fact[] {
-  const { recovery, source } = report;
+  const { recovery, source, production } = report;
   const { postgresMajor, systemId } = recovery ?? {};
   return knownFacts([
     [
       "Cluster",
       joined([!!postgresMajor && `PostgreSQL ${postgresMajor}`, systemId && `system identifier ${systemId}`]),
+    ],
+    [
+      "Production",
+      production &&
+        joined([
+          `PostgreSQL ${production.version}`,
+          production.systemId !== systemId && `system identifier ${production.systemId}`,
+          `at ${production.lsn} on timeline ${production.timeline}`,
+          production.sizeBytes !== null && formatBytes(production.sizeBytes),
+        ]),
     ],
     ["Size", sizeOf(report)],
     ["Repository", source && `${source.location} (${source.type})`],

@@ -14,8 +14,11 @@ export const VERDICTS: Record<Verdict, { label: string; tone: Tone }> = {
 };
 
 const MAY_BE_IDLE =
-  "Either archiving has stopped, or the database has been idle. To tell, commit something in production, run SELECT pg_switch_wal(), and look at pg_stat_archiver: " +
+  "Either archiving has stopped, or the database has been idle. Set production: in the drill file, and each drill tells which. Or commit something in production, run SELECT pg_switch_wal(), and look at pg_stat_archiver: " +
   "if last_archived_wal moves on, archiving works. Then set archive_timeout and have a job commit something regularly, or set objectives.rpo to off.";
+
+const NOT_IDLE =
+  "Production has committed since the archive's end, if only for ANALYZE. Set its archive_timeout to less than the objective, and see that pg_stat_archiver moves on.";
 
 const KEEP_LATER_WORK =
   "To keep them, leave production running and undo only the bad transactions: pgrehearse transactions lists them, and pgrehearse salvage --xid writes the patch.";
@@ -31,8 +34,9 @@ export function statusOf(report: Report): Document["status"] {
   const { commits = 0, isLowerBound } = report.discarded ?? {};
   const left = commits > 0 && `It discards ${isLowerBound ? "at least " : ""}${count(commits, "later commit")}.`;
   const inMemory = assumes(report, "scratch-in-memory") && "The copy was restored into memory, not onto a disk.";
+  const aboutRpo = report.production?.transactionsBehind ? NOT_IDLE : MAY_BE_IDLE;
   const hint =
-    joined([left && KEEP_LATER_WORK, report.rpo.objective?.status === "missed" && MAY_BE_IDLE], " ") || undefined;
+    joined([left && KEEP_LATER_WORK, report.rpo.objective?.status === "missed" && aboutRpo], " ") || undefined;
   return { label, tone, summary: joined([inMemory, recovered(report), left, ...misses(report)], " "), hint };
 }
 

@@ -1,8 +1,15 @@
 import which from "which";
 import { asDrillError } from "../../core/errors.ts";
+import { inParallel } from "../../core/parallel.ts";
 import { withScope } from "../../core/scope.ts";
+import { redact } from "../../core/secrets.ts";
 import { formatBytes } from "../../core/units.ts";
+import type { Drill } from "../../drill/file/schema.ts";
+import { addressOf } from "../../drill/production/consult.ts";
+import { archiverTrouble } from "../../production/archive-end.ts";
+import { askProduction } from "../../production/ask.ts";
 import { spareBytes } from "../../recovery/watchdog.ts";
+import { joined } from "../../report/words.ts";
 import { findBinDir, MAJORS } from "../../sandbox/binaries.ts";
 import { connectEngine } from "../../sandbox/engine.ts";
 import { proveIsolation } from "../../sandbox/isolation.ts";
@@ -67,12 +74,34 @@ export async function diagnoseMachine(): Promise<Diagnosis> {
   };
 }
 
+/** Puts a drill's own questions to each production that these drills name. */
+export function diagnoseProductions(drills: readonly Drill[], signal: AbortSignal): Promise<Capability[]> {
+  const asking = drills.filter(({ production }) => production !== undefined);
+  return inParallel(asking, 8, signal, (drill) =>
+    attempt(`Production of ${drill.name}`, () => tryProduction(drill, signal)),
+  );
+}
+
+async function tryProduction(drill: Drill, signal: AbortSignal): Promise<string> {
+  const production = await askProduction(addressOf(drill), signal);
+  const { address, version, timeline, systemId, archiver, unanswered } = production;
+  return joined(
+    [
+      `${address} answers as a primary: PostgreSQL ${version}, system identifier ${systemId}, timeline ${timeline}.`,
+      !archiver.isOn && !archiver.isStreamed && "Its WAL is neither archived nor streamed.",
+      archiverTrouble(production),
+      unanswered.length > 0 && `It did not tell ${unanswered.join("; nor ")}.`,
+    ],
+    " ",
+  );
+}
+
 async function attempt(subject: string, probe: () => Promise<string>): Promise<Capability> {
   try {
     return { subject, ok: true, detail: await probe(), fix: null };
   } catch (error) {
     const { message, hint } = asDrillError(error);
-    return { subject, ok: false, detail: message, fix: hint };
+    return { subject, ok: false, detail: redact(message), fix: redact(hint) };
   }
 }
 

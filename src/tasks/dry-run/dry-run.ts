@@ -5,6 +5,7 @@ import { redact } from "../../core/secrets.ts";
 import { timeOrNull } from "../../core/time.ts";
 import { count, formatBytes } from "../../core/units.ts";
 import type { Drill } from "../../drill/file/schema.ts";
+import { withProductionsAnswer } from "../../drill/production/consult.ts";
 import { readRepository } from "../../drill/stages/open.ts";
 import { findMainFile } from "../../postgres/configuration.ts";
 import type { DumpPlan } from "../../recovery/logical/plan.ts";
@@ -39,7 +40,8 @@ export function dryRun(
 ): Promise<{ plan: DrillPlan; text: string }> {
   return withScope(async (scope) => {
     if (drill.config) await findMainFile(drill.config);
-    const { source, recovery } = await readRepository(drill, scope, signal, { tell });
+    const asked = await withProductionsAnswer(drill, signal, (text) => tell?.(redact(text)));
+    const { source, recovery } = await readRepository(asked, scope, signal, { tell });
     const now = new Date();
     const targets: TargetPlan[] = [];
     for (const target of drill.targets) {

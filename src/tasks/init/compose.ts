@@ -11,12 +11,14 @@ export interface DrillDraft extends TriedSuggestions {
   name: string;
   source: Record<string, string>;
   image: string | undefined;
+  /** With its `${VAR}` unexpanded. */
+  production?: string;
   /** Null if the backup lacks the configuration, and it was not found. */
   config: string | null | undefined;
 }
 
 /** The text of a first drill file. */
-export function compose({ name, source, image, config, database, suggestions }: DrillDraft): string {
+export function compose({ name, source, image, production, config, database, suggestions }: DrillDraft): string {
   const checks = suggestions.filter(({ entry }) => entry.type);
   const queues = suggestions.filter(({ entry }) => !entry.type);
   const lacksWal = source.type === "basebackup" && !source.wal;
@@ -34,6 +36,8 @@ export function compose({ name, source, image, config, database, suggestions }: 
           "# The backup has no postgresql.conf. This is production's, or a copy of it.",
           config ? `config: ${flow(config)}` : "# config: /etc/postgresql/VERSION/main",
         ]),
+    "# Asked once a drill, read-only, as a role with pg_monitor: is this your backup, and how much of you does it hold?",
+    production ? `production: ${JSON.stringify(production)}` : "# production: postgresql://pgrehearse@HOST/DATABASE",
     "",
     source.type === "dump"
       ? '# Or random, "2d ago", or a time with a zone: the newest dump before it.'

@@ -6,6 +6,7 @@ import type { Scope } from "../../core/scope.ts";
 import { drillSchema } from "../../drill/file/schema.ts";
 import { RunLifecycle } from "../../drill/lifecycle.ts";
 import type { PipelineOptions } from "../../drill/options.ts";
+import { answered, withProductionsAnswer } from "../../drill/production/consult.ts";
 import { openRepository } from "../../drill/stages/open.ts";
 import { recoverTargets } from "../../drill/stages/recover.ts";
 import { judgeTarget, measureRpo, type TargetResult } from "../../drill/target-result.ts";
@@ -15,6 +16,7 @@ import type { Report } from "../../result/report.ts";
 import { clusterNameOf } from "../../sources/registry.ts";
 import { compose, type DrillDraft } from "./compose.ts";
 import { findConfig } from "./find-config.ts";
+import type { ProductionKey } from "./production.ts";
 import { type InitHints, recognise } from "./recognise.ts";
 import { study } from "./study.ts";
 
@@ -26,6 +28,7 @@ export interface InitRequest extends InitHints {
   /** The absolute path of the drill file to write. */
   file: string;
   image?: string;
+  production?: ProductionKey;
 }
 
 /** Restores the repository once and writes a drill file for it. There is no draft, and no file, if no copy came up. */
@@ -33,8 +36,8 @@ export async function initDrill(
   scope: Scope,
   request: InitRequest,
   options: PipelineOptions,
-): Promise<{ report: Report; draft?: DrillDraft }> {
-  const { location, file, image } = request;
+): Promise<{ report: Report; draft?: DrillDraft; hasAnswered?: boolean }> {
+  const { location, file, image, production } = request;
   if (existsSync(file)) throw new UsageError(`${file} exists already; choose another name with --out.`);
   if (!existsSync(dirname(file))) throw new UsageError(`There is no folder ${dirname(file)}.`);
   let draft: DrillDraft | undefined;
@@ -48,12 +51,16 @@ export async function initDrill(
   }
 
   const sandbox = image && { sandbox: { type: "container", image } };
-  const keys = drillSchema.parse({ name: "init", source, database, ...sandbox });
+  const keys = drillSchema.parse({ name: "init", source, database, production: production?.url, ...sandbox });
   const drill = { ...keys, runbook: undefined, file: { path: file, text: "" } };
   await refuseInsideRepository([drill], file, ELSEWHERE);
-  const { report, found } = await RunLifecycle.around(drill, options, async (lifecycle) => {
+  const { report, found, hasAnswered } = await RunLifecycle.around(drill, options, async (lifecycle) => {
     const { run } = lifecycle;
-    const repository = await openRepository(lifecycle, drill);
+    // Its role may be yet to be made. If it does answer, it says which timeline to follow.
+    const asked = await withProductionsAnswer(drill, run.signal, (text) =>
+      run.emit({ type: "note", level: "warn", text }),
+    );
+    const repository = await openRepository(lifecycle, asked);
     const [result] = (await recoverTargets(repository, drill.targets)) as [TargetResult];
     const rpo = await measureRpo(repository.recovery, run.startedAt, drill);
     const report = judgeTarget(run, "drill", drill, result, { rpo });
@@ -61,7 +68,8 @@ export async function initDrill(
     // Damage may keep the catalog from being read, and then it is the damage that must be reported.
     const unlessDamaged = (error: unknown): undefined | Promise<never> =>
       report.failure ? undefined : Promise.reject(error);
-    return { report, found: recovered && (await study(run, drill, recovered).catch(unlessDamaged)) };
+    const found = recovered && (await study(run, drill, recovered).catch(unlessDamaged));
+    return { report, found, hasAnswered: answered(asked) !== undefined };
   });
   const unrecognised = report.assumptions.find(({ id }) => id === "not-a-backup");
   // The kind of repository was only our guess.
@@ -87,12 +95,13 @@ export async function initDrill(
     ...found,
     name,
     image,
+    production: production?.written,
     config: config && asWritten(config, dirname(file)),
     source: Object.fromEntries(written),
   };
   await create(file, compose(composed));
   draft = composed;
-  return { report, draft };
+  return { report, draft, hasAnswered };
 }
 
 /** Paths below the drill file's folder are relative, so that the two can move together. */

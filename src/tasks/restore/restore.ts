@@ -7,6 +7,7 @@ import type { Drill } from "../../drill/file/schema.ts";
 import { RunLifecycle } from "../../drill/lifecycle.ts";
 import { mayBeRotten, onBestMirror } from "../../drill/mirrors/best-mirror.ts";
 import type { PipelineOptions, PublishedReport } from "../../drill/options.ts";
+import { ProductionOnlooker } from "../../drill/production/onlooker.ts";
 import type { Repository } from "../../drill/stages/open.ts";
 import { recoverTargets } from "../../drill/stages/recover.ts";
 import { judgeTarget, measureRpo } from "../../drill/target-result.ts";
@@ -17,6 +18,7 @@ import { workspaceAt } from "../../sandbox/workspace.ts";
 import { requirePhysical } from "../../sources/registry.ts";
 import type { Target } from "../../spec/target.ts";
 import { backupToResumeWith, beginAttempt } from "./attempt.ts";
+import { formatStep } from "./cutover/step.ts";
 import { claimDestination, isResuming, type RestoreArguments, type RestoreDestination } from "./destination.ts";
 import { countDiscarded } from "./discarded.ts";
 import { noteFinished } from "./finished.ts";
@@ -64,6 +66,7 @@ async function restoreInto(
   { asked, backup, mirror }: RestoreArguments & { asked: Target | undefined },
 ): Promise<PublishedReport[]> {
   const { run } = lifecycle;
+  const onlooker = new ProductionOnlooker(lifecycle, drill);
   const workspace = workspaceAt(destination.workFolder);
   const installation = new Installation(drill, destination, workspace);
   lifecycle.scope.defer(() => installation.tidyUp());
@@ -106,7 +109,7 @@ async function restoreInto(
     if (!isBadTarget) destination.keepRecord(`Nothing has been restored yet. --resume goes on to ${target.requested}.`);
     else if (!hasWritten && !destination.isResumed) await noteRefusedTarget(run, destination.dataDir, target);
   }
-  if (!isTouched) return conclude(lifecycle, drill, installation, result);
+  if (!isTouched) return conclude(lifecycle, drill, installation, await withProduction(onlooker, result));
 
   if (hasWritten && tablespaces.size > 0) installation.keep();
   const installed = await install(lifecycle, drill, installation, result);
@@ -116,7 +119,16 @@ async function restoreInto(
     ...(discarded && { discarded: { ...discarded, isLowerBound: discarded.isLowerBound || isBehind } }),
   };
   const wall = destination.isResumed ? undefined : installed.wall;
-  return conclude(lifecycle, drill, installation, { ...installed, wall, own });
+  return conclude(lifecycle, drill, installation, await withProduction(onlooker, { ...installed, wall, own }));
+}
+
+/** Its answer is waited for only once the RTO's clock has stopped. */
+async function withProduction(onlooker: ProductionOnlooker, result: RestoreResult): Promise<RestoreResult> {
+  const fence = await onlooker.fencingStep(result);
+  const assumptions = [...(await onlooker.warnings(result)), ...(result.assumptions ?? [])];
+  const { own } = result;
+  const cutover = fence && own?.cutover ? [formatStep({ text: fence }), ...own.cutover] : undefined;
+  return { ...result, assumptions, own: cutover ? { ...own, cutover } : own };
 }
 
 /** Judges the restore, leaves the destination as the verdict requires, and publishes the report. */

@@ -6,6 +6,7 @@ import { anyVariable } from "../../drill/file/outline.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import { shortDigest } from "../../result/files.ts";
 import { text } from "../../spec/fields.ts";
+import { LIBPQ_VARIABLES } from "../../spec/production-url.ts";
 import { readYamlFile } from "../../spec/yaml-file.ts";
 import { storesNamedIn } from "../../storage/location.ts";
 import type { ObjectStore } from "../../storage/remote/driver.ts";
@@ -71,13 +72,14 @@ function idOf(name: string): string {
   return `pgrehearse-${slug.slice(0, MAX_SLUG)}-${shortDigest(name)}`.replaceAll("--", "-");
 }
 
-/** The variables that the job must be given: the file's own, and a bucket's if it names one. */
+/** The variables that the job must be given: the file's own, a bucket's, and those with which this shell reaches production. */
 export function neededVariables(job: ScheduledJob, { isKeyless = false } = {}): string[] {
   const carried = addressOfStores(job);
   const credentials = storesOf(job).flatMap((store) =>
     isKeyless ? (store.workloadIdentity?.variables ?? []) : store.credentialVariables(process.env),
   );
-  return [...new Set([...job.variables, ...credentials.filter((name) => !(name in carried))])];
+  const ofLibpq = job.written.production === undefined ? [] : LIBPQ_VARIABLES.filter((name) => process.env[name]);
+  return [...new Set([...job.variables, ...ofLibpq, ...credentials.filter((name) => !(name in carried))])];
 }
 
 /** The variables that name a key file, which a job on another machine will not find. */

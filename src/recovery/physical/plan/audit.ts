@@ -37,7 +37,10 @@ export async function auditRepository(
 }
 
 /** The newest backup on production's line, and the way on from it. In a conflict, either side will do. */
-async function newestOf(repository: PhysicalRepository, pinned?: number): Promise<{ backup: Backup; route: Route }> {
+export async function newestOf(
+  repository: PhysicalRepository,
+  pinned?: number,
+): Promise<{ backup: Backup; route: Route }> {
   const timelines = await repository.timelines();
   const leading = pinned ? timelines.filter(({ timeline }) => timeline === pinned) : contenders(timelines);
   const onLine = (backup: Backup): boolean => leading.some(({ route }) => descendsFrom(route.lineage, backup));
@@ -111,15 +114,25 @@ async function isOlderCluster(
   return theirs !== null && systemId !== undefined && theirs.systemId < systemId;
 }
 
-/** The time of the newest data that a recovery to `latest` would have. It throws if that cannot be told. */
-export async function newestDataIn({ clusters: [repository] }: RepositoryContents, pinned?: number): Promise<Micros> {
+/** The last segment that replay from the backup can reach. */
+export function reachableFrom(route: Route, backup: Backup): number {
+  return Math.min(route.last, route.firstAbsent(route.geometry.segmentAt(lastByteOf(backup)) + 1) - 1);
+}
+
+/** The date of the newest data that a recovery to `latest` would have. It throws if that cannot be told. */
+export async function datedEndOf(repository: PhysicalRepository, pinned?: number): Promise<Micros> {
   const { backup, route } = await newestOf(repository, pinned);
-  const reachable = Math.min(route.last, route.firstAbsent(route.geometry.segmentAt(lastByteOf(backup)) + 1) - 1);
-  const { time, fault } = await repository.ending(route, backup, reachable);
+  const { time, fault } = await repository.ending(route, backup, reachableFrom(route, backup));
   // WAL that came inside the backup is newer than an archive that ends before it.
   const isBundled = backup.bundlesWal && (time === null || route.last < route.geometry.segmentAt(backup.startLsn));
   const newest = isBundled ? backup.startedBy - ONE_SECOND : time;
   if (newest === null) throw fault ?? new Error("the WAL since the newest backup has no record with a time.");
+  return newest;
+}
+
+/** The same, as a time by this machine's clock. */
+export async function newestDataIn({ clusters: [repository] }: RepositoryContents, pinned?: number): Promise<Micros> {
+  const newest = await datedEndOf(repository, pinned);
   if (isInFuture(newest))
     throw new Error(
       `the newest data is dated ${formatTime(newest)}, so the server's clock was ahead of this machine's.`,

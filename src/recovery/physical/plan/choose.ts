@@ -24,6 +24,12 @@ export function candidates(repository: PhysicalRepository, label?: string): [Bac
     const before = backups.filter(({ startedBy }) => startedBy <= (damaged.takenAt ?? Number.POSITIVE_INFINITY));
     throw damagedBackup(damaged, standInFor(damaged.label, before));
   }
+  const stray = repository.whole.backups.find((backup) => backup.label === label);
+  if (stray) {
+    throw new UsageError(
+      `--backup: production's timeline ${repository.liveTimeline} does not descend from ${label}; to test it, set timeline: ${stray.timeline} in a drill file without production:`,
+    );
+  }
   if (label !== undefined && backups.length > 0) {
     throw new UsageError(
       `--backup: there is no backup "${label}"; the nearest is "${nearest(

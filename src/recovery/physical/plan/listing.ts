@@ -19,6 +19,8 @@ export interface RepositoryContents {
   pending: Backup[];
   /** The highest that any cluster has used. */
   highestTimeline: number;
+  /** The newest cluster's along production's timeline, once production has answered that it is that cluster. */
+  productionsLine?: PhysicalRepository;
 }
 
 export async function listContents(supply: WalSupply, list: () => Promise<Catalogue>): Promise<RepositoryContents> {

@@ -25,7 +25,14 @@ import {
 import type { RepositoryContents } from "./listing.ts";
 import { locate } from "./locate.ts";
 import { pickRandom, pickWorst } from "./pick.ts";
-import { contenders, productionAt, productionNow, refuseOutdatedPin, successorAfter } from "./production.ts";
+import {
+  contenders,
+  productionAt,
+  productionNow,
+  refuseOutdatedPin,
+  refusePinAgainstLive,
+  successorAfter,
+} from "./production.ts";
 import type { PhysicalRepository } from "./repository.ts";
 import {
   backupsLeadingTo,
@@ -60,6 +67,7 @@ export async function planRecovery(
   target: Target,
   options: ReplayOptions,
 ): Promise<ReplayPlan> {
+  if (target.kind === "latest") refusePinAgainstLive(options.timeline, contents.productionsLine?.liveTimeline);
   const repository = clusterFor(contents, timeOf(target, options), options.backup);
   const backups = candidates(repository, options.backup);
   const pinned = options.timeline === undefined ? undefined : await pinnedTimeline(repository, options.timeline);

@@ -33,6 +33,8 @@ export function contenders(all: readonly TimelineFacts[]): TimelineFacts[] {
 function standsInFor(older: TimelineFacts, younger: TimelineFacts): boolean {
   if (younger.backups.length > 0 || !holdsEveryCommit(younger, older) || !holdsEveryCommit(older, younger))
     return false;
+  // What the older lacks of the younger's beginning is then counted against production, like any WAL still to come.
+  if (younger.isVouchedFor) return !younger.hasWal;
   if (younger.hasWal) return isBackedUpSince(older, younger);
   const begins = younger.route.lineage.at(-1)?.begins ?? 0n;
   return partingOf(younger, older) < begins || older.route.last >= older.route.geometry.segmentAt(begins - 1n);
@@ -80,6 +82,16 @@ export function refuseOutdatedPin(timelines: readonly TimelineFacts[], pinned: T
   }
 }
 
+/** Nor may it overrule production itself. */
+export function refusePinAgainstLive(pinned: number | undefined, live: number | undefined): void {
+  if (pinned === undefined || live === undefined || pinned === live) return;
+  throw new DrillError(
+    "timeline-conflict",
+    `The drill file says timeline: ${pinned}, but production is on timeline ${live}.`,
+    `Remove timeline: from the drill file, or set it to ${live}. pgrehearse restore would follow it.`,
+  );
+}
+
 /** After a failover, a timeline's last records are in its successor's first segment. Null if that is not needed. */
 export function successorAfter(
   timelines: readonly TimelineFacts[],
@@ -100,7 +112,7 @@ export function successorAfter(
 function onlyOne(standing: TimelineFacts[]): TimelineFacts {
   const [first] = standing;
   if (first && standing.length === 1) return first;
-  const hint = `Find out which is production, and name it in the drill file, as in timeline: ${first?.timeline}. Then take a new base backup, and keep other servers from archiving here.`;
+  const hint = `Find out which is production, and name it in the drill file, as in timeline: ${first?.timeline}; or set production: there, and each drill asks it. Then take a new base backup, and keep other servers from archiving here.`;
   // Without a history, inherited commits look like a timeline's own, and a promoted standby's leftovers like damage.
   const faults = [...standing.map(({ historyFault }) => historyFault), ...standing.map(({ hidden }) => hidden?.fault)];
   const cold = [...faults, ...standing.map(({ coldBeginning }) => coldBeginning)].find(

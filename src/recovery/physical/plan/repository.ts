@@ -10,7 +10,7 @@ import { type Lineage, parseHistory } from "../../../wal/history.ts";
 import { Geometry, historyName, sizesThatFit } from "../../../wal/names.ts";
 import { LONG_HEADER, parseSegmentHeader, type SegmentHeader } from "../../../wal/page.ts";
 import { type Route, WalIndex } from "../../../wal/route.ts";
-import { readTimelines } from "./timeline-facts.ts";
+import { mayLeadTo, readTimelines } from "./timeline-facts.ts";
 import type { TimelineFacts } from "./timeline-table.ts";
 
 const USUAL_SEGMENT_BYTES = 2 ** 24;
@@ -20,6 +20,10 @@ export class PhysicalRepository {
   /** Newest first, by the order of the WAL, since a clock can be wrong. */
   readonly backups: Backup[];
   readonly index: WalIndex;
+  /** Set if production itself has named its timeline. Only that one and its ancestors then have backups and facts. */
+  liveTimeline: number | undefined;
+  /** The same without production's word, as a real recovery sees it. */
+  whole: PhysicalRepository = this;
   private readonly histories = new Map<number, Promise<string>>();
   private readonly endings = new Map<string, Promise<WalEnding>>();
   private timelineFacts: Promise<TimelineFacts[]> | undefined;
@@ -42,6 +46,16 @@ export class PhysicalRepository {
   static async of(supply: WalSupply, catalogue: Catalogue): Promise<PhysicalRepository> {
     const segmentBytes = catalogue.segmentBytes ?? (await findSegmentBytes(supply, catalogue));
     return new PhysicalRepository(supply, catalogue, new Geometry(segmentBytes));
+  }
+
+  /** What is left of it once production has said that it is on this timeline. `wal` replaces the listing. */
+  async along(timeline: number, wal: ReadonlySet<string> = this.catalogue.wal): Promise<PhysicalRepository> {
+    const { supply, catalogue, geometry, index, whole } = this;
+    const isOnLine = await mayLeadTo(this, timeline);
+    const backups = catalogue.backups.filter((backup) => isOnLine(backup.endTimeline ?? backup.timeline));
+    const narrowed = { ...catalogue, backups, wal };
+    const line = new PhysicalRepository(supply, narrowed, geometry, wal === catalogue.wal ? index : undefined);
+    return Object.assign(line, { liveTimeline: timeline, whole });
   }
 
   /** The text of a timeline's history file, or null if the archive has none. */

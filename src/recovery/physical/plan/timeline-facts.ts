@@ -20,35 +20,54 @@ interface ListedWal {
   index: WalIndex;
   geometry: Geometry;
   backups: Backup[];
+  liveTimeline: number | undefined;
   lineage(timeline: number): Promise<Lineage | null>;
 }
 
 /** When each timeline began and took its last commit, oldest first. Of a lone timeline nothing is read. */
 export async function readTimelines(repository: ListedWal): Promise<TimelineFacts[]> {
-  const { index, backups, supply } = repository;
+  const { index, backups, supply, liveTimeline } = repository;
   const ofBackups = backups.flatMap(({ timeline, endTimeline = timeline }) => [timeline, endTimeline]);
   const numbers = [...new Set([...index.timelines, ...ofBackups])].sort((a, b) => a - b);
   const listed = await inParallel(numbers, AT_ONCE, supply.signal, (timeline) => fromListing(repository, timeline));
+  const live = listed.find(({ timeline }) => timeline === liveTimeline);
+  const onLine = live ? listed.filter(({ timeline }) => isAncestorOf(live, timeline)) : listed;
   // One that left nothing but its name lives on in its descendants, or was over before the archive begins.
   const isOnlyAncestor = (facts: TimelineFacts): boolean =>
+    facts !== live &&
     !facts.hasWal &&
     facts.backups.length === 0 &&
     (facts.timeline < Math.min(...ofBackups) ||
-      listed.some(
+      onLine.some(
         (other) => other !== facts && other.route.lineage.some(({ timeline }) => timeline === facts.timeline),
       ));
   const leftAt = (timeline: number): Lsn[] =>
     listed.flatMap(({ route: { lineage } }) =>
       lineage.filter((_, at) => lineage[at - 1]?.timeline === timeline).map(({ begins }) => begins),
     );
-  const all = listed
+  const all = onLine
     .filter((facts) => !isOnlyAncestor(facts))
-    .map((facts) => ({ ...facts, route: new Route(index, facts.route.lineage, new Set(), leftAt(facts.timeline)) }));
+    .map((facts) => ({
+      ...facts,
+      isVouchedFor: facts === live || live?.historyFault === null,
+      route: new Route(index, facts.route.lineage, new Set(), leftAt(facts.timeline)),
+    }));
   if (all.length === 1) return all;
   return inParallel(all, AT_ONCE, supply.signal, async (named) => {
     const facts = { ...named, ...(await lastCommitOf(repository, named)) };
     return named === all[0] ? facts : { ...facts, ...(await beginningOf(repository, facts)) };
   });
+}
+
+/** Tells the timelines that this one descends from, itself included. */
+export async function mayLeadTo(repository: ListedWal, timeline: number): Promise<(other: number) => boolean> {
+  const facts = await fromListing(repository, timeline);
+  return (other) => isAncestorOf(facts, other);
+}
+
+/** Without its history, any earlier timeline may be one. */
+function isAncestorOf({ timeline, route, historyFault }: TimelineFacts, other: number): boolean {
+  return historyFault ? other <= timeline : route.lineage.some((each) => each.timeline === other);
 }
 
 async function fromListing(repository: ListedWal, timeline: number): Promise<TimelineFacts> {

@@ -14,6 +14,8 @@ export interface TimelineFacts {
   route: Route;
   historyFault: DrillError | null;
   hasWal: boolean;
+  /** Production itself is on it, or on one that descends from it. */
+  isVouchedFor?: boolean;
   /** Those that ended on it. */
   backups: Backup[];
   /** The time of its first record, or else of its history file. Null if neither is known. */
@@ -28,7 +30,7 @@ export interface TimelineFacts {
 
 /** Which of two timelines is production; null for a conflict. This is the table in docs/recovery.md, row for row. */
 export function productionOf(older: TimelineFacts, younger: TimelineFacts): TimelineFacts | null {
-  if (holdsEveryCommit(younger, older)) return younger;
+  if (younger.isVouchedFor || holdsEveryCommit(younger, older)) return younger;
 
   const olderWentOn = older.lastCommit ? isAfter(older.lastCommit.time, younger.began) : false;
   if (olderWentOn === "unknown") return null;
