@@ -33,6 +33,8 @@ export type ToolRunner = (folder: string, argv: readonly string[]) => Promise<{ 
 export interface FileVerification {
   /** Such as "backup_manifest (CRC32C)". */
   against: string;
+  /** Otherwise it has only names, or sizes. */
+  hasChecksums: boolean;
   /** How many of the wanted files that lists, and how many were read and matched it. Null if no count was kept. */
   files: { listed: number; matched: number } | null;
 }

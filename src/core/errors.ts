@@ -4,6 +4,7 @@ const BACKUP_FAULTS = [
   "integrity-failed",
   "no-backup",
   "backup-damaged",
+  "backups-disagree",
   "wal-gap",
   "wal-corrupt",
   "archive-unusable",

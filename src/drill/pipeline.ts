@@ -12,6 +12,7 @@ import { holdAgainstProduction } from "./production/standing.ts";
 import { withDefaultRpo } from "./report/objectives.ts";
 import { openRepository } from "./stages/open.ts";
 import { recoverTargets } from "./stages/recover.ts";
+import { coverWindow } from "./stages/window.ts";
 import { judgeTarget, measureRpo, type TargetResult } from "./target-result.ts";
 
 /** Walks people through their steps on a game day. An interruption ends any wait, and is not thrown. */
@@ -62,7 +63,8 @@ export function runDrill(written: Drill, options: DrillOptions): Promise<Publish
     const asWritten = !drill.isAimed && backup === undefined && !keep && !attendant;
     const rehearsal = { asWritten, targets: results.length, expectEveryMs: drill.metrics.expectEvery };
     const judged = results.map((result) => ({ ...judge(result), rehearsal }));
-    const reports = await noteChangeOfCluster(run, drill, judged);
+    const ofTargets = await noteChangeOfCluster(run, drill, judged);
+    const reports = await coverWindow(lifecycle, drill, { repository, results, reports: ofTargets });
     const kept = keep && !options.signal.aborted ? first.recovered : undefined;
     if (!kept) await lifecycle.cleanUp();
     const published = await lifecycle.publish(reports);

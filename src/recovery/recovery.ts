@@ -71,6 +71,8 @@ export interface RestoreRequest {
 
 export interface FetchedBackup<Loaded> {
   bytes: number;
+  /** The files and folders that were written, if no checksum of the backup's own vouches for them. */
+  unverified: string[];
   /** Moves it into the sandbox. */
   load(): Promise<Loaded>;
 }

@@ -6,6 +6,7 @@ import { gameDaySchema } from "./game-day.ts";
 import { incidentKeys } from "./incident.ts";
 import { productionSchema } from "./production.ts";
 import { projectionSchema } from "./projection.ts";
+import { recoverableSchema, windowSchema } from "./window.ts";
 
 export const SCHEMA_VERSION = 1;
 
@@ -144,6 +145,10 @@ export const reportSchema = z.object({
   }),
   rpo: z.object({ ms: ms.nullable(), basis, newestRecordAt: time.nullable(), objective: objectiveSchema }),
   production: productionSchema.optional(),
+  window: windowSchema.optional().describe("drill: with objectives.window, in a run of the drill as written"),
+  recoverable: recoverableSchema
+    .optional()
+    .describe("drill: without a window, the times that the listing shows to be recoverable. They are not proved"),
   projection: projectionSchema.nullable().optional(),
   errorBudget: errorBudgetSchema.nullable(),
   checks: z.array(checkResultSchema),

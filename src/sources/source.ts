@@ -9,6 +9,8 @@ import type { WalArchive } from "../wal/archive.ts";
 export interface Source extends AnySource, WalArchive, BaseWriter {
   /** Lists backups and WAL; comes before any other call. An unreadable repository is `source-unavailable`. */
   catalogue(signal: AbortSignal): Promise<Catalogue>;
+  /** Changes when any of these listed WAL files is written again. A source that cannot tell lacks it. */
+  stampWal?(names: readonly string[], signal: AbortSignal): Promise<bigint>;
 }
 
 export interface DumpRepository extends AnySource, DumpStore {}
@@ -19,6 +21,8 @@ export interface AnySource {
   facts(): SourceFacts;
   /** What using this source leaves untested, such as the mirrors not chosen. */
   assumptions(): Assumption[];
+  /** Changes when any object of this listed backup is written again or removed. A source that cannot tell lacks it. */
+  stampBackup?(label: string, signal: AbortSignal): Promise<bigint>;
   /** Ends its connections and programs. */
   close(): Promise<void>;
 }

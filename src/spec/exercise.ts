@@ -3,6 +3,7 @@ import { PHASES } from "../core/phases.ts";
 import { parseDuration } from "../core/units.ts";
 import { duration, path, readWith, size, throughput } from "./fields.ts";
 import { sloSchema } from "./slo.ts";
+import { windowSchema } from "./window.ts";
 
 const durationOrOff = readWith((written) => (/^off$/i.test(written.trim()) ? null : parseDuration(written)));
 
@@ -12,8 +13,10 @@ export const exerciseKeys = {
     .strictObject({
       rto: duration.optional(),
       rpo: durationOrOff.optional().describe("A duration, or off; 72h for run unless set"),
+      window: duration.optional().describe("Every point this far back must be proved recoverable"),
     })
     .prefault({}),
+  window: windowSchema.prefault({}),
   tabletop: z
     .strictObject({
       phases: z.partialRecord(z.enum(PHASES), duration).prefault({}),

@@ -35,7 +35,8 @@ export function concludeVerification(
   mayLack: (path: string) => boolean,
 ): FileVerification {
   const { count, first, excused } = expected.remaining(mayLack);
-  if (count === 0) return { against: expected.describe(), files: { listed: expected.size - excused, matched } };
+  const files = { listed: expected.size - excused, matched };
+  if (count === 0) return { against: expected.describe(), hasChecksums: expected.hasChecksums, files };
   const others = count > 1 ? `, with ${count - 1} more that backup_manifest lists` : "";
   throw new DamagedFile(label, `${first} is missing${others}.`);
 }

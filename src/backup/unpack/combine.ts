@@ -46,7 +46,8 @@ function verifiedTogether(parts: readonly WrittenTree[]): FileVerification | nul
   if (each.length < parts.length) return null;
   const total = (side: "listed" | "matched"): number => each.reduce((sum, { files }) => sum + (files?.[side] ?? 0), 0);
   const against = [...new Set(each.map((part) => part.against))].join(", ");
-  return { against, files: { listed: total("listed"), matched: total("matched") } };
+  const hasChecksums = each.every((part) => part.hasChecksums);
+  return { against, hasChecksums, files: { listed: total("listed"), matched: total("matched") } };
 }
 
 function explainFailure(label: string, exitCode: number, output: string): DrillError {

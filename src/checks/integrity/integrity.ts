@@ -22,7 +22,7 @@ export type DatabaseCoverage = { listed: string[]; examined: string[] } | "off";
 export async function checkIntegrity(
   run: Run,
   drill: DrillSpec,
-  { server, soundTables }: CheckedCopy,
+  { server, soundTables }: Pick<CheckedCopy, "server" | "soundTables">,
 ): Promise<{ outcomes: CheckOutcome[]; assumptions: Assumption[]; databases: DatabaseCoverage }> {
   if (drill.integrity === "off") {
     const outcomes = ASPECTS.map((aspect) => ({ result: skipped(aspect) }));
@@ -111,7 +111,7 @@ async function examineCluster(
 }
 
 /** Databases that refuse connections, such as template0, admit them until the scope closes. */
-async function openForNow(scope: Scope, session: SqlSession, databases: Database[]): Promise<void> {
+export async function openForNow(scope: Scope, session: SqlSession, databases: Database[]): Promise<void> {
   for (const { oid } of databases.filter(({ allowsConnections }) => !allowsConnections)) {
     const allow = (yes: boolean): Promise<unknown> =>
       session.client.query(

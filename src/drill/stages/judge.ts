@@ -41,12 +41,20 @@ export function judge<Kind extends Report["kind"]>(
 }
 
 function prove<Kind extends Report["kind"]>(kind: Kind, evidence: Partial<PassEvidence>): Proof<Kind> | Failure {
-  const claims = REQUIRED_CLAIMS[kind].filter((claim) => !(evidence.isDump && OF_REPLAY.includes(claim)));
+  return refute(REQUIRED_CLAIMS[kind], evidence) ?? { [PROVED]: kind };
+}
+
+/** Why a restore proves no part of a recovery window; null if it does. Its data is checked apart. */
+export function refuteRestore(evidence: Partial<PassEvidence>): Failure | null {
+  return refute(["isolation", ...REPLAYED], evidence);
+}
+
+function refute(required: readonly Claim[], evidence: Partial<PassEvidence>): Failure | null {
+  const claims = required.filter((claim) => !(evidence.isDump && OF_REPLAY.includes(claim)));
   if (evidence.asksProduction) claims.splice(1, 0, "production");
   const failures = claims.flatMap((claim) => weigh(claim, evidence[claim]) ?? []);
   // Proof that the backup is bad outranks trouble on this machine.
-  const failure = failures.find(({ code }) => blamesBackup(code)) ?? failures[0];
-  return failure ?? { [PROVED]: kind };
+  return failures.find(({ code }) => blamesBackup(code)) ?? failures[0] ?? null;
 }
 
 function weigh<C extends Claim>(claim: C, evidence: PassEvidence[C] | undefined): Failure | null {

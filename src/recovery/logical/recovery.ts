@@ -27,7 +27,7 @@ import { type LoadedDump, loadDump } from "./load.ts";
 import { ofDatabase } from "./own-dumps.ts";
 import { type DumpPlan, planDump, stillBeingWritten } from "./plan.ts";
 
-interface Logical extends RecoveryTypes {
+export interface Logical extends RecoveryTypes {
   plan: DumpPlan;
   loaded: LoadedDump;
 }
@@ -35,7 +35,7 @@ interface Logical extends RecoveryTypes {
 /** A dump, loaded into an empty cluster. */
 export class LogicalRecovery implements Recovery<Logical> {
   /** Those of the drill's database. */
-  private readonly own: DumpListing;
+  readonly own: DumpListing;
 
   constructor(
     readonly listing: DumpListing,
@@ -87,6 +87,7 @@ export class LogicalRecovery implements Recovery<Logical> {
     const fetched = await watchdog.watch("fetching the dump", either).catch(unlessChanged);
     return {
       bytes: dump.storedBytes,
+      unverified: [fetched.path],
       load: async () => {
         const sandbox = await watchdog.watch("making an empty cluster", provisioning);
         return this.opened(

@@ -61,6 +61,13 @@ export async function fetchBase(
   return { ...written, dataDir, folders: [...folders.values()], pageCache };
 }
 
+/** Not the settings, into which a tool may write the time of its restore. */
+export function unverifiedIn({ verified, dataDir, folders }: FetchedBase): string[] {
+  if (verified?.hasChecksums) return [];
+  const own = ["base", "global", "pg_xact", "pg_multixact", "pg_twophase"].map((name) => join(dataDir, name));
+  return [...own, ...folders.toSorted((a, b) => Number(a.oid) - Number(b.oid)).map(({ path }) => path)];
+}
+
 function toolRunnerOf(site: RestoreRequest): ToolRunner {
   return async (folder, argv) => {
     const part = readdirSync(folder).find((name) => existsSync(join(folder, name, "PG_VERSION"))) ?? ".";

@@ -15,6 +15,7 @@ import type {
 } from "../recovery.ts";
 import type { Watchdog } from "../watchdog.ts";
 import { describeRecovery } from "./account.ts";
+import { unverifiedIn } from "./base.ts";
 import type { ReplayedServer } from "./cluster.ts";
 import type { StopLookup } from "./feed/feed.ts";
 import { type RestoreHooks, stageBackup } from "./fetch.ts";
@@ -23,7 +24,10 @@ import { newestDataIn } from "./plan/audit.ts";
 import { olderBackupHint } from "./plan/choose.ts";
 import type { RepositoryContents } from "./plan/listing.ts";
 import { planRecovery, type ReplayPlan } from "./plan/plan.ts";
+import { refuseOutdatedPin } from "./plan/production.ts";
+import { pinnedTimeline } from "./plan/routes.ts";
 import { standInFor } from "./plan/stand-in.ts";
+import type { TimelineFacts } from "./plan/timeline-table.ts";
 
 export interface Physical {
   plan: ReplayPlan;
@@ -38,7 +42,7 @@ export type PhysicalRestore = LoadedBackup<Physical>;
 export class PhysicalRecovery implements Recovery<Physical> {
   constructor(
     readonly contents: RepositoryContents,
-    private readonly hasArchive: boolean,
+    readonly hasArchive: boolean,
     readonly source: BaseWriter,
     private readonly drill: DrillSpec,
     private readonly watchdog: Watchdog,
@@ -51,6 +55,15 @@ export class PhysicalRecovery implements Recovery<Physical> {
       hasArchive: this.hasArchive,
     });
     return this.watchdog.watch("searching the WAL", planning);
+  }
+
+  /** Production's timeline, if it has been named. */
+  async namedTimeline(): Promise<TimelineFacts | undefined> {
+    const [[newest], { timeline }] = [this.contents.clusters, this.drill];
+    if (timeline === undefined) return undefined;
+    const pinned = await pinnedTimeline(newest, timeline);
+    refuseOutdatedPin(await newest.timelines(), pinned);
+    return pinned;
   }
 
   canShareRestore(a: ReplayPlan, b: ReplayPlan): boolean {
@@ -89,6 +102,7 @@ export class PhysicalRecovery implements Recovery<Physical> {
     const staged = await stageBackup(request).catch(suggestOlder);
     return {
       bytes: staged.base.storedBytes ?? staged.base.restoredBytes,
+      unverified: unverifiedIn(staged.base),
       load: async () => steppingThrough(plans, await loadBase(request, staged).catch(suggestOlder)),
     };
   }

@@ -8,6 +8,7 @@ import { openStorage, withStorage } from "../../storage/open.ts";
 import type { Storage } from "../../storage/storage.ts";
 import { describeLeftOut } from "../shared/left-out.ts";
 import { chooseMirror } from "../shared/mirrors.ts";
+import { stampOf } from "../shared/stamps.ts";
 import type { DumpRepository, SourceContext } from "../source.ts";
 import { fetchDump } from "./fetch.ts";
 import { type DumpScan, hasChanged, type StoredDump, scanDumps } from "./scan.ts";
@@ -47,6 +48,7 @@ export async function openDumps(
       return { ...fetched, allowsRowSecurity: spec.allowRowSecurity };
     },
     hasChanged: ({ label }, signal) => hasChanged(storage as Storage, scan?.stored.get(label) as StoredDump, signal),
+    stampBackup: async (label) => stampOf(label, scan?.stored.get(label) as StoredDump),
     facts: () => ({
       type: "dump",
       location,

@@ -4,8 +4,10 @@ import { text } from "node:stream/consumers";
 import { type Micros, ONE_SECOND } from "../../core/time.ts";
 import { MalformedData } from "../../formats/malformed.ts";
 import { DiskStorage } from "../../storage/disk.ts";
+import type { FileFacts } from "../../storage/storage.ts";
 import type { WalFileReader } from "../shared/fetch-wal.ts";
 import { storedBy } from "../shared/footprint.ts";
+import { type FileWalk, walkOf } from "../shared/stamps.ts";
 import { type Pgbackrest, PgbackrestFailure } from "./program.ts";
 
 const CRYPTO_ERROR = 95;
@@ -14,6 +16,8 @@ const CRYPTO_ERROR = 95;
 export interface RepoFiles extends WalFileReader {
   /** The path of everything below a folder, from the repository's root. After an outage, some come twice. */
   walk(folder: string, signal: AbortSignal, visit: (path: string, isFile: boolean) => void): Promise<void>;
+  /** Slower, since it tells each file's size and time. */
+  walkFiles: FileWalk;
   storedBy(path: string, signal: AbortSignal): Promise<Micros | null>;
 }
 
@@ -46,14 +50,29 @@ export function openRepoFiles(program: Pgbackrest): RepoFiles {
         }
       });
     },
-    async storedBy(path, signal) {
-      if (disk) return storedBy(await disk.stat(path, signal));
-      const printed = await program.patiently(signal, (lane) =>
-        text(program.stream("repo-ls", ["--output=json", path], lane)),
-      );
-      return storedBy({ modifiedAt: Number(/"time":(\d+)/.exec(printed)?.[1] ?? 0) * ONE_SECOND });
-    },
+    walkFiles: disk
+      ? walkOf(disk)
+      : async function* (folder, signal) {
+          const files = await listFiles(program, ["--recurse", folder], signal);
+          yield files.map((file) => ({ ...file, path: `${folder}/${file.path}` }));
+        },
+    storedBy: async (path, signal) =>
+      storedBy(disk ? await disk.stat(path, signal) : ((await listFiles(program, [path], signal))[0] ?? null)),
   };
+}
+
+async function listFiles(
+  program: Pgbackrest,
+  args: string[],
+  signal: AbortSignal,
+): Promise<(FileFacts & { path: string })[]> {
+  const printed = await program.patiently(signal, (lane) =>
+    text(program.stream("repo-ls", ["--output=json", ...args], lane)),
+  );
+  const entries: Record<string, { type: string; size: number; time: number }> = JSON.parse(printed);
+  return Object.entries(entries).flatMap(([path, { type, size, time }]) =>
+    type === "file" ? [{ path, size, modifiedAt: time * ONE_SECOND }] : [],
+  );
 }
 
 async function* get(program: Pgbackrest, path: string, signal: AbortSignal): AsyncGenerator<Buffer> {

@@ -62,7 +62,7 @@ export async function restore(program: Pgbackrest, backup: Backup, destination: 
   return {
     storedBytes: standIns ? null : backup.storedBytes,
     restoredBytes: (standIns ? null : backup.restoredBytes) ?? (await sizeOfTrees([...folders.values()], signal)),
-    verified: { against: "pgBackRest's manifest (SHA-1), by pgBackRest", files: null },
+    verified: { against: "pgBackRest's manifest (SHA-1), by pgBackRest", hasChecksums: true, files: null },
     tablespaces,
   };
 }

@@ -6,6 +6,7 @@ import { walPaceFor } from "../shared/fetch-wal.ts";
 import { describeLeftOut } from "../shared/left-out.ts";
 import { type ChosenMirror, chooseMirror } from "../shared/mirrors.ts";
 import { listUntilSure } from "../shared/second-look.ts";
+import { stampBelow } from "../shared/stamps.ts";
 import type { Source, SourceContext } from "../source.ts";
 import { type PgbackrestSpec, readRepositories, refuseRepeatedOptions } from "./config.ts";
 import { readStanza, type StanzaBackups } from "./info.ts";
@@ -94,6 +95,8 @@ function sourceFor(program: Pgbackrest, others: Omit<ChosenMirror<unknown>, "cho
       await againIfBlamed(() => listed.fetch(names, folder, signal));
     },
     storedBy: async (name, signal) => (await archive?.storedBy(name, signal)) ?? null,
+    stampWal: async (names, signal) => (await archive?.stamp(names, signal)) ?? 0n,
+    stampBackup: (label, signal) => stampBelow(files.walkFiles, `backup/${program.stanza}/${label}`, signal),
     facts: () => ({
       type: "pgbackrest",
       location: program.repository.location,

@@ -3,6 +3,7 @@ import type { Micros } from "../../core/time.ts";
 import { AbsentFile } from "../../storage/storage.ts";
 import { walCorrupt } from "../../wal/faults.ts";
 import { fetchStoredWal, type StoredWal } from "../shared/fetch-wal.ts";
+import { stampOf } from "../shared/stamps.ts";
 import { StrayWal } from "../shared/stray-wal.ts";
 import type { RepoFiles } from "./repo-files.ts";
 
@@ -11,10 +12,15 @@ const SEGMENT = /\/([0-9A-F]{16})\/(\1[0-9A-F]{8}(?:\.partial)?)-[0-9a-f]{40}(?:
 const HISTORY = /\/([0-9A-F]{8}\.history)$/;
 const REMEMBERED_FOLDERS = 4;
 
+function nameOf(path: string): string | undefined {
+  return SEGMENT.exec(path)?.[2] ?? HISTORY.exec(path)?.[1];
+}
+
 /** One cluster's WAL in a repository. */
 export class PgbackrestWalArchive {
   /** Folders are listed again when needed, as half a million checksums would take too much memory to keep. */
   private readonly folders = new Map<string, Map<string, string[]>>();
+  private stamps: Map<string, bigint> | undefined;
 
   constructor(
     private readonly files: RepoFiles,
@@ -26,7 +32,7 @@ export class PgbackrestWalArchive {
     const wal = new Set<string>();
     const strays = new StrayWal();
     await this.files.walk(this.root, signal, (path, isFile) => {
-      const name = isFile ? (SEGMENT.exec(path)?.[2] ?? HISTORY.exec(path)?.[1]) : undefined;
+      const name = isFile ? nameOf(path) : undefined;
       // A copy, since a slice would keep the whole path alive.
       if (name !== undefined) wal.add(Buffer.from(name, "latin1").toString("latin1"));
       else strays.add(path);
@@ -39,10 +45,26 @@ export class PgbackrestWalArchive {
     return path === undefined ? null : this.files.storedBy(path, signal);
   }
 
+  async stamp(names: readonly string[], signal: AbortSignal): Promise<bigint> {
+    this.stamps ??= await this.listStamps(signal);
+    return names.reduce((stamp, name) => stamp ^ (this.stamps?.get(name) ?? 0n), 0n);
+  }
+
   async fetch(names: readonly string[], folder: string, signal: AbortSignal): Promise<void> {
     const stored: StoredWal[] = [];
     for (const name of names) stored.push({ name, path: await this.locate(name, signal) });
     await fetchStoredWal(this.files, stored, folder, signal);
+  }
+
+  private async listStamps(signal: AbortSignal): Promise<Map<string, bigint>> {
+    const stamps = new Map<string, bigint>();
+    for await (const page of this.files.walkFiles(this.root, signal)) {
+      for (const file of page) {
+        const name = nameOf(file.path);
+        if (name !== undefined) stamps.set(name, (stamps.get(name) ?? 0n) ^ stampOf(file.path, file));
+      }
+    }
+    return stamps;
   }
 
   private async copiesOf(name: string, signal: AbortSignal): Promise<string[]> {

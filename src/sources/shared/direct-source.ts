@@ -7,6 +7,7 @@ import { walPaceFor } from "./fetch-wal.ts";
 import { footprintOf } from "./footprint.ts";
 import { describeCold } from "./left-out.ts";
 import { listUntilSure } from "./second-look.ts";
+import { stampBelow, stampOf, walkOf } from "./stamps.ts";
 import type { WalListing } from "./wal-listing.ts";
 
 /** What one look through a repository found. */
@@ -74,6 +75,12 @@ export function directSource(repository: DirectRepository): Source {
       await scan.wal.fetch(names, folder, signal);
     },
     storedBy: async (name, signal) => (await scan?.wal?.storedBy(name, signal)) ?? null,
+    stampWal: async (names, signal) => (await scan?.wal?.stamp(names, signal)) ?? 0n,
+    async stampBackup(label, signal) {
+      const path = (scan as BackupScan).pathOf(label);
+      const file = path === "" ? null : await backups.stat(path, signal);
+      return file ? stampOf(path, file) : stampBelow(walkOf(backups), path, signal);
+    },
     facts: () => ({
       type,
       location,

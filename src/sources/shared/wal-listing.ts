@@ -3,6 +3,7 @@ import type { Micros } from "../../core/time.ts";
 import { AbsentFile, type Storage } from "../../storage/storage.ts";
 import { fetchStoredWal, type StoredWal } from "./fetch-wal.ts";
 import { storedBy } from "./footprint.ts";
+import { FileStamps, walkOf } from "./stamps.ts";
 import { StrayWal } from "./stray-wal.ts";
 
 /** Where each file of a WAL archive lay when it was listed. A subclass knows one tool's layout. */
@@ -12,8 +13,11 @@ export abstract class WalListing {
   /** Most files have one suffix and are in their usual place, so only the exceptions are kept. */
   private usualSuffix: string | undefined;
   private readonly unusualPaths = new Map<string, string>();
+  private readonly stamps: FileStamps;
 
-  constructor(readonly storage: Storage) {}
+  constructor(readonly storage: Storage) {
+    this.stamps = new FileStamps(walkOf(storage));
+  }
 
   /** Without any suffix for compression. */
   protected abstract usualPlace(name: string): string;
@@ -35,6 +39,11 @@ export abstract class WalListing {
   async storedBy(name: string, signal: AbortSignal): Promise<Micros | null> {
     const { path } = await this.findAgain(this.storedAs(name, this.pathOf(name)), signal);
     return storedBy(await this.storage.stat(path, signal));
+  }
+
+  stamp(names: readonly string[], signal: AbortSignal): Promise<bigint> {
+    const paths = names.map((name) => this.pathOf(name));
+    return this.stamps.of(paths, signal);
   }
 
   async unreadable(signal: AbortSignal): Promise<UnreadableWal[]> {

@@ -36,7 +36,10 @@ export async function restoreChain(
   });
   await requireListedStart(new DiskStorage(destination.dataDir), backup, reader.signal);
   const isListed = layers.every(({ list }) => list);
-  return { ...written, verified: isListed ? { against: `${FILE_LIST} (names only)`, files: null } : null };
+  return {
+    ...written,
+    verified: isListed ? { against: `${FILE_LIST} (names only)`, hasChecksums: false, files: null } : null,
+  };
 }
 
 /** A whole restore reads even a tar that it takes nothing from, because WAL-G's own would fail on it. */

@@ -119,6 +119,8 @@ export class CopyFiles {
       ...(hasVisibilityMap ? [`${path}_vm`] : []),
       ...indexes.map((index) => index.path),
     ]);
+    for (const { path, isHeap } of this.job.digests?.relations ?? [])
+      paths.push(path, ...(isHeap ? [`${path}_vm`] : []));
     const contents = this.askServer(paths.map((path) => ({ path, offset: 0, bytes: SERVER_BYTES })));
     for (const [n, path] of paths.entries()) this.fetched.set(path, contents[n] ?? null);
   }

@@ -72,6 +72,26 @@ export interface SharedCommitLog {
   content: Uint8Array;
 }
 
+/** A relation of any kind whose contents are to be summed up. */
+export interface DigestedFiles extends Pick<TableFiles, "path" | "frozenXid" | "oldestMultixact"> {
+  isHeap: boolean;
+}
+
+export interface DigestRequest {
+  relations: DigestedFiles[];
+  /** Where replay ended. */
+  stop: bigint;
+}
+
+export interface RelationDigest {
+  /** The sum of its pages' positions in the WAL. Null if the copy has changed one of them since the stop. */
+  positions: bigint | null;
+  /** Of a table's visible rows. Null for what has none, or has them in a form that we do not read. */
+  rows: string | null;
+  /** Of its visibility map. */
+  map: number;
+}
+
 export interface ScanJob {
   cluster: ClusterState;
   commitLog: SharedCommitLog;
@@ -79,6 +99,8 @@ export interface ScanJob {
   host?: HostView & { dataDirName: string };
   tables: TableFiles[];
   needsFingerprints: boolean;
+  /** In place of `tables`. */
+  digests?: DigestRequest;
   /** Shared with the thread, which sleeps on it until it has its answer. */
   isAnswered: Int32Array;
 }
@@ -131,7 +153,8 @@ export interface ScanPosition {
 }
 
 /** A thread's request for what it cannot open itself or for leave to read on, or its answer. */
-export type ThreadMessage = { ranges: FileRange[] } | { position: ScanPosition } | { scans: TableScan[] };
+export type ThreadMessage =
+  { ranges: FileRange[] } | { position: ScanPosition } | { results: TableScan[] | RelationDigest[] };
 
 /** For each range its bytes, or null if there is no such file. */
 export type FileContents = (Uint8Array | null)[];

@@ -15,7 +15,7 @@ const FIRST_NORMAL_XID = 3;
 /** Decides, as the server would, which row versions are visible, and holds their hint bits against the commit log. */
 export class RowVersions {
   constructor(
-    private readonly table: TableFiles,
+    private readonly table: Pick<TableFiles, "frozenXid" | "oldestMultixact">,
     private readonly transactions: Transactions,
   ) {}
 

@@ -4,7 +4,16 @@ import { ThreadPool } from "../../../core/thread-pool.ts";
 import type { Server } from "../../../postgres/server.ts";
 import type { SqlSession } from "../../../postgres/sql-session.ts";
 import { BATCH_PAGES, costOf } from "../batches.ts";
-import type { ClusterState, ScanJob, ScanPosition, TableFiles, TableScan, ThreadMessage } from "./job.ts";
+import type {
+  ClusterState,
+  DigestRequest,
+  RelationDigest,
+  ScanJob,
+  ScanPosition,
+  TableFiles,
+  TableScan,
+  ThreadMessage,
+} from "./job.ts";
 import { readThroughServer } from "./server-files.ts";
 import { shareCommitLog } from "./shared-commit-log.ts";
 
@@ -51,31 +60,35 @@ export class TableScanner {
 
   async scan(tables: TableFiles[], signal: AbortSignal, options: ScanOptions = {}): Promise<TableScan[]> {
     const cost = costOf(tables);
-    if (cost > BATCH_PAGES) return this.scanOnThread(tables, signal, options);
+    if (cost > BATCH_PAGES) return this.onThread({ tables }, signal, options);
     this.smallPages += cost;
     while (this.smallScans.size > Math.floor(this.smallPages / PAGES_A_THREAD)) await Promise.race(this.smallScans);
-    const scan = this.scanOnThread(tables, signal, options);
+    const scan = this.onThread<TableScan>({ tables }, signal, options);
     // Only its own caller is to hear of a failure.
     const ended: Promise<unknown> = Promise.allSettled([scan]).then(() => this.smallScans.delete(ended));
     this.smallScans.add(ended);
     return scan;
   }
 
-  private async scanOnThread(
-    tables: TableFiles[],
+  digest(digests: DigestRequest, signal: AbortSignal): Promise<RelationDigest[]> {
+    return this.onThread({ tables: [], digests }, signal, {});
+  }
+
+  private async onThread<Result extends TableScan | RelationDigest>(
+    work: Pick<ScanJob, "tables" | "digests">,
     signal: AbortSignal,
     { needsFingerprints = false, onStretch }: ScanOptions,
-  ): Promise<TableScan[]> {
+  ): Promise<Result[]> {
     const worker = threads.take();
     const isAnswered = new Int32Array(new SharedArrayBuffer(4));
-    const job: ScanJob = { ...this.flushed, host: this.host, tables, needsFingerprints, isAnswered };
+    const job: ScanJob = { ...this.flushed, ...work, host: this.host, needsFingerprints, isAnswered };
     try {
       worker.postMessage(job);
       for (;;) {
         const [message] = (await once(worker, "message", { signal })) as [ThreadMessage];
-        if ("scans" in message) {
+        if ("results" in message) {
           threads.giveBack(worker);
-          return message.scans;
+          return message.results as Result[];
         }
         if ("position" in message) await onStretch?.(message.position);
         else worker.postMessage(await this.inTurn(() => readThroughServer(this.session.client, message.ranges)));

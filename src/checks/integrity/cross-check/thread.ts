@@ -1,4 +1,5 @@
 import { type MessagePort, parentPort, receiveMessageOnPort } from "node:worker_threads";
+import { digestFiles } from "../two-routes/digest-files.ts";
 import { CopyFiles } from "./files.ts";
 import type { FileContents, ScanJob, ThreadMessage } from "./job.ts";
 import { scanTables } from "./scan.ts";
@@ -24,7 +25,7 @@ port.on("message", (job: ScanJob) => {
     (position) => ask(job, { position }),
   );
   try {
-    tell({ scans: scanTables(job, files) });
+    tell({ results: job.digests ? digestFiles(job, job.digests, files) : scanTables(job, files) });
   } finally {
     files.close();
   }

@@ -1,8 +1,8 @@
 import { EventEmitter, once } from "node:events";
 import type { Backup } from "../../../backup/catalogue.ts";
-import { changedParameters } from "../../../wal/contents.ts";
-import { walCorrupt, walIncomplete } from "../../../wal/faults.ts";
+import { walCorrupt } from "../../../wal/faults.ts";
 import type { WalSupply } from "../../../wal/fetch.ts";
+import { refuseMinimalWal } from "../../../wal/find-damage.ts";
 import { follow } from "../../../wal/follow.ts";
 import type { SegmentHeader } from "../../../wal/page.ts";
 import { WalReader, type WalTransform } from "../../../wal/reader.ts";
@@ -114,9 +114,7 @@ export class WalPrefetcher {
   }
 
   private visit(record: WalRecord): boolean {
-    // PostgreSQL 13 only warns of this, and replays on without the data.
-    if (changedParameters(record)?.wal_level === "minimal")
-      throw walIncomplete(this.route.nameAt(this.route.geometry.segmentAt(record.start)), this.reader.lastTime);
+    refuseMinimalWal(record, this.reader);
     if (this.stops.passes(record)) this.requirements.note(record);
     return this.stops.isDone;
   }

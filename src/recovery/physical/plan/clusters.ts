@@ -165,7 +165,7 @@ async function sortSegments(
 }
 
 /** A system identifier begins with the second at which initdb ran. */
-function createdAt(systemId: bigint | null): Micros {
+export function createdAt(systemId: bigint | null): Micros {
   return Number((systemId ?? 0n) >> 32n) * ONE_SECOND;
 }
 

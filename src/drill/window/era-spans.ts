@@ -1,0 +1,79 @@
+import type { DamagedBackup } from "../../backup/catalogue.ts";
+import type { Micros } from "../../core/time.ts";
+import type { Era } from "../../recovery/physical/plan/eras.ts";
+import type { Proof } from "../../state/window-ledger.ts";
+import type { Leg, Turn } from "./legs.ts";
+import { clip, type Span } from "./survey.ts";
+
+/** A leg, with the times that it serves and how it stands. */
+export interface PlacedLeg extends Pick<Turn, "from" | "to"> {
+  leg: Leg;
+  proof: Proof | undefined;
+  /** The loss that puts what it restores in doubt. */
+  doubt: string | undefined;
+  /** Why it has no proof yet. */
+  why: string;
+}
+
+/** A backup that cannot be used, and the times for which it would have been the newest. */
+export interface Absentee extends Pick<Turn, "from" | "to"> {
+  /** Null for one that may be sound, such as a cold one. */
+  loss: string | null;
+  problem: DamagedBackup["problem"];
+}
+
+export interface EraLayout {
+  era: Era;
+  /** Oldest first. */
+  placed: PlacedLeg[];
+  absentees: Absentee[];
+  /** The first time that a usable backup serves. */
+  servedFrom: Micros;
+  /** What to say of the times before that. */
+  unserved: Pick<Span, "state" | "why" | "loss">;
+}
+
+/** What can be said of each time of an era. Later spans are laid over earlier ones. */
+export function spansOf({ era, placed, absentees, servedFrom, unserved }: EraLayout): Span[] {
+  const spans: Span[] = [{ from: era.from, to: servedFrom, ...unserved }];
+  for (const { from, to, loss, problem } of absentees) {
+    const state = loss ? ({ state: "lost", loss } as const) : ({ state: "unproved", why: problem } as const);
+    spans.push({ from, to: Math.min(to, servedFrom), ...state });
+  }
+  for (const { from, to, leg, proof, doubt, why } of placed) {
+    const served = { from, to, backup: leg.member.backup.label };
+    if (doubt) spans.push({ ...served, state: "unproved", loss: doubt });
+    else
+      spans.push(
+        proof ? { ...served, state: "proved", provedAt: proof.provedAt } : { ...served, state: "unproved", why },
+      );
+  }
+  const last = placed.at(-1);
+  const end = endOf(era, last);
+  if (end !== null) {
+    // Its backup is a point of its own, even if nothing was written after it.
+    const from = Math.max(end, last && !last.leg.next ? last.from : 0);
+    spans.push({ from, to: era.until, state: era.until === Number.POSITIVE_INFINITY ? "idle" : "no-primary" });
+    if (last?.proof && !last.doubt && from === last.from)
+      spans.push({ from, to: from, state: "proved", backup: last.leg.member.backup.label });
+  }
+  for (const { from, to, leg, proof } of placed) {
+    if (!leg.cut) continue;
+    const { lastTime } = leg.cut.loss;
+    const isVoid = lastTime === null || proof?.reachedAt === null;
+    spans.push({
+      from: isVoid ? from : Math.max(lastTime, leg.member.backup.startedBy),
+      to,
+      state: "lost",
+      loss: leg.cut.name,
+    });
+  }
+  if (era.doubt) spans.push({ from: era.from, to: era.until, state: "unproved", why: era.doubt.message });
+  return spans.map((span) => clip(span, era.from, era.until));
+}
+
+/** A live segment can have grown since replay read it. */
+function endOf({ lastRecordAt }: Era, last: PlacedLeg | undefined): Micros | null {
+  const reachedAt = last && !last.leg.next && !last.leg.cut ? (last.proof?.reachedAt ?? null) : null;
+  return lastRecordAt === null || reachedAt === null ? (lastRecordAt ?? reachedAt) : Math.min(lastRecordAt, reachedAt);
+}

@@ -1,0 +1,41 @@
+import * as z from "zod";
+
+const time = z.string().describe("ISO 8601, UTC");
+const interval = z.object({ from: time, to: time });
+
+const spanSchema = interval.extend({
+  state: z
+    .enum(["proved", "unproved", "lost", "no-primary", "idle"])
+    .describe("no-primary: no server is known to have been running. idle: after the archive's last record"),
+  backup: z.string().optional().describe("The backup from which these times are recovered"),
+  provedAt: time.optional(),
+  why: z.string().optional().describe("What keeps it from being proved"),
+  loss: z.string().optional().describe("The name of the loss that explains it"),
+});
+
+const lossSchema = z.object({
+  name: z.string().describe("What window.accept calls it"),
+  code: z.string().nullable().describe("Its failure code; null where nothing is damaged, and no backup was taken"),
+  message: z.string(),
+  foundAt: time,
+  accepted: z.string().nullable().describe("The reason that the drill file gives"),
+});
+
+export const windowSchema = z.object({
+  objective: z.object({ limitMs: z.number(), status: z.enum(["met", "missed", "untested"]) }),
+  provedFrom: time.nullable().describe("Every point from here to the archive's end is proved"),
+  restored: z.array(z.string()).describe("The backups that this run restored for the window alone"),
+  backups: z.array(z.string()).describe("Those that the window needs, oldest first"),
+  reread: z.array(z.string()).describe("The backups and WAL that this run read again, without restoring them"),
+  readSince: time.nullable().describe("All that is proved has been read since then"),
+  spans: z.array(spanSchema).describe("The window from its start to the run's, without gaps"),
+  losses: z.array(lossSchema).describe("Newest finding first"),
+  durationMs: z.number().describe("This run's work on the window, which is no part of its RTO"),
+  isOutOfTime: z.boolean().describe("The budget ran out with work left for the next run"),
+});
+
+export const recoverableSchema = z.array(interval);
+
+export type RecoveryWindow = z.infer<typeof windowSchema>;
+export type WindowSpan = z.infer<typeof spanSchema>;
+export type WindowLoss = z.infer<typeof lossSchema>;
