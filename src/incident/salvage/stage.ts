@@ -3,6 +3,7 @@ import { describeError, machineFault } from "../../postgres/query-errors.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import { inRunsOf, TABLES_IN_SUBTRANSACTION } from "../grouping.ts";
 import type { DroppedColumn, ParentReference, SavedTable } from "./capture.ts";
+import { refill } from "./scratch.ts";
 import {
   type ColumnDefinition,
   counterpart,
@@ -122,9 +123,8 @@ async function stage(
   };
   const load = (definition: string): Promise<unknown> =>
     session.client.query(`${definition} ${fold(staged, captured)} analyze ${staged.rows}`);
-  await session.client.query(`
-    ${captured.files.map((file) => `copy salvage_versions from '${file}' (format binary);`).join("")}
-    analyze salvage_versions`);
+  const copies = captured.files.map((file) => `copy salvage_versions from '${file}' (format binary)`);
+  await refill(session, "salvage_versions", copies);
 
   const unmatched = ledgerColumns(staged.names).find((name) => !fields.some((field) => field.name === name));
   let refused = exclusion ?? captured.refused ?? refusalOf(shape, now);
@@ -150,7 +150,6 @@ async function stage(
       `delete from ${staged.rows} where undo = 'update' and since >= ${dropped.step} and not interleaved and ${same}`,
     );
   }
-  await session.client.query("truncate salvage_versions");
   return { ...staged, definition, layout: columns.join(), refused };
 }
 

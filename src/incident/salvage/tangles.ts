@@ -1,6 +1,7 @@
 import type { SqlSession } from "../../postgres/sql-session.ts";
+import { refill } from "./scratch.ts";
 
-/** Scratch space for `numberTangles`, which leaves it empty. */
+/** Scratch space for `numberTangles`. */
 export const MOVES_TABLE = 'create temp table salvage_moves (pair int8, key text collate "C", id int)';
 
 /**
@@ -13,13 +14,14 @@ export async function numberTangles(session: SqlSession, rows: string): Promise<
   await session.client.query(`
     update ${rows} set tangle = n where undo = 'update' and not rekeyed and saved_key in (
       select key from salvage_versions group by key, step
-      having not (bool_or(added) and bool_or(not added) and min(pair) = max(pair) and min(pair) <> 0));
-    insert into salvage_moves select pair, key, dense_rank() over (order by key)::int as id
+      having not (bool_or(added) and bool_or(not added) and min(pair) = max(pair) and min(pair) <> 0))`);
+  await refill(session, "salvage_moves", [
+    `insert into salvage_moves select pair, key, dense_rank() over (order by key)::int as id
       from (select distinct pair, key from salvage_versions where pair in (
-        select pair from salvage_versions where pair > 0 group by pair having min(key) <> max(key))) moved`);
+        select pair from salvage_versions where pair > 0 group by pair having min(key) <> max(key))) moved`,
+  ]);
   const { keys } = await session.one<{ keys: number }>("select coalesce(max(id), 0) as keys from salvage_moves");
   if (keys > 0) {
-    await session.client.query("analyze salvage_moves");
     const chains = new DisjointSets(keys + 1);
     const links = "select id, min(id) over (partition by pair) from salvage_moves";
     await session.stream<[number, number]>(links, ([one, other]) => chains.join(one, other));
@@ -31,7 +33,6 @@ export async function numberTangles(session: SqlSession, rows: string): Promise<
       update ${rows} s set tangle = first from numbered where numbered.n = s.n and size > 1`,
       [`{${chains.roots()}}`],
     );
-    await session.client.query("truncate salvage_moves");
   }
 }
 

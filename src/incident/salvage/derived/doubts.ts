@@ -1,6 +1,7 @@
 import type { SqlSession } from "../../../postgres/sql-session.ts";
 import { groupBy } from "../../grouping.ts";
 import { type ReferenceRule, readForeignKeys } from "../rules.ts";
+import { refill } from "../scratch.ts";
 import { holdsKey, REPAIRED } from "../screen.ts";
 import { type ColumnDefinition, counterpart, rowText } from "../shape.ts";
 import { NUMBERS, type StagedTable } from "../stage.ts";
@@ -68,11 +69,11 @@ async function listFor(
 ): Promise<number> {
   const { label, source, target, reads, writes, actions } = derivation;
   const from = standing(source, reads);
-  await session.client.query(`
-    insert into salvage_bearing select link, bool_or(${from.isUndone}) as undone, bool_or(${from.isLeft} or doubt is not null) as kept
+  await refill(session, "salvage_bearing", [
+    `insert into salvage_bearing select link, bool_or(${from.isUndone}) as undone, bool_or(${from.isLeft} or doubt is not null) as kept
       from ${source.rows} s, unnest(array['any']::text[] || ${linksIn(source, links, "source")}) link
-      where link is not null and (${from.isDamaged} or doubt is not null) group by link;
-    analyze salvage_bearing`);
+      where link is not null and (${from.isDamaged} or doubt is not null) group by link`,
+  ]);
 
   const own = standing(target, writes);
   const couldBeItsWork = onlyAppends(actions)
@@ -107,7 +108,6 @@ async function listFor(
   const ways = links.length > 0 ? links.keys() : source === target ? [] : [null];
   if (wroteRow && actions.has("update") && !target.refused)
     for (const at of ways) await add(at, wroteRow, doubtOf(label, columns || "this row", SINCE_DAMAGE));
-  await session.client.query("truncate salvage_bearing");
   return listed;
 }
 
