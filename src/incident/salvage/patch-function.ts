@@ -6,7 +6,7 @@ import { onlyOnce, UNLESS_REPEATED } from "./receipt.ts";
 import type { PatchRules } from "./rules.ts";
 import { holdsKey, isOverruled, screenKeys, screenRules, screenValues, writableFields } from "./screen.ts";
 import { NUMBERS, type StagedTable } from "./stage.ts";
-import { TRIGGER_VARIABLES, withoutTriggers } from "./triggers.ts";
+import { refuseUnknownTriggers, TRIGGER_VARIABLES, withoutTriggers } from "./triggers.ts";
 
 /** The blocks that decide which staged rows can be applied, and keep only those decisions. */
 export function rehearsalBlocks(staged: readonly StagedTable[], rules: PatchRules): string[] {
@@ -47,7 +47,9 @@ function patchFunction(
 ): string {
   const every = `(${staged.map(({ rows }) => `select n, conflict from ${rows}`).join(" union all ")}) every`;
   const tally = `  insert into salvage_outcome select n / ${NUMBERS}, conflict, count(*) from ${every} group by 1, 2;`;
-  const [guard, ending] = isFinal ? [UNLESS_REPEATED, [...staged.flatMap(raiseSequences), tally]] : ["", []];
+  const [guard, ending] = isFinal
+    ? [`${UNLESS_REPEATED}\n  ${refuseUnknownTriggers(staged)}`, [...staged.flatMap(raiseSequences), tally]]
+    : ["", []];
   const [triggersOff, triggersOn] = withoutTriggers(staged);
   // A newer trigger may also write a value that the patch has just put right, and so count a row twice.
   const firing = staged.filter(({ newTriggers }) => newTriggers.length > 0);

@@ -36,6 +36,8 @@ export interface StagedTable {
   key: ColumnDefinition[];
   /** Triggers that it did not have during the damage. */
   newTriggers: string[];
+  /** What tells those that it had. */
+  oldTriggers: ReadonlySet<string>;
   references: ParentReference[];
   /** If it is refused, every field of `good` and `bad` is text, under the name that it was saved with. */
   definition: string;
@@ -119,6 +121,7 @@ async function stage(
     fields,
     key: keyOf(table),
     newTriggers,
+    oldTriggers: captured.triggers,
     references: captured.references,
   };
   const load = (definition: string): Promise<unknown> =>

@@ -9,7 +9,8 @@ export const IS_USERS = `coalesce((select contype = 't' from pg_catalog.pg_const
   and (select pronamespace::regnamespace::text from pg_catalog.pg_proc f where f.oid = tgfoid) !~ '^_timescaledb_'`;
 
 /** What a trigger does. A new name leaves that as it was; another function, or new code in the old one, does not. */
-const PRINT = `encode(sha256(textsend(concat_ws(' ', tgtype, tgargs, (select prosrc from pg_proc f where f.oid = tgfoid)))), 'hex')`;
+const PRINT = `encode(sha256(convert_to(concat_ws(' ', tgtype, tgargs, (select prosrc from pg_proc f where f.oid = tgfoid)),
+  getdatabaseencoding())), 'hex')`;
 
 /** By OID: what each table's triggers do. */
 export async function readTriggerPrints(session: SqlSession, oids: readonly number[]): Promise<Map<number, string[]>> {
@@ -89,6 +90,20 @@ export function withoutTriggers(staged: readonly TriggeredTable[]): [off: string
     execute pgrehearse_on;
   end loop;`,
   ];
+}
+
+/** PL/pgSQL that fails if it would hold back a trigger that the copy did not have, whose values would then be stale. */
+export function refuseUnknownTriggers(
+  staged: readonly (TriggeredTable & { oldTriggers: ReadonlySet<string> })[],
+): string {
+  const known = new Set(staged.flatMap(({ oldTriggers }) => [...oldTriggers]));
+  return `for pgrehearse_off in
+    select format('%I on %s', name, relation::regclass) from (${activeOn(staged)}) active
+    where kind = 'trigger' and (select ${PRINT} from pg_catalog.pg_trigger where oid = id) <> all('{${[...known]}}'::text[])
+  loop
+    raise exception 'The trigger % was made or changed after the WAL that salvage read.', pgrehearse_off
+      using hint = 'Run select pg_switch_wal(), and salvage again once that is archived.';
+  end loop;`;
 }
 
 /** Those that the patch holds back, and those that fire: new ones, and event triggers that see its temporary tables or its ALTER TABLE. */

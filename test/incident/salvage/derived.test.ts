@@ -79,6 +79,9 @@ test("a trigger that was replaced fires, and does not count a row twice", async 
     ],
   );
   expect(report.salvage.triggers.map(({ name }) => name)).toEqual(["label", "seats"]);
+  await live.sql(trigger("late", "after insert", "booking", "return null"));
+  await expect(apply("salvage.sql")).rejects.toThrow("The trigger late on booking was made or changed after");
+  await live.sql("drop trigger late on booking");
   await apply("salvage.sql");
   expect(await live.sql("select shown, taken from booking b, lesson l where b.id = 1 and l.id = 1")).toBe("yes|10");
 });
