@@ -1,8 +1,9 @@
 import { PAGE_HEADER_BYTES } from "../../../wal/data-page.ts";
-import { type ColumnLayout, type Columns, NULL_VALUE, UNKNOWN_VALUE } from "./columns.ts";
+import { type ColumnLayout, Columns, NULL_VALUE, UNKNOWN_VALUE } from "./columns.ts";
 import { BYTES, blockAt, type CopyFiles, longAt, wordAt } from "./files.ts";
 import type { BrinFiles } from "./job.ts";
 import { lengthOf, linePointer, offsetOf, slotCount } from "./page.ts";
+import type { RowSink, VisibleRows } from "./visible-rows.ts";
 
 const META = { magic: 0xa8109cfa, pagesPerRangeAt: 8, lastMapPageAt: 12 };
 const [SPECIAL_BYTES, TID_BYTES, SUMMARY_PAGE] = [8, 6, 0xf093];
@@ -17,7 +18,7 @@ const [ADMITS, MIN, MAX, COLUMN_FIELDS] = [0, 1, 3, 5];
 const [NULLS, VALUES] = [1, 2];
 
 /** A BRIN index's least and greatest values, which are read first and then held against each visible row. */
-export class BrinSummaries {
+export class BrinSummaries implements RowSink {
   problem: string | undefined;
   hasSkippedRows = false;
   private pagesPerRange = 0;
@@ -26,6 +27,7 @@ export class BrinSummaries {
   private readonly lengths: number[];
   /** For each page of the range map, its ranges' records. */
   private readonly records: Int32Array[] = [];
+  private readonly columns: Columns;
   private awaited = 0;
 
   constructor(
@@ -36,9 +38,11 @@ export class BrinSummaries {
     this.rangesAPage = Math.floor((pageBytes - PAGE_HEADER_BYTES - SPECIAL_BYTES) / TID_BYTES);
     this.recordFields = RANGE_FIELDS + COLUMN_FIELDS * index.columns.length;
     this.lengths = index.columns.map((number) => (layout[number - 1] as ColumnLayout).length);
+    this.columns = new Columns(layout.slice(0, Math.max(...index.columns)), pageBytes);
   }
 
-  read(files: CopyFiles): void {
+  /** Before the table is read. */
+  prepare(files: CopyFiles): void {
     let lastMapPage = 0;
     files.eachPage(this.index.path, (page, block) => {
       const content = page + PAGE_HEADER_BYTES;
@@ -55,19 +59,29 @@ export class BrinSummaries {
       this.problem = "its range map leads to summaries that are not there";
   }
 
-  addRow({ starts, sizes }: Columns, block: number, slot: number): void {
+  addRows({ block, count, places, lengths, roots }: VisibleRows): void {
     if (this.problem) return;
     const range = Math.floor(block / this.pagesPerRange);
     const records = this.records[Math.floor(range / this.rangesAPage)];
     const record = (range % this.rangesAPage) * this.recordFields;
     if (records?.[record + STATE] !== SUMMARIZED) return;
+    for (let n = 0; n < count; n++) {
+      this.columns.findInRow(places[n] as number, lengths[n] as number);
+      if (!this.admitsRow(records, record))
+        this.problem ??= `its summary of block ${block} leaves out the row at (${block},${roots[n]})`;
+    }
+  }
+
+  private admitsRow(records: Int32Array, record: number): boolean {
+    const { starts, sizes } = this.columns;
     for (let n = 0; n < this.lengths.length; n++) {
       const column = (this.index.columns[n] as number) - 1;
       const size = sizes[column] as number;
       if (size === UNKNOWN_VALUE) this.hasSkippedRows = true;
       else if (!admits(records, record + RANGE_FIELDS + n * COLUMN_FIELDS, starts[column] as number, size))
-        this.problem = `its summary of block ${block} leaves out the row at (${block},${slot})`;
+        return false;
     }
+    return true;
   }
 
   private readMap(content: number): void {

@@ -4,7 +4,7 @@ import { INFOMASK, INFOMASK2, ROW_HEADER_BYTES } from "./row-version.ts";
 /** In place of a value's size. An unknown one is compressed, stored elsewhere or not at all, or malformed. */
 export const [NULL_VALUE, UNKNOWN_VALUE] = [-1, -2];
 /** As `attlen`. */
-export const [VARIABLE, C_STRING, NAME] = [-1, -2, 64];
+const [VARIABLE, C_STRING, NAME] = [-1, -2, 64];
 const ALIGNMENTS: Record<string, number> = { c: 1, s: 2, i: 4, d: 8 };
 const [HAS_NULLS, COLUMN_COUNT_MASK, DATA_OFFSET_AT] = [1, 0x7ff, 22];
 const ENTRY = { infoAt: 6, hasNulls: 0x8000, sizeMask: 0x1fff, headerBytes: 8, withNullsBytes: 16 };
@@ -38,12 +38,34 @@ export function integerAt(at: number, size: number): number {
   return size === 4 ? longAt(at) | 0 : (longAt(at + 4) | 0) * 2 ** 32 + longAt(at);
 }
 
+/** Where an index entry's values begin. */
+export function entryData(entry: number): number {
+  return entry + (wordAt(entry + ENTRY.infoAt) & ENTRY.hasNulls ? ENTRY.withNullsBytes : ENTRY.headerBytes);
+}
+
+/** Where an index entry has its first value, or -1 if any is NULL. */
+export function firstValueOf(entry: number): number {
+  return wordAt(entry + ENTRY.infoAt) & ENTRY.hasNulls ? -1 : entry + ENTRY.headerBytes;
+}
+
+function fixedOffsetOfLast(layout: ColumnLayout[]): number {
+  let [start, end] = [-1, 0];
+  for (const { length, alignment } of layout) {
+    if (length < 0) return -1;
+    start = (end + alignment - 1) & -alignment;
+    end = start + length;
+  }
+  return start;
+}
+
 /** Finds the first columns' values, without their headers, in a row or an index entry of the pages that were read last. */
 export class Columns {
-  readonly starts: Int32Array;
-  readonly sizes: Int32Array;
-  /** Where the first value's header lies. */
-  dataStart = 0;
+  readonly starts: number[] = [];
+  readonly sizes: number[] = [];
+  /** Where the last column lies in a row's data if none up to it is NULL, or -1 if that varies. */
+  private readonly lastOffset: number;
+  /** Those columns' bits in the first byte of a row's map of NULLs. */
+  private readonly presentBits: number;
   /** An index may compress a longer value that its table holds as it is. */
   private readonly longestPlain: number;
 
@@ -51,9 +73,20 @@ export class Columns {
     private readonly layout: ColumnLayout[],
     pageBytes: number,
   ) {
-    this.starts = new Int32Array(layout.length);
-    this.sizes = new Int32Array(layout.length);
+    for (let n = 0; n < layout.length; n++) {
+      this.starts.push(0);
+      this.sizes.push(NULL_VALUE);
+    }
     this.longestPlain = pageBytes / 16 - 16;
+    this.lastOffset = layout.length <= 8 ? fixedOffsetOfLast(layout) : -1;
+    this.presentBits = (1 << layout.length) - 1;
+  }
+
+  /** Where a row has the last column, or -1 if it takes `findInRow` to say. */
+  findLastQuickly(row: number): number {
+    if (this.lastOffset < 0 || (wordAt(row + INFOMASK2) & COLUMN_COUNT_MASK) < this.layout.length) return -1;
+    const absent = wordAt(row + INFOMASK) & HAS_NULLS ? ~(BYTES[row + ROW_HEADER_BYTES] as number) : 0;
+    return absent & this.presentBits ? -1 : row + (BYTES[row + DATA_OFFSET_AT] as number) + this.lastOffset;
   }
 
   findInRow(row: number, rowBytes: number): void {
@@ -65,13 +98,11 @@ export class Columns {
   findInEntry(entry: number): void {
     const info = wordAt(entry + ENTRY.infoAt);
     const nulls = info & ENTRY.hasNulls ? entry + ENTRY.headerBytes : 0;
-    const data = entry + (nulls ? ENTRY.withNullsBytes : ENTRY.headerBytes);
-    this.find(data, entry + (info & ENTRY.sizeMask), nulls, this.layout.length);
+    this.find(entryData(entry), entry + (info & ENTRY.sizeMask), nulls, this.layout.length);
   }
 
   private find(data: number, end: number, nulls: number, stored: number): void {
     const { layout, starts, sizes } = this;
-    this.dataStart = data;
     let at = data;
     for (let n = 0; n < layout.length; n++) {
       const { length, alignment, hasMissingValue } = layout[n] as ColumnLayout;

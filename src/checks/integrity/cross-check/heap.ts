@@ -13,8 +13,8 @@ import {
   RowVersions,
   XMIN,
 } from "./row-version.ts";
-import type { TableKeys } from "./table-keys.ts";
 import { BadRow, type Transactions } from "./transactions.ts";
+import { type RowSink, VisibleRows } from "./visible-rows.ts";
 
 const PD_ALL_VISIBLE = 4;
 /** A page's two bits in the visibility map. */
@@ -23,6 +23,7 @@ const [ALL_VISIBLE, ALL_FROZEN] = [1, 2];
 const UNREACHED = new Uint8Array(8192);
 /** The slots of the current page at which a chain of several versions may begin. */
 const CHAIN_ROOTS = new Uint16Array(8192);
+const VISIBLE = new VisibleRows();
 
 /** Reads a table once: holds it against its visibility map and the commit log, and maps its rows for its indexes. */
 export class HeapScan {
@@ -38,7 +39,7 @@ export class HeapScan {
     private readonly table: TableFiles,
     private readonly pageBytes: number,
     transactions: Transactions,
-    private readonly keys: TableKeys,
+    private readonly sinks: RowSink[],
   ) {
     this.rows = new RowMap(table.indexes.some(({ isSelective }) => isSelective));
     this.versions = new RowVersions(table, transactions);
@@ -90,6 +91,7 @@ export class HeapScan {
     if (bits & ALL_VISIBLE && !isAllVisible)
       return `its visibility map calls block ${block} all-visible, but that page has changed or is blank`;
     this.rows.addPage(slots);
+    VISIBLE.begin(block);
     let unreached = 0;
     let chains = 0;
     for (let slot = 1; slot <= slots; slot++) {
@@ -105,7 +107,7 @@ export class HeapScan {
         const flags = wordAt(row + INFOMASK2);
         if (!(flags & HEAP_ONLY)) {
           this.rows.addRoot(slot, isVisible ? slot : 0);
-          if (isVisible) this.keys.addRow(row, lengthOf(pointer), block, slot);
+          if (isVisible) VISIBLE.add(row, lengthOf(pointer), slot);
           if (flags & HOT_UPDATED) CHAIN_ROOTS[chains++] = slot;
         } else if (isVisible) {
           UNREACHED[slot] = 1;
@@ -117,10 +119,11 @@ export class HeapScan {
         if (state === LP_REDIRECT) CHAIN_ROOTS[chains++] = slot;
       }
     }
-    if (unreached > 0 && this.followChains(page, block, slots, chains) < unreached) {
+    if (unreached > 0 && this.followChains(page, slots, chains) < unreached) {
       this.slot = UNREACHED.indexOf(1);
       throw new BadRow("is cut off from its earlier versions, so no index leads to it");
     }
+    for (const sink of this.sinks) sink.addRows(VISIBLE);
     return undefined;
   }
 
@@ -135,7 +138,7 @@ export class HeapScan {
    * An update that changes no key leaves its indexes pointing at the first version, from which scans follow it.
    * Returns how many visible versions that leads to.
    */
-  private followChains(page: number, block: number, slots: number, chains: number): number {
+  private followChains(page: number, slots: number, chains: number): number {
     let reached = 0;
     for (let n = 0; n < chains; n++) {
       const root = CHAIN_ROOTS[n] as number;
@@ -145,7 +148,7 @@ export class HeapScan {
       UNREACHED[found] = 0;
       this.rows.addRoot(root, found);
       const pointer = linePointer(page, found);
-      this.keys.addRow(page + offsetOf(pointer), lengthOf(pointer), block, root);
+      VISIBLE.add(page + offsetOf(pointer), lengthOf(pointer), root);
     }
     return reached;
   }

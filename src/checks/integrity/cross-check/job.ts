@@ -131,7 +131,7 @@ export interface TableScan {
   oddLinks: IndexFiles[];
   /** The OIDs of the indexes some of whose keys were not compared. */
   uncompared: number[];
-  /** Of the columns that begin a unique B-tree. */
+  /** Of the columns that begin a B-tree of every row. */
   greatest: GreatestValue[];
   /** Of every byte that was read, and of the transactions that its rows name and that have not committed. */
   fingerprint?: string;

@@ -1,5 +1,5 @@
 import { PAGE_HEADER_BYTES } from "../../../wal/data-page.ts";
-import { mix, mixBytes } from "./digest.ts";
+import { absorbBytes, mix } from "./digest.ts";
 import { BYTES, blockAt, longAt, wordAt } from "./files.ts";
 import { BTREE, GIN, GIST, type IndexPage, SPGIST } from "./index-entries.ts";
 import type { IndexFiles, IndexMethod } from "./job.ts";
@@ -46,7 +46,7 @@ export class TreeLinks {
 function keyAt(page: number, slot: number): number {
   const item = page + offsetOf(linePointer(page, slot));
   const end = Math.min(item + (wordAt(item + INFO_AT) & SIZE_MASK), BYTES.length);
-  return mixBytes(1, item + INFO_AT, end - item - INFO_AT);
+  return absorbBytes(1, item + INFO_AT, end - item - INFO_AT);
 }
 
 type Link = (block: number) => void;

@@ -11,10 +11,6 @@ export class PlaceSet {
   /** Places beyond that many pages are left out, so that a damaged pointer takes no memory. */
   constructor(private readonly pages: number) {}
 
-  get isEmpty(): boolean {
-    return this.chunks.size === 0;
-  }
-
   add(block: number, slot = 0): void {
     if (block >= this.pages || slot >= MOST_SLOTS) return;
     const number = Math.floor(block / CHUNK_BLOCKS);

@@ -1,4 +1,6 @@
 import { count } from "../../../core/units.ts";
+import { BrinSummaries } from "./brin.ts";
+import { parseLayout } from "./columns.ts";
 import type { CopyFiles } from "./files.ts";
 import { HeapScan } from "./heap.ts";
 import { type EntrySink, indexPageAt, readEntries } from "./index-entries.ts";
@@ -6,9 +8,8 @@ import type { Contradiction, IndexFiles, ScanJob, TableFiles, TableScan } from "
 import { Downlinks, TreeLinks } from "./links.ts";
 import { type Metapage, readMetapage } from "./metapages.ts";
 import type { RowMap } from "./row-map.ts";
-import { TableKeys } from "./table-keys.ts";
 import { Transactions } from "./transactions.ts";
-import type { TreeKeys } from "./tree-keys.ts";
+import { TreeKeys } from "./tree-keys.ts";
 
 /** Holds each table against its indexes, its visibility map and the commit log. Each file is read once. */
 export function scanTables(job: ScanJob, files: CopyFiles): TableScan[] {
@@ -23,20 +24,20 @@ export function scanTables(job: ScanJob, files: CopyFiles): TableScan[] {
 }
 
 function scanTable(table: TableFiles, files: CopyFiles, pageBytes: number, transactions: Transactions): TableScan {
-  const keys = new TableKeys(table, pageBytes);
-  const { greatest } = keys;
-  const scan: TableScan = { contradictions: [], coverage: [], oddKeys: [], oddLinks: [], uncompared: [], greatest };
-  keys.prepare(files);
-  const heap = new HeapScan(table, pageBytes, transactions, keys);
+  const scan: TableScan = { contradictions: [], coverage: [], oddKeys: [], oddLinks: [], uncompared: [], greatest: [] };
+  const { trees, summaries } = keysOf(table, pageBytes);
+  const sinks = [...trees, ...summaries];
+  for (const sink of sinks) sink.prepare(files);
+  const heap = new HeapScan(table, pageBytes, transactions, sinks);
   heap.read(files);
   if (heap.problem) return { ...scan, contradictions: [{ oid: table.oid, problem: heap.problem }] };
   const compared = new Set<number>();
-  for (const { index, problem, hasSkippedRows } of keys.summaries) {
+  for (const { index, problem, hasSkippedRows } of summaries) {
     if (problem) scan.contradictions.push({ oid: index.oid, problem });
     if (!hasSkippedRows) compared.add(index.oid);
   }
   for (const index of table.indexes) {
-    const treeKeys = keys.trees.find((tree) => tree.index === index);
+    const treeKeys = trees.find((tree) => tree.index === index);
     const entries = new IndexScan(index, heap.rows, treeKeys);
     entries.read(files, pageBytes);
     const verdict = entries.verdict(table.oid);
@@ -45,6 +46,8 @@ function scanTable(table: TableFiles, files: CopyFiles, pageBytes: number, trans
       continue;
     }
     if (treeKeys && !treeKeys.agree) scan.oddKeys.push(index);
+    if (treeKeys && !index.isSelective)
+      scan.greatest.push({ column: index.columns[0] as number, value: treeKeys.greatest });
     if (!entries.treeLinks.agree) scan.oddLinks.push(index);
     if (treeKeys && !treeKeys.hasSkippedRows && !index.hasExpressions) compared.add(index.oid);
     // No row belongs to an empty file, and a materialized view without data cannot be queried.
@@ -54,6 +57,19 @@ function scanTable(table: TableFiles, files: CopyFiles, pageBytes: number, trans
   const all = [...[...table.indexes, ...table.brins].map(({ oid }) => oid), ...table.opaque];
   if (heap.rows.pages > 0) scan.uncompared = all.filter((oid) => !compared.has(oid));
   return scan;
+}
+
+/** The indexes whose keys can be held against the rows. */
+function keysOf(table: TableFiles, pageBytes: number): { trees: TreeKeys[]; summaries: BrinSummaries[] } {
+  const layout = table.layout ? parseLayout(table.layout) : [];
+  const isKnown = ({ columns }: { columns: number[] }): boolean =>
+    columns.length > 0 && Math.max(...columns) <= layout.length;
+  const trees: TreeKeys[] = [];
+  const summaries: BrinSummaries[] = [];
+  for (const index of table.indexes)
+    if (isKnown(index)) trees.push(new TreeKeys(index, layout, table.pages, pageBytes));
+  for (const index of table.brins) if (isKnown(index)) summaries.push(new BrinSummaries(index, layout, pageBytes));
+  return { trees, summaries };
 }
 
 /** VACUUM removes a row's entries before it frees the row's line pointer, and a row is in every index before it commits. */

@@ -22,6 +22,9 @@ const VARIED = `
   create index on varied (flag); create index on varied (small, big desc) include (label); create index on varied (word);
   create index on varied (label, code); create index on varied (amount, list, mood); create index on varied (added);
   create index on varied (big) where flag; create unique index on varied (added, id) include (word);
+  create table sparse as select nullif(g % 2, 0)::int2 as a, nullif(g % 3, 0) * -3000000001 as b, nullif(g % 5, 0) as c
+    from generate_series(1, 60) g;
+  create index on sparse (b); create index on sparse (c);
   create table prefixed(label name unique, word text unique);
   insert into prefixed select repeat('a', g), repeat('a', g) from generate_series(1, 60) g union all values (null, null), (null, null);
   create unique index on prefixed (label desc); create unique index on prefixed (word desc);
