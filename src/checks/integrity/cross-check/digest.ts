@@ -30,3 +30,8 @@ export function absorbInteger(start: number, size: number): number {
   const low = absorb(size, longAt(start));
   return size === 4 ? low : absorb(low, longAt(start + 4));
 }
+
+/** `absorbBytes`, ready to be summed. */
+export function mixBytes(digest: number, start: number, size: number): number {
+  return mix(absorbBytes(digest, start, size), 0);
+}
