@@ -27,6 +27,23 @@ tests:
               summary: The machine could not run shop, so its backup is untested
               runbook: runbooks/failed-drill.md
 
+  - name: a mirror's missed objective outlasts the next mirror's good figures
+    interval: 5m
+    input_series:
+      - { series: 'pgrehearse_mirrors_unproven{drill="club"}', values: 1 1 0 }
+      - { series: 'pgrehearse_verdict{drill="club",verdict="objective-missed"}', values: 1 1 0 }
+      - { series: 'pgrehearse_rpo_seconds{drill="club"}', values: 900 60 60 }
+      - { series: 'pgrehearse_rpo_objective_seconds{drill="club"}', values: 300 300 300 }
+    alert_rule_test:
+      - { eval_time: 0m, alertname: MirrorUnproven, exp_alerts: [] }
+      - eval_time: 5m
+        alertname: MirrorUnproven
+        exp_alerts:
+          - exp_labels: { drill: club, severity: warning }
+            exp_annotations:
+              summary: A mirror of club missed an objective in its last drill
+      - { eval_time: 10m, alertname: MirrorUnproven, exp_alerts: [] }
+
   - name: a drill is overdue by its own interval, even once its metrics have vanished
     interval: 5m
     input_series:

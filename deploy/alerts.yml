@@ -18,6 +18,18 @@ groups:
           summary: "The machine could not run {{ $labels.drill }}, so its backup is untested"
           runbook: runbooks/failed-drill.md
 
+      # The figures below are of the mirror that was drilled last, so this covers one that missed an objective.
+      - alert: MirrorUnproven
+        expr: |
+          max by (drill) (pgrehearse_mirrors_unproven) > 0
+            and on (drill) pgrehearse_verdict{verdict="objective-missed"} == 1
+            unless on (drill) (pgrehearse_rto_seconds > pgrehearse_rto_objective_seconds)
+            unless on (drill) (pgrehearse_rpo_seconds > pgrehearse_rpo_objective_seconds)
+        labels:
+          severity: warning
+        annotations:
+          summary: "A mirror of {{ $labels.drill }} missed an objective in its last drill"
+
       # Half an interval of slack, because the figure is a run's start and arrives only at its end.
       - alert: RestoreDrillOverdue
         expr: |

@@ -2,7 +2,7 @@ import type { Scope } from "../core/scope.ts";
 import type { Micros } from "../core/time.ts";
 import type { Server } from "../postgres/server.ts";
 import type { SqlSession } from "../postgres/sql-session.ts";
-import type { Census } from "../result/census.ts";
+import type { Baseline } from "../result/census.ts";
 import type { CheckResult } from "../result/check.ts";
 import type { Run } from "../result/run.ts";
 import type { IsolationProof } from "../sandbox/sandbox.ts";
@@ -18,7 +18,7 @@ export interface CheckedCopy {
   /** An empty, owner-only folder on the host. */
   scratchDir: string;
   /** What a `drift` check of this name saw in the drill's last pass, no later than `recoveredTo`. */
-  lastCensus?(check: string, signal: AbortSignal): Promise<Census | null>;
+  baselineOf?(check: string, signal: AbortSignal): Promise<Baseline>;
   /** For a check that reads a bucket, to wait for it. */
   outages?: Outages;
   /** The tables of the drill's queues, which are meant to drain. */

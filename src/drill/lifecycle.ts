@@ -11,6 +11,7 @@ import { acquireDrillLock } from "./lock.ts";
 import type { PipelineOptions, PublishedReport } from "./options.ts";
 import { failureOf } from "./report/assemble.ts";
 import { publishReports } from "./stages/publish.ts";
+import { type DrillTurn, failToStart, takeTurn, withTurn } from "./turn.ts";
 
 /** What a run holds from its first moment to its last: its folder, lock, clock, logs and clean-up. */
 export class RunLifecycle {
@@ -26,6 +27,8 @@ export class RunLifecycle {
     private readonly options: PipelineOptions,
     private readonly folders: ReportFolders,
     readonly unlock: () => void,
+    /** Only a drill as written has one. */
+    readonly turn: DrillTurn | undefined,
   ) {
     const warn = (text: string): void => run.emit({ type: "note", level: "warn", text });
     this.watchdog = new Watchdog(run.signal, drill.sandbox.stallAfter, warn);
@@ -41,18 +44,27 @@ export class RunLifecycle {
     const { signal, observer } = options;
     await refuseOutputsInRepository(drill);
     const id = newRunId();
-    const folders = await claimReportFolders(drill, id, options.out);
+    const folders = await claimReportFolders(drill, id, options.out).catch((error) =>
+      failToStart(options.isRehearsal ? [drill] : [], error, signal, observer.warn),
+    );
     const unlock = options.exclusive ? await acquireDrillLock(drill, signal, observer.tell) : () => {};
-    const lifecycle = new RunLifecycle(startRun(id, folders.path, signal), drill, options, folders, unlock);
-    observer.started(lifecycle.run);
-    for (const { text } of drill.warnings ?? []) lifecycle.run.emit({ type: "note", level: "warn", text });
+    let turn: DrillTurn | undefined;
+    let lifecycle: RunLifecycle | undefined;
     try {
+      turn = options.isRehearsal ? await takeTurn(drill, id, signal, observer.warn) : undefined;
+      lifecycle = new RunLifecycle(startRun(id, folders.path, signal), drill, options, folders, unlock, turn);
+      observer.started(lifecycle.run);
+      for (const { text } of drill.warnings ?? []) lifecycle.run.emit({ type: "note", level: "warn", text });
       return await task(lifecycle);
+    } catch (error) {
+      if (error instanceof UsageError && !lifecycle?.keepsFolder) await turn?.withdraw();
+      throw error;
     } finally {
-      await lifecycle.cleanUp();
-      lifecycle.logs.close([]);
+      turn?.release();
+      await lifecycle?.cleanUp();
+      lifecycle?.logs.close([]);
       unlock();
-      if (!lifecycle.keepsFolder) await folders.discard();
+      if (!lifecycle?.keepsFolder) await folders.discard();
     }
   }
 
@@ -78,7 +90,10 @@ export class RunLifecycle {
   }
 
   /** Writes and seals the reports, keeps them in the history, and sends them wherever the drill says. */
-  publish(reports: Report[]): Promise<PublishedReport[]> {
+  async publish(judged: Report[]): Promise<PublishedReport[]> {
+    const { turn } = this;
+    await turn?.stopRenewing();
+    const reports = turn ? judged.map((report) => withTurn(report, turn.turn)) : judged;
     return this.conclude(reports, (folders) => publishReports(this.drill, reports, folders, this.options));
   }
 

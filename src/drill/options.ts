@@ -26,6 +26,8 @@ export interface PipelineOptions {
   out?: string | ReportFolders;
   /** First wait until no other run of this drill file is going. */
   exclusive?: boolean;
+  /** It is the drill as written, which takes the next mirror's turn and changes the drill's state. */
+  isRehearsal?: boolean;
   signal: AbortSignal;
   observer: RunObserver;
 }

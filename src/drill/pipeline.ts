@@ -14,6 +14,7 @@ import { openRepository } from "./stages/open.ts";
 import { recoverTargets } from "./stages/recover.ts";
 import { coverWindow } from "./stages/window.ts";
 import { judgeTarget, measureRpo, type TargetResult } from "./target-result.ts";
+import { sourceInTurn } from "./turn.ts";
 
 /** Walks people through their steps on a game day. An interruption ends any wait, and is not thrown. */
 export interface Attendant {
@@ -35,9 +36,11 @@ export interface DrillOptions extends PipelineOptions {
 
 /** One drill, with a report for each of its targets whatever happens. It throws only a UsageError. */
 export function runDrill(written: Drill, options: DrillOptions): Promise<PublishedReport[]> {
-  const drill = { ...written, objectives: withDefaultRpo(written.objectives) };
   const { backup, attend, keep } = options;
-  return RunLifecycle.around(drill, options, async (lifecycle) => {
+  const asWritten = !written.isAimed && backup === undefined && !keep && !attend;
+  return RunLifecycle.around(written, { ...options, isRehearsal: asWritten }, async (lifecycle) => {
+    const source = lifecycle.turn?.source ?? (await sourceInTurn(written, options.signal));
+    const drill = { ...written, source, objectives: withDefaultRpo(written.objectives) };
     const { run } = lifecycle;
     await validateChecks(drill);
     const attendant = attend?.(run);
@@ -60,7 +63,6 @@ export function runDrill(written: Drill, options: DrillOptions): Promise<Publish
       lifecycle.unlock();
       await attendant.afterRestore(first, judge(first));
     }
-    const asWritten = !drill.isAimed && backup === undefined && !keep && !attendant;
     const rehearsal = { asWritten, targets: results.length, expectEveryMs: drill.metrics.expectEvery };
     const judged = results.map((result) => ({ ...judge(result), rehearsal }));
     const ofTargets = await noteChangeOfCluster(run, drill, judged);

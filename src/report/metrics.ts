@@ -11,7 +11,11 @@ type MetricFamily = [name: string, help: string, ...samples: MetricSample[]];
  * One run in Prometheus's text format; of several targets, the worst figure. Apart from the drill's name every
  * label has a fixed set of values, and what was not measured has no sample.
  */
-export function renderMetrics(reports: readonly Report[], expectEveryMs: number): Promise<string> {
+export function renderMetrics(
+  reports: readonly Report[],
+  expectEveryMs: number,
+  failedMirrors: number,
+): Promise<string> {
   const { drill, verdict, startedAt, rto, rpo } = worstOf(reports);
   const most = (pick: (report: Report) => number | null | undefined, unit = 1): number | null => {
     const values = reports.flatMap((report) => pick(report) ?? []);
@@ -30,6 +34,7 @@ export function renderMetrics(reports: readonly Report[], expectEveryMs: number)
       "1 for the verdict of the last drill, 0 for the others.",
       ...verdicts.map((one): MetricSample => [Number(one === verdict), { verdict: one }]),
     ],
+    ["mirrors_unproven", "Copies of the repository whose last drill did not pass.", [failedMirrors]],
     ["rto_seconds", "Measured recovery plus the declared phases.", [seconds((report) => report.rto.totalMs)]],
     ["rto_measured_seconds", "Wall clock of the recovery.", [seconds((report) => report.rto.measuredMs)]],
     ["rto_objective_seconds", "The recovery time objective.", [seconds(() => rto.objective?.limitMs)]],

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { PHASES } from "../core/phases.ts";
 import { checkResultSchema } from "./check.ts";
+import { informedTurnSchema } from "./drill-record.ts";
 import { errorBudgetSchema } from "./error-budget.ts";
 import { gameDaySchema } from "./game-day.ts";
 import { incidentKeys } from "./incident.ts";
@@ -115,6 +116,9 @@ export const reportSchema = z.object({
         .describe("False with --target, --backup, --keep or --attended; such a run changes no state or trend"),
       targets: z.number().describe("How many reports the run made"),
       expectEveryMs: ms,
+      turn: informedTurnSchema
+        .optional()
+        .describe("Its place among the drill's runs, and what those before it had shown"),
     })
     .optional()
     .describe("drill: how the run counts"),

@@ -39,6 +39,8 @@ export interface SourceMirror<Spec> {
   location: string;
   /** The drill file names this one for its drills. */
   isNamed: boolean;
+  /** The drill file lists it, not the tool's own configuration. */
+  isInDrillFile?: true;
   /** The source, set to read this copy. */
   source: Spec;
 }

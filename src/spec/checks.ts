@@ -131,7 +131,10 @@ const drift = z.strictObject({
   severity: common.severity,
   timeout,
   maxLoss: share.prefault("50%").describe("The share of a table's rows that may go between two passes"),
-  ignore: names.default([]).describe("Tables, or table.column, that may shrink or go; * stands for anything"),
+  ignore: names
+    .default([])
+    .describe("Tables, table.column, indexes or constraints that may shrink or go; * stands for anything"),
+  accept: names.default([]).describe("The code that a failed run gave for a change that was meant"),
 });
 
 export const checkSchema = z.discriminatedUnion("type", [

@@ -6,7 +6,7 @@ export const mirrored = z.union([location.transform((only) => [only]), z.array(l
 
 export const mirror = positiveInteger
   .optional()
-  .describe("Which of the listed copies drills read, counting from 1; otherwise each picks one at random");
+  .describe("Which of the listed copies drills read, counting from 1; otherwise they take them in turn");
 
 /** For a `superRefine` of a source that has `mirror`. */
 export function checkMirror(wanted: number | undefined, copies: readonly string[], context: z.RefinementCtx): void {

@@ -1,17 +1,21 @@
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import * as z from "zod";
-import { DrillError, keepThrown, messageOf } from "../core/errors.ts";
+import { DrillError, ifThrown, keepThrown, messageOf } from "../core/errors.ts";
 import { type KeptDrill, placesOf } from "../evidence/history/recent.ts";
 import { folderName } from "../result/files.ts";
-import { newestInBucket, putInBucket, readFromBucket } from "./in-bucket.ts";
+import { listUnmerged, putInBucket, readFromBucket, type UploadedRevision } from "./in-bucket.ts";
 import { putOnDisk, readFromDisk } from "./on-disk.ts";
 
-/** Begins with a dot, so whatever reads runs or deletes them passes over it. */
+/** Begins with a dot, so whatever reads runs passes over it, and no drill's folder has that name. */
 const STATE_FOLDER = ".state";
 const FORMAT = 1;
 
 const envelopeSchema = z.object({ format: z.number(), revision: z.number().int(), value: z.unknown() });
-type StoredDocument = z.infer<typeof envelopeSchema> & { where: string };
+
+interface StoredDocument<T> {
+  revision: number;
+  value: T;
+}
 
 /** This machine has no copy, and the bucket, which may be write-only, would not say whether it has one. */
 export class StateOutOfReach extends DrillError {
@@ -20,6 +24,16 @@ export class StateOutOfReach extends DrillError {
     super("store-unavailable", `What earlier runs found cannot be read: ${cause.message}`, hint, { cause });
   }
 }
+
+class StateNotKept extends DrillError {
+  constructor(cause: unknown) {
+    const hint = cause instanceof DrillError ? cause.hint : "Check that history.dir is writable and has room.";
+    super("store-unavailable", `The drill's state was not kept: ${messageOf(cause)}`, hint, { cause });
+  }
+}
+
+/** This machine has it, but the bucket does not. */
+export class StateNotUploaded extends StateNotKept {}
 
 /**
  * A document that outlives a drill's runs: the newer of the copies beside its history and in its `upload` bucket.
@@ -32,38 +46,96 @@ export async function readState<T>(
   signal: AbortSignal,
 ): Promise<T | null> {
   const { file, url } = homesOf(drill, name);
-  let newest = await documentOnDisk(file);
-  const uploaded = url ? await newestInBucket(url, signal).catch(keepThrown(DrillError)) : null;
+  const local = await documentOnDisk(file, schema);
+  const uploaded = url ? await listUnmerged(url, signal).catch(keepThrown(DrillError)) : [];
   if (uploaded instanceof DrillError) {
-    if (!newest) throw new StateOutOfReach(uploaded);
-  } else if (uploaded && uploaded.revision > (newest?.revision ?? 0)) {
-    newest = parseDocument(await readFromBucket(uploaded, signal), `${uploaded.url}/${uploaded.key}`);
+    if (local) return local.value;
+    throw new StateOutOfReach(uploaded);
   }
-  if (!newest) return null;
-  const parsed = schema.safeParse(newest.value);
-  if (!parsed.success) throw damaged(newest.where);
-  return parsed.data;
+  const [newest] = uploaded;
+  if (!newest || newest.revision <= (local?.revision ?? 0)) return local?.value ?? null;
+  return parseDocument(await readFromBucket(newest, signal), urlOf(newest), schema).value;
+}
+
+/** What a document's next revision builds on. */
+interface KnownRevisions {
+  newest: number;
+  /** The newest in the bucket that has been taken in, with all before it; 0 if the bucket could not be read. */
+  merged: number;
+}
+
+export interface StateCopies<T> {
+  values: T[];
+  /** Of the copies that are there but of no use. */
+  damage: DrillError[];
+  /** Why there may be more in the bucket. */
+  bucketFault: DrillError | null;
+  revisions: KnownRevisions;
+}
+
+/**
+ * For a document whose copies can be merged, so that no runner's findings are lost to another's: this machine's, the
+ * bucket's newest, and those that its writer had not seen. Give the result to `writeState`.
+ */
+export async function readCopies<T>(
+  drill: KeptDrill,
+  name: string,
+  schema: z.ZodType<T>,
+  signal: AbortSignal,
+): Promise<StateCopies<T>> {
+  const { file, url } = homesOf(drill, name);
+  const local = await documentOnDisk(file, schema).catch(keepThrown(DrillError));
+  const localRevision = local && !(local instanceof DrillError) ? local.revision : 0;
+  const found = [local];
+  const revisions = { newest: localRevision, merged: 0 };
+  const readBucket = async (): Promise<null> => {
+    const unmerged = url ? await listUnmerged(url, signal) : [];
+    revisions.newest = Math.max(localRevision, unmerged[0]?.revision ?? 0);
+    const isOurs = unmerged.length === 1 && unmerged[0]?.revision === localRevision;
+    for (const uploaded of isOurs ? [] : unmerged) {
+      const text = await readFromBucket(uploaded, signal);
+      const parsing = async (): Promise<StoredDocument<T>> => parseDocument(text, urlOf(uploaded), schema);
+      found.push(await parsing().catch(keepThrown(DrillError)));
+    }
+    revisions.merged = unmerged[0]?.revision ?? 0;
+    return null;
+  };
+  const bucketFault = await readBucket().catch(keepThrown(DrillError));
+  return {
+    values: found.flatMap((copy) => (copy && !(copy instanceof DrillError) ? [copy.value] : [])),
+    damage: found.filter((copy) => copy instanceof DrillError),
+    bucketFault,
+    revisions,
+  };
 }
 
 /** Replaces the document whole. If either copy cannot be written it throws, but only after it has tried the other. */
-export async function writeState(drill: KeptDrill, name: string, value: unknown, signal: AbortSignal): Promise<void> {
+export async function writeState(
+  drill: KeptDrill,
+  name: string,
+  value: unknown,
+  signal: AbortSignal,
+  mergedFrom?: StateCopies<unknown>,
+): Promise<void> {
   const { file, url } = homesOf(drill, name);
-  const known = await Promise.all([
-    documentOnDisk(file).catch(keepThrown(DrillError)),
-    url ? newestInBucket(url, signal).catch(keepThrown(DrillError)) : null,
-  ]);
+  const { newest, merged } = mergedFrom?.revisions ?? (await revisionsOf(file, url, signal));
   // The clock orders writers that cannot see each other; counting on keeps one that is behind from being ignored.
-  const revisions = known.map((copy) => (copy && "revision" in copy ? copy.revision + 1 : 0));
-  const revision = Math.max(Date.now(), ...revisions);
+  const revision = Math.max(Date.now(), newest + 1);
   const text = `${JSON.stringify({ format: FORMAT, revision, value })}\n`;
-  const writes = await Promise.allSettled([putOnDisk(file, text), url && putInBucket(url, revision, text, signal)]);
+  const [onDisk, inBucket] = await Promise.allSettled([
+    putOnDisk(file, text),
+    url && putInBucket(url, { revision, merged }, text, signal),
+  ]);
+  if (onDisk.status === "rejected") throw new StateNotKept(onDisk.reason);
+  if (inBucket.status === "fulfilled") return;
   signal.throwIfAborted();
-  for (const write of writes) if (write.status === "rejected") throw unkept(write.reason);
+  throw new StateNotUploaded(inBucket.reason);
 }
 
 /** Where a drill's state lies on this machine. */
 export function stateFolderOf(drill: KeptDrill): string {
-  return join(placesOf(drill).local, STATE_FOLDER);
+  const { local } = placesOf(drill);
+  return join(dirname(local), STATE_FOLDER, basename(local));
 }
 
 function homesOf(drill: KeptDrill, name: string): { file: string; url: string | undefined } {
@@ -74,12 +146,24 @@ function homesOf(drill: KeptDrill, name: string): { file: string; url: string | 
   };
 }
 
-async function documentOnDisk(file: string): Promise<StoredDocument | null> {
-  const text = await readFromDisk(file);
-  return text === null ? null : parseDocument(text, file);
+/** A copy that cannot be read is no reason not to write a new one. */
+async function revisionsOf(file: string, url: string | undefined, signal: AbortSignal): Promise<KnownRevisions> {
+  const local = await documentOnDisk(file, z.unknown()).catch(ifThrown(DrillError, null));
+  const [uploaded] = url ? await listUnmerged(url, signal).catch(ifThrown(DrillError, [])) : [];
+  const merged = uploaded?.revision ?? 0;
+  return { newest: Math.max(local?.revision ?? 0, merged), merged };
 }
 
-function parseDocument(text: string, where: string): StoredDocument {
+function urlOf({ url, key }: UploadedRevision): string {
+  return `${url}/${key}`;
+}
+
+async function documentOnDisk<T>(file: string, schema: z.ZodType<T>): Promise<StoredDocument<T> | null> {
+  const text = await readFromDisk(file);
+  return text === null ? null : parseDocument(text, file, schema);
+}
+
+function parseDocument<T>(text: string, where: string, schema: z.ZodType<T>): StoredDocument<T> {
   let envelope: z.infer<typeof envelopeSchema>;
   try {
     envelope = envelopeSchema.parse(JSON.parse(text));
@@ -89,15 +173,12 @@ function parseDocument(text: string, where: string): StoredDocument {
   }
   if (envelope.format > FORMAT)
     throw new DrillError("store-unavailable", `${where} is from a newer pgrehearse.`, "Upgrade to read it.");
-  return { ...envelope, where };
+  const parsed = schema.safeParse(envelope.value);
+  if (!parsed.success) throw damaged(where);
+  return { revision: envelope.revision, value: parsed.data };
 }
 
 function damaged(where: string): DrillError {
   const hint = "Put back a sound copy, or delete it. This says nothing bad about the backup.";
   return new DrillError("store-unavailable", `${where} is damaged.`, hint);
-}
-
-function unkept(cause: unknown): DrillError {
-  const hint = cause instanceof DrillError ? cause.hint : "Check that history.dir is writable and has room.";
-  return new DrillError("store-unavailable", `The drill's state was not kept: ${messageOf(cause)}`, hint, { cause });
 }

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, afterEach, expect, it, vi } from "vitest";
 import * as z from "zod";
-import { readState, StateOutOfReach, stateFolderOf, writeState } from "../../src/state/store.ts";
+import { readCopies, readState, StateOutOfReach, stateFolderOf, writeState } from "../../src/state/store.ts";
 import { useS3 } from "../support/s3.ts";
 
 const s3 = useS3();
@@ -32,6 +32,21 @@ it("gives runners each other's newest value through a locked bucket, whatever th
   await writeState(other, "count", 2, signal);
   expect([await read(one), await read(await runner(upload))]).toEqual([2, 2]);
   expect(await s3.urls(upload)).toHaveLength(2);
+});
+
+it("loses nothing to a runner that writes at the same time, or that cannot read", async () => {
+  const upload = await s3.bucket();
+  const copiesOf = (drill) => readCopies(drill, "count", z.number(), signal);
+  const [one, other, blind] = [await runner(upload), await runner(upload), await runner(upload)];
+  await writeState(one, "count", 1, signal);
+  const [seenByOne, seenByOther] = [await copiesOf(one), await copiesOf(other)];
+  await writeState(one, "count", 2, signal, seenByOne);
+  await writeState(other, "count", 3, signal, seenByOther);
+  await writeState(blind, "count", 4, signal, await copiesOf({ ...blind, upload: "s3://absent" }));
+  const all = await copiesOf(await runner(upload));
+  expect(all.values.toSorted()).toEqual([2, 3, 4]);
+  await writeState(one, "count", 5, signal, all);
+  expect((await copiesOf(await runner(upload))).values).toEqual([5]);
 });
 
 it("never takes a bucket that refuses for one that is empty", async () => {

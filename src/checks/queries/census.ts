@@ -14,7 +14,9 @@ const OF_TIMESCALE = /^_timescaledb_/;
 /** A table, with each relation that stores some of its rows. */
 export interface ListedTable {
   name: string;
+  oid: number;
   columns: string[];
+  notNull: string[];
   /** Quoted. Null if it is unlogged, and so empty after any recovery. */
   parts: string[] | null;
 }
@@ -26,11 +28,12 @@ export function listTables(session: SqlSession): Promise<ListedTable[]> {
       from pg_class c join pg_namespace n on n.oid = relnamespace
         left join pg_inherits on inhrelid = c.oid and nspname ~ '${OF_TIMESCALE.source}'
       where relkind = 'r' and relpersistence = 'p' and c.oid >= ${FIRST_USER_OID} group by 1)
-    select nspname || '.' || relname as name, case relpersistence when 'p' then coalesce(parts, '{}') end as parts,
-      array(select attname::text from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped order by attnum) as columns
+    select c.oid, nspname || '.' || relname as name, case relpersistence when 'p' then coalesce(parts, '{}') end as parts,
+      array(select attname::text from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped order by attnum) as columns,
+      array(select attname::text from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped and attnotnull order by attnum) as "notNull"
     from pg_class c join pg_namespace n on n.oid = relnamespace left join parts on root = c.oid
     where relkind in ('r', 'p') and not relispartition and relpersistence <> 't' and c.oid >= ${FIRST_USER_OID}
-      and nspname !~ '${OF_TIMESCALE.source}' order by 1`);
+      and nspname !~ '${OF_TIMESCALE.source}' order by name`);
 }
 
 type RowCount = Pick<CountedTable, "rows" | "isSampled">;

@@ -1,5 +1,6 @@
 import { UsageError } from "../../core/errors.ts";
 import { count } from "../../core/units.ts";
+import { statesOfDrills } from "../../drill/drill-state.ts";
 import { writeBundle } from "../../evidence/history/bundle.ts";
 import { parsePeriod } from "../../evidence/history/period.ts";
 import { claimOutFolder } from "../../evidence/out-folder.ts";
@@ -35,8 +36,13 @@ export async function exportBundle(
   );
   if (runs.length === 0) throw new UsageError(`No run started in that period, among ${count(all.length, "report")}.`);
 
+  const states = await statesOfDrills(
+    loaded.drills,
+    runs.map(({ run }) => run),
+    signal,
+  );
   const out = await claimOutFolder(flags.out ?? `pgrehearse-evidence-${newRunId()}`, await ownersOf(loaded));
-  await writeBundle(out, { runs, unreadable }, { period, key, signal }).catch(async (error) => {
+  await writeBundle(out, { runs, unreadable }, { period, states, key, signal }).catch(async (error) => {
     await out.discard();
     throw error;
   });

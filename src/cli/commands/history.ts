@@ -5,6 +5,7 @@ import writeFileAtomic from "write-file-atomic";
 import { messageOf, UsageError } from "../../core/errors.ts";
 import { withScope } from "../../core/scope.ts";
 import { count } from "../../core/units.ts";
+import { statesOfDrills } from "../../drill/drill-state.ts";
 import { loadHistory } from "../../evidence/history/load.ts";
 import { fillOutFolder } from "../../evidence/out-folder.ts";
 import { stateDir } from "../../evidence/state-folder.ts";
@@ -68,7 +69,7 @@ function showHistory(given: string[], flags: HistoryFlags, signal: AbortSignal):
     }
     if (flags.signingKey !== undefined)
       throw new UsageError("--signing-key signs a bundle, so it needs --from or --to");
-    await showTrends(await load(), flags);
+    await showTrends(await load(), flags, signal);
   });
 }
 
@@ -80,15 +81,11 @@ function onlyDrill(loaded: LoadedHistory, name: string): LoadedHistory {
   throw new UsageError(`No run of a drill named "${name}" was found${known && `; there are runs of ${known}`}.`);
 }
 
-async function showTrends(loaded: LoadedHistory, { out, json }: HistoryFlags): Promise<void> {
+async function showTrends(loaded: LoadedHistory, { out, json }: HistoryFlags, signal: AbortSignal): Promise<void> {
   const { runs, unreadable, drills } = loaded;
   const reports = runs.map(({ run }) => run);
   const histories = analyse(reports);
-  const standings = standingsOf(
-    histories,
-    Date.now(),
-    new Map(drills.map(({ name, metrics }) => [name, metrics.expectEvery])),
-  );
+  const standings = standingsOf(histories, Date.now(), await statesOfDrills(drills, reports, signal));
   const data = jsonText({ status: standings, drills: histories.map(toData), unreadable });
   const subtitle = `As of ${formatInstant(new Date().toISOString())}`;
   const html = renderDashboard(standings, histories, { subtitle, unreadable: unreadable.length, reports });

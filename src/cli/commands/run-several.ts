@@ -3,6 +3,7 @@ import { inParallel } from "../../core/parallel.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import type { PublishedReport } from "../../drill/options.ts";
 import { runDrill } from "../../drill/pipeline.ts";
+import { failToStart } from "../../drill/turn.ts";
 import { sealIndex } from "../../evidence/index-file.ts";
 import { claimOutFolder, type OutFolder } from "../../evidence/out-folder.ts";
 import { partOfSharedFolder } from "../../evidence/report-folders.ts";
@@ -20,7 +21,9 @@ export async function runSeveral(
   flags: ReportFlags & { backup?: string; jobs: number },
   signal: AbortSignal,
 ): Promise<void> {
-  const root = flags.out === undefined ? undefined : await claimOutFolder(flags.out, drills);
+  const asWritten = drills.filter(({ isAimed }) => !isAimed && flags.backup === undefined);
+  const noRoom = (error: unknown): Promise<never> => failToStart(asWritten, error, signal, tell);
+  const root = flags.out === undefined ? undefined : await claimOutFolder(flags.out, drills).catch(noRoom);
   const faults: unknown[] = [];
   async function runOne(drill: Drill): Promise<PublishedReport[]> {
     const observer = terminalObserver(announce, drill.name);

@@ -56,7 +56,8 @@ const BY_CHECK_TYPE: Record<string, string> = {
   media: "Look for the named objects in the store, and in its old versions or backups.",
   erased: "Erase those people again before anyone uses the data.",
   reconcile: "Look up the named keys in both systems to see which one is wrong.",
-  drift: "If nobody meant to make that change, look for it in production's recent migrations and jobs.",
+  drift:
+    "If nobody meant to make that change, look for it in production's recent migrations and jobs, and in the options of a dump.",
   command: "Read what the command printed, to see whether the data or the command is at fault.",
 };
 

@@ -1,7 +1,8 @@
 import type { KeyObject } from "node:crypto";
 import { cp, mkdir, readdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { DrillError, isDiskFull, messageOf } from "../../core/errors.ts";
+import { asDrillError, DrillError, isDiskFull, messageOf } from "../../core/errors.ts";
+import { redact } from "../../core/secrets.ts";
 import { sweepDrafts } from "../../evidence/drafts.ts";
 import { redactDrillText } from "../../evidence/drill-copy.ts";
 import { entryName, keepInHistory } from "../../evidence/history/keep.ts";
@@ -12,14 +13,18 @@ import type { ReportFolders } from "../../evidence/report-folders.ts";
 import { readSigningKey } from "../../evidence/seal/keys.ts";
 import { seal } from "../../evidence/seal/manifest.ts";
 import { describeReport } from "../../report/describe.ts";
+import { wasOnlyInterrupted } from "../../report/history/runs.ts";
 import { toHtml } from "../../report/html.tsx";
 import { renderJunit } from "../../report/junit.ts";
 import { toMarkdown } from "../../report/markdown.ts";
 import { FILES, isShareable, jsonText } from "../../result/files.ts";
-import type { Report } from "../../result/report.ts";
+import { isRehearsal, type Report } from "../../result/report.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
+import { StateNotUploaded } from "../../state/store.ts";
 import type { PipelineOptions, PublishedReport } from "../options.ts";
 import { deliver, type SealedReport } from "./deliver.ts";
+
+const UNKEPT = "later runs may not know of this one";
 
 /** Nothing that goes wrong in keeping or sending the reports changes a verdict; the observer is warned. */
 export async function publishReports(
@@ -35,8 +40,11 @@ export async function publishReports(
   const key = drill.signingKey
     ? await readSigningKey(drill.signingKey).catch((error) => warn("the evidence is not signed", error))
     : null;
-  const sealedReports = await writeEvidence(drill, reports, place, key).catch((error) => {
-    throw isDiskFull(error) ? unwritten(reports, place) : error;
+  const sealedReports = await writeEvidence(drill, reports, place, key).catch(async (error) => {
+    const fault = isDiskFull(error) ? unwritten(reports, place) : error;
+    const lost = reports.map((report) => ({ report: withoutEvidence(report, fault), folder: place.path }));
+    for (const each of (await deliver(drill, lost, signal, warn)).stateFaults) warn(UNKEPT, each);
+    throw fault;
   });
 
   const drillDir = placesOf(drill).local;
@@ -52,10 +60,16 @@ export async function publishReports(
 
   const published = sealedReports.map(({ report, folder }) => ({ report, folder }));
   observer.published(published);
-  const uploadFailure = await deliver(drill, sealedReports, signal, warn);
+  const { uploadFailure, stateFaults } = await deliver(drill, sealedReports, signal, warn);
   if (moved) await place.discard();
   if (reports[0] && kept.every(Boolean)) {
-    await applyRetention(drillDir, drill, reports[0].runId).catch((error) => warn("old runs were not deleted", error));
+    // A store that refused the reports has been complained of.
+    if (uploadFailure === undefined) for (const fault of stateFaults) warn(UNKEPT, fault);
+    const isRecorded = reports.every(isRehearsal) && !wasOnlyInterrupted(reports);
+    const sparesRehearsals = !isRecorded || stateFaults.some((fault) => !(fault instanceof StateNotUploaded));
+    await applyRetention(drillDir, drill, reports[0].runId, { sparesRehearsals }).catch((error) =>
+      warn("old runs were not deleted", error),
+    );
   }
   const drafts = await sweepDrafts().catch((error) => warn("old drafts were not swept", error));
   for (const { text, isOld } of drafts?.kept ?? []) if (isOld) observer.warn(text);
@@ -83,6 +97,12 @@ async function writeEvidence(
   );
   if (!folders.includes(place.path)) await sealIndex(place.path, published, key);
   return sealedReports;
+}
+
+/** A drill exists for its evidence, so without that it is no pass. */
+function withoutEvidence(report: Report, fault: unknown): Report {
+  const { code, message, hint } = asDrillError(fault);
+  return report.failure ? report : { ...report, verdict: "error", failure: { code, message: redact(message), hint } };
 }
 
 function unwritten(reports: Report[], { path }: ReportFolders): DrillError {

@@ -1,13 +1,13 @@
 import type { SoundTables } from "../../checks/integrity/sound-tables.ts";
 import { outboundInCatalog } from "../../checks/outbound.ts";
 import { type Verification, verify } from "../../checks/verify.ts";
-import { lastCensus } from "../../evidence/history/last-census.ts";
 import { queryOnce } from "../../postgres/server.ts";
 import { type CopySurvey, surveyCopy } from "../../production/likeness.ts";
 import type { RecoveredServer } from "../../recovery/recovery.ts";
 import type { Watchdog } from "../../recovery/watchdog.ts";
 import type { Outbound } from "../../result/report.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
+import { recallBaseline } from "../../state/baselines.ts";
 import { answered } from "../production/consult.ts";
 import type { Repository } from "./open.ts";
 
@@ -39,7 +39,7 @@ export async function verifyCopy(
         soundTables,
         scratchDir: workspace.folder("checks"),
         outages: watchdog.outages,
-        lastCensus: (check, lane) => lastCensus(drill, check, recoveredTo, lane),
+        baselineOf: (check, lane) => recallBaseline(drill, check, recoveredTo, lane),
       }),
       outboundInCatalog(server, database, signal),
     ]),

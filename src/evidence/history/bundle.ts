@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { inParallel } from "../../core/parallel.ts";
 import { renderDashboard } from "../../report/history/dashboard.tsx";
+import type { KnownState } from "../../report/history/standing.ts";
 import { analyse, standingsOf } from "../../report/history/trend.ts";
 import { FILES, folderName, isShareable } from "../../result/files.ts";
 import { sealRuns } from "../index-file.ts";
@@ -13,11 +14,19 @@ import { type Digests, formatManifest } from "../seal/manifest.ts";
 import type { StoredRun, StoredRuns } from "./load.ts";
 import { formatEnd, type Period } from "./period.ts";
 
+interface BundleOptions {
+  period: Period;
+  /** By drill, as of now. */
+  states: ReadonlyMap<string, KnownState>;
+  key: KeyObject | null;
+  signal: AbortSignal;
+}
+
 /** Copies runs byte for byte, whatever their verdict, and seals them together with an index and a dashboard. */
 export async function writeBundle(
   out: OutFolder,
   { runs, unreadable }: StoredRuns,
-  { period, key, signal }: { period: Period; key: KeyObject | null; signal: AbortSignal },
+  { period, states, key, signal }: BundleOptions,
 ): Promise<void> {
   const placed = place(runs);
   const withheld: Digests = new Map();
@@ -30,11 +39,21 @@ export async function writeBundle(
   const [from, to] = [formatEnd(period.from), formatEnd(period.to)];
   const subtitle = `From ${from ?? "the first run"} to ${to ?? "the last run"}`;
   const histories = analyse(copies);
-  const standings = standingsOf(histories, Math.min(period.to, Date.now()));
+  const standings = standingsOf(histories, Math.min(period.to, Date.now()), statesAtEndOf(period, states));
   const page = renderDashboard(standings, histories, { subtitle, unreadable: unreadable.length, reports: copies });
   await writeFile(join(out.path, FILES.dashboard), page);
   await out.finish();
   await sealRuns(out.path, copies, key, { from, to, exportedAt: new Date().toISOString(), unreadable });
+}
+
+/** What has happened since a period ended says nothing of it. */
+function statesAtEndOf({ to }: Period, states: BundleOptions["states"]): BundleOptions["states"] {
+  if (to >= Date.now()) return states;
+  const earlier = [...states].map(([drill, { record }]): [string, KnownState] => {
+    const outcomes = record?.outcomes.filter(({ startedAt }) => Date.parse(startedAt) <= to) ?? [];
+    return [drill, { record: { outcomes, baselines: [] } }];
+  });
+  return new Map(earlier);
 }
 
 /** A folder for each, oldest first. A stored report's ids are anyone's text, so they too are made safe. */

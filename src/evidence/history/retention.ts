@@ -2,6 +2,7 @@ import { lstat, readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { ifAbsent, ifThrown, ifUnreadable, UsageError } from "../../core/errors.ts";
 import { FILES, isShareable } from "../../result/files.ts";
+import { isRehearsal, type Report } from "../../result/report.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
 import { readReport } from "../read-report.ts";
 import { isDrillEntry, runIdOf, startOf } from "./entries.ts";
@@ -9,8 +10,16 @@ import { PARTIAL_PREFIX } from "./keep.ts";
 
 const ABANDONED_MS = 86_400_000;
 
-/** Deletes a drill's runs that neither `keep` nor `keepRuns` holds on to, and what killed writers left. */
-export async function applyRetention(drillDir: string, drill: DrillSpec, currentRunId: string): Promise<void> {
+/**
+ * Deletes a drill's runs that neither `keep` nor `keepRuns` holds on to, and what killed writers left. Its runs as
+ * written are spared while its state may still lack what they showed.
+ */
+export async function applyRetention(
+  drillDir: string,
+  drill: DrillSpec,
+  currentRunId: string,
+  { sparesRehearsals }: { sparesRehearsals: boolean },
+): Promise<void> {
   const entries = await readdir(drillDir, { withFileTypes: true });
   const names = entries.filter((entry) => entry.isDirectory()).map(({ name }) => name);
   for (const name of names.filter(isPartial)) await sweep(join(drillDir, name));
@@ -27,7 +36,8 @@ export async function applyRetention(drillDir: string, drill: DrillSpec, current
   ).add(currentRunId);
   const oldest = Date.now() - (keep ?? 0);
   for (const name of runs.filter((name) => !newest.has(runIdOf(name)) && startOf(name) < oldest)) {
-    if (await isOurs(join(drillDir, name), runIdOf(name), drill.name)) await remove(drillDir, name);
+    const report = await ourReportIn(join(drillDir, name), runIdOf(name), drill.name);
+    if (report && !(sparesRehearsals && isRehearsal(report))) await remove(drillDir, name);
   }
 }
 
@@ -36,12 +46,12 @@ function isPartial(name: string): boolean {
 }
 
 /** A folder to which someone has added a note of their own is no longer ours to delete. */
-async function isOurs(folder: string, runId: string | undefined, drill: string): Promise<boolean> {
+async function ourReportIn(folder: string, runId: string | undefined, drill: string): Promise<Report | null> {
   const entries = await readdir(folder, { withFileTypes: true }).catch(ifUnreadable([]));
   const onlyOurs = entries.every((entry) => entry.isFile() && isShareable(entry.name));
-  if (!onlyOurs || !entries.some(({ name }) => name === FILES.manifest)) return false;
+  if (!onlyOurs || !entries.some(({ name }) => name === FILES.manifest)) return null;
   const report = await readReport(folder).catch(ifThrown(UsageError, null));
-  return report !== null && report.runId === runId && report.drill === drill;
+  return report !== null && report.runId === runId && report.drill === drill ? report : null;
 }
 
 /** Renamed first, so that a reader or a kill never meets half a run. */

@@ -23,6 +23,7 @@ const ADVICE = new Map<string, string | null>(
     "mirror-unanswered": "If it can be reached, pgrehearse backups shows where it ends.",
     "mirror-failed": IN_TEXT,
     "mirror-chosen": IN_TEXT,
+    "mirror-unproven": IN_TEXT,
     "other-cluster": IN_TEXT,
     "later-hole": "Put the missing WAL back from another copy, or take a new base backup.",
     "damaged-backups": "Find out what damaged them, and do not count them in your retention.",

@@ -59,10 +59,10 @@ function notesOn({ reason, mirrors, clusterChange }: Standing): string[] {
   return [
     ...(reason ? [reason] : []),
     ...(clusterChange ? [`another cluster since ${formatInstant(clusterChange.at)}: ${clusterChange.change}`] : []),
-    ...mirrors.map(
-      ({ location, lastPassedAt }) =>
-        `mirror ${location}: ${lastPassedAt ? `passed ${formatInstant(lastPassedAt)}` : "no pass found"}`,
-    ),
+    ...mirrors.map(({ location, verdict, lastPassedAt }) => {
+      const lastPass = lastPassedAt ? `passed ${formatInstant(lastPassedAt)}` : "no pass found";
+      return `mirror ${location}: ${verdict && verdict !== "passed" ? `not proven; ${lastPass}` : lastPass}`;
+    }),
   ];
 }
 

@@ -1,4 +1,6 @@
 import type { PhaseName } from "../../core/phases.ts";
+import type { CheckResult } from "../../result/check.ts";
+import type { InformedTurn } from "../../result/drill-record.ts";
 import type { Report, Verdict } from "../../result/report.ts";
 
 /** The little of a report that trends need, so that years of them fit in memory. */
@@ -26,6 +28,8 @@ export interface PastRun {
   /** The copy of the repository that it read, and all that there were. */
   location: string | null;
   mirrors: string[];
+  turn?: InformedTurn;
+  driftChecks?: Pick<CheckResult, "name" | "status">[];
   phases: Partial<Record<PhaseName, number>>;
   /** A path or a bucket's URL. */
   folder: string;
@@ -56,6 +60,8 @@ export function summarise(report: Report, folder: string): PastRun {
     backup: report.recovery?.backup ?? null,
     location: source?.location ?? null,
     mirrors: source?.mirrors ?? [],
+    turn: rehearsal?.turn,
+    driftChecks: report.checks.filter(({ type }) => type === "drift").map(({ name, status }) => ({ name, status })),
     phases: measuredPhases(report),
     folder,
   };

@@ -1,4 +1,12 @@
 import { formatAge, formatDuration } from "../../core/units.ts";
+import {
+  type DrillRecord,
+  listedMirrorsOf,
+  type MirrorOutcome,
+  mergeRecords,
+  openFailures,
+} from "../../result/drill-record.ts";
+import { describeOutcome, doubtAbout, isPass, type RunOutcome, recordAfter } from "./run-outcome.ts";
 import { type PastRun, worstOf } from "./runs.ts";
 
 /** Worst first. */
@@ -9,14 +17,6 @@ export type DrillState = (typeof STATES)[number];
 const INTERVALS_ALLOWED = 1.5;
 const DAY_MS = 86_400_000;
 const BACKUPS_SHOWN = 5;
-
-/** One run of a drill as written. */
-export interface RunOutcome {
-  /** A report for each target. */
-  targets: PastRun[];
-  /** Why it cannot be taken for a pass, whatever those say. */
-  doubt?: string;
-}
 
 /** Whether a drill's backups are proven, and by what. */
 export interface Standing {
@@ -30,32 +30,38 @@ export interface Standing {
   /** Those that its latest passes restored, newest first. */
   backups: string[];
   /** Empty unless the repository has several copies. */
-  mirrors: { location: string; lastPassedAt: string | null }[];
+  mirrors: MirrorStanding[];
   /** The latest time that it restored another cluster than in the run before. */
   clusterChange: { at: string; change: string } | null;
 }
 
-export interface StandingRules {
-  now: number;
+export interface MirrorStanding {
+  location: string;
+  /** Of its last run. */
+  verdict: MirrorOutcome["verdict"] | null;
+  /** What became of that run, unless it passed. */
+  reason: string | null;
+  lastPassedAt: string | null;
+}
+
+/** What a drill's file and state add to its reports. */
+export interface KnownState {
+  record?: DrillRecord;
+  /** Reasons for which it is failed, whatever its runs say. */
+  objections?: string[];
   /** The drill file's, which outranks what its last run recorded. */
   expectEveryMs?: number;
+  mirrorsInFile?: string[];
+}
+
+export interface StandingRules extends KnownState {
+  now: number;
   maxAgeMs?: number;
 }
 
 /** The report that speaks for a run: its worst verdict, and then its slowest target. */
 export function speakerOf(targets: readonly PastRun[]): PastRun {
   return worstOf(targets.toSorted((a, b) => (b.measuredMs ?? 0) - (a.measuredMs ?? 0)));
-}
-
-function doubtAbout({ targets, doubt }: RunOutcome): string | undefined {
-  const expected = targets[0]?.targets ?? 1;
-  return (
-    doubt ?? (targets.length < expected ? `only ${targets.length} of its ${expected} reports are stored` : undefined)
-  );
-}
-
-export function isPass(run: RunOutcome): boolean {
-  return doubtAbout(run) === undefined && run.targets.every(({ verdict }) => verdict === "passed");
 }
 
 /** `runs` are newest first. */
@@ -66,9 +72,17 @@ export function standingOf(drill: string, runs: readonly RunOutcome[], rules: St
   const [lastRun = null, lastPass = null] = [reported[0], passes[0]].map((run) => run && speakerOf(run.targets));
   const maxAgeMs = rules.maxAgeMs ?? INTERVALS_ALLOWED * (rules.expectEveryMs ?? lastRun?.expectEveryMs ?? DAY_MS);
   const ageMs = rules.now - Date.parse(lastPass?.startedAt ?? "");
+  const record = mergeRecords([rules.record, ...reported.map(recordAfter)]);
+  const mirrors = currentMirrors(record, rules.mirrorsInFile);
+  const [failure] = openFailures(record, mirrors);
   const judge = (): [DrillState, string | null] => {
+    if (newest && !isPass(newest))
+      return ["failed", doubtAbout(newest) ?? lastRun?.failure ?? "an objective was missed"];
+    if (failure && mirrors.length > 1)
+      return ["failed", `the last run on ${failure.mirror} ${describeOutcome(failure)}`];
+    if (failure) return ["failed", `its last run ${describeOutcome(failure)}`];
+    if (rules.objections?.[0]) return ["failed", rules.objections[0]];
     if (!newest) return ["never-run", "no run was found"];
-    if (!isPass(newest)) return ["failed", doubtAbout(newest) ?? lastRun?.failure ?? "an objective was missed"];
     // A run dated in the future would otherwise stay the newest, and fresh, until that day.
     if (Math.abs(ageMs) <= maxAgeMs) return ["proven", null];
     const when = ageMs < 0 ? "is dated in the future" : `was ${formatAge(ageMs)} ago`;
@@ -76,7 +90,6 @@ export function standingOf(drill: string, runs: readonly RunOutcome[], rules: St
   };
   const [state, reason] = judge();
   const proofs = passes.flatMap(({ targets }) => targets);
-  const mirrors = reported.map(({ targets }) => targets[0]).find((run) => run?.location)?.mirrors ?? [];
   return {
     drill,
     state,
@@ -85,11 +98,27 @@ export function standingOf(drill: string, runs: readonly RunOutcome[], rules: St
     lastRun,
     lastPass,
     backups: [...new Set(proofs.flatMap(({ backup }) => backup ?? []))].slice(0, BACKUPS_SHOWN),
-    mirrors: mirrors.map((location) => ({
-      location,
-      lastPassedAt: proofs.find((run) => run.location === location)?.startedAt ?? null,
-    })),
+    mirrors: mirrors.length > 1 ? mirrors.map((mirror) => standingOfMirror(mirror, record)) : [],
     clusterChange: lastChangeIn(reported),
+  };
+}
+
+/**
+ * A mirror that is gone from the drill file no longer counts. But a file that names an unknown one may only be lying in
+ * another folder, or lack a variable, so then it takes a run to tell.
+ */
+function currentMirrors(record: DrillRecord, inFile: string[] | undefined): string[] {
+  const listed = listedMirrorsOf(record);
+  return inFile?.every((mirror) => listed.includes(mirror)) ? inFile : listed;
+}
+
+function standingOfMirror(location: string, { outcomes }: DrillRecord): MirrorStanding {
+  const last = outcomes.find(({ mirror }) => mirror === location);
+  return {
+    location,
+    verdict: last?.verdict ?? null,
+    reason: last && last.verdict !== "passed" ? `its last run ${describeOutcome(last)}` : null,
+    lastPassedAt: last?.lastPassedAt ?? null,
   };
 }
 

@@ -1,8 +1,9 @@
 import { PHASES } from "../../core/phases.ts";
 import type { Verdict } from "../../result/report.ts";
 import { type Forecast, forecast } from "./forecast.ts";
+import type { RunOutcome } from "./run-outcome.ts";
 import { groupBy, type PastRun, wasOnlyInterrupted } from "./runs.ts";
-import { type RunOutcome, type Standing, speakerOf, standingOf, worstFirst } from "./standing.ts";
+import { type KnownState, type Standing, speakerOf, standingOf, worstFirst } from "./standing.ts";
 import { type DataPoint, median, spread } from "./statistics.ts";
 
 const BASELINE_RUNS = 20;
@@ -96,15 +97,13 @@ function trendOf(name: string, runs: PastRun[], pick: (run: PastRun) => number |
   return [{ name, latestMs, usualMs, regressed, points }];
 }
 
-/** Of every drill that has run or has a file. `expected` has each file's interval, by name. */
+/** Of every drill that has run or has a file. `states` are by name. */
 export function standingsOf(
   histories: readonly DrillHistory[],
   now: number,
-  expected: ReadonlyMap<string, number> = new Map(),
+  states: ReadonlyMap<string, KnownState> = new Map(),
 ): Standing[] {
   const outcomes = new Map(histories.map(({ drill, outcomes }) => [drill, outcomes]));
-  const names = [...new Set([...outcomes.keys(), ...expected.keys()])];
-  return worstFirst(
-    names.map((name) => standingOf(name, outcomes.get(name) ?? [], { now, expectEveryMs: expected.get(name) })),
-  );
+  const names = [...new Set([...outcomes.keys(), ...states.keys()])];
+  return worstFirst(names.map((name) => standingOf(name, outcomes.get(name) ?? [], { now, ...states.get(name) })));
 }

@@ -10,7 +10,7 @@ export const pgbackrest = defineSource({
       .optional()
       .describe("A folder of more .conf files; by default the one that pgBackRest would read"),
     stanza: text.regex(/^[^/\s]+$/, "must be a stanza's name"),
-    repo: positiveInteger.optional().describe("Which repository drills read; otherwise each picks one at random"),
+    repo: positiveInteger.optional().describe("Which repository drills read; otherwise they take them in turn"),
   }),
   hasWalArchive: () => true,
   ownedLocations: async (spec) => (await import("./config.ts")).repositoryLocations(spec),

@@ -36,6 +36,12 @@ export function listedMirrors<Spec extends { mirror?: number }>(
 ): SourceMirror<Spec>[] {
   return locations.map((location, index) => {
     const number = index + 1;
-    return { number, location, isNamed: spec.mirror === number, source: { ...spec, mirror: number } };
+    return {
+      number,
+      location,
+      isNamed: spec.mirror === number,
+      isInDrillFile: true,
+      source: { ...spec, mirror: number },
+    };
   });
 }

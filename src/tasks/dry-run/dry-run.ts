@@ -7,6 +7,7 @@ import { count, formatBytes } from "../../core/units.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import { withProductionsAnswer } from "../../drill/production/consult.ts";
 import { readRepository } from "../../drill/stages/open.ts";
+import { sourceInTurn } from "../../drill/turn.ts";
 import { findMainFile } from "../../postgres/configuration.ts";
 import type { DumpPlan } from "../../recovery/logical/plan.ts";
 import type { ReplayPlan } from "../../recovery/physical/plan/plan.ts";
@@ -40,7 +41,8 @@ export function dryRun(
 ): Promise<{ plan: DrillPlan; text: string }> {
   return withScope(async (scope) => {
     if (drill.config) await findMainFile(drill.config);
-    const asked = await withProductionsAnswer(drill, signal, (text) => tell?.(redact(text)));
+    const inTurn = { ...drill, source: await sourceInTurn(drill, signal) };
+    const asked = await withProductionsAnswer(inTurn, signal, (text) => tell?.(redact(text)));
     const { source, recovery } = await readRepository(asked, scope, signal, { tell });
     const now = new Date();
     const targets: TargetPlan[] = [];

@@ -11,6 +11,7 @@ import { readDefinitions } from "../../../src/checks/integrity/sound-tables.ts";
 import { addStandIns } from "../../../src/checks/integrity/stand-ins.ts";
 import { NO_TOOLS } from "../../../src/checks/integrity/tools.ts";
 import { listTables } from "../../../src/checks/queries/census.ts";
+import { listIndexesAndConstraints } from "../../../src/checks/queries/indexes-and-constraints.ts";
 import { rowsHeld } from "../../../src/checks/queries/rows-held.ts";
 import { withScope } from "../../../src/core/scope.ts";
 import { readRelations } from "../../../src/incident/names.ts";
@@ -73,6 +74,7 @@ const QUERIES = {
   constraints: planConstraints,
   collations: (session) => findDrift(session, HOST_MAJOR),
   census: listTables,
+  "indexes and constraints": listIndexesAndConstraints,
   "rows held": (session) => session.query("select from event").then(() => rowsHeld(session)),
   "a table by name": (session) => findTable(session, "t1.sale"),
   "the nearest name": (session) => noSuchTable(session, "t1.sael"),
