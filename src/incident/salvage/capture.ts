@@ -28,8 +28,6 @@ export interface SavedTable {
   /** As it was just before the damage. */
   shape: TableDefinition;
   files: string[];
-  /** Those around which it was read. */
-  steps: Set<number>;
   /** The first step that left rows in it. */
   firstWritten?: number;
   refused: string | null;
@@ -104,7 +102,6 @@ export class DamagedRowSaver {
       for (const name of triggers.get(relation.oid) ?? []) table.triggers.add(name);
       for (const name of triggers.get(now.oid) ?? []) table.triggers.add(name);
       if (relation.file === 0) continue;
-      table.steps.add(step);
       if (side === "added") table.firstWritten ??= step;
       const pair = truncated.has(relation.oid) ? NEW_ROW : UNKNOWN_ROW;
       for (const source of sourcesOf(shapes.get(relation.oid) as TableDefinition, versions, pair)) {
@@ -161,14 +158,7 @@ export class DamagedRowSaver {
 
   /** `afterStep` is set if only culprits have changed the table since it was last read. */
   private tableFor(now: TableDefinition, afterStep: number | null, references: ParentReference[] = []): SavedTable {
-    const blank = {
-      files: [],
-      steps: new Set<number>(),
-      refused: null,
-      droppedColumns: [],
-      triggers: new Set<string>(),
-      references,
-    };
+    const blank = { files: [], refused: null, droppedColumns: [], triggers: new Set<string>(), references };
     const table: SavedTable = this.tables.get(now.oid) ?? { shape: now, last: now, ...blank };
     const { shape, last } = table;
     this.tables.set(now.oid, table);

@@ -213,7 +213,7 @@ create temp table ${rows} (n bigint, undo text, good ${type}, bad ${type}, tangl
 }
 
 /** Folds the versions from all steps into one `good` and one `bad` for each row. Lower ids get lower numbers, and so the first claim to a seat. */
-function fold({ rows, index }: Pick<StagedTable, "rows" | "index">, { shape, last, steps }: SavedTable): string {
+function fold({ rows, index }: Pick<StagedTable, "rows" | "index">, { shape, last }: SavedTable): string {
   const type = `${rows}_row`;
   // A row is no different for having lost a column between two steps.
   const blanks = shape.fields.flatMap((field, at) => (counterpart(field, shape, last) ? [] : at + 1));
@@ -223,7 +223,7 @@ function fold({ rows, index }: Pick<StagedTable, "rows" | "index">, { shape, las
       : `case when ${text} is not null then array(select value from json_each_text(to_json(${text}::${type})) with ordinality f(name, value, at)
         where at not in (${blanks}) order by at) end`;
   return `
-    with ${shape.key.length > 0 ? byKey(steps.size > 1 ? overSteps(comparable) : IN_ONE_STEP) : BY_CONTENT}
+    with ${shape.key.length > 0 ? byKey(comparable) : BY_CONTENT}
     insert into ${rows}
     select ${index * NUMBERS} + row_number() over (order by length(key), key),
       case when bad is null then 'insert' when good is null then 'delete' else 'update' end,
@@ -236,12 +236,20 @@ function fold({ rows, index }: Pick<StagedTable, "rows" | "index">, { shape, las
  * the damage made and removed is no damage, unless someone edited it in between: then their version is listed. So
  * is any other version of theirs that a later step removed, or that had taken a freed key.
  */
-const byKey = ({ folding, overwritten }: Folding): string => `
+const byKey = (comparable: (text: string) => string): string => `
   steps as (
     select key, step, min(content) filter (where not added) as was, min(content) filter (where added) as became,
       max(pair) filter (where not added) as left_as, max(pair) filter (where added) as came_as, max(place::int8) as place
     from salvage_versions group by key, step),
-  ${folding},
+  chained as materialized (
+    select key, step, place, was, became as bad, left_as, first_value(step) over w as since,
+      first_value(was) over w as good, first_value(came_as) over w as came_as,
+      lag(step) over w is not null and lag(${comparable("became")}) over w is distinct from ${comparable("was")} as broken,
+      lag(became) over w is null as was_free, lead(step) over w is null as last
+    from steps where was is distinct from became window w as (partition by key order by step)),
+  folded as materialized (
+    select * from (select *, bool_or(broken) over (partition by key) as interleaved from chained) c
+    where last and (good is distinct from bad or interleaved)),
   rekeyed as materialized (
     select distinct on (g.key) g.key as gone, b.key as come, g.good, b.bad, least(g.since, b.since) as since,
       g.interleaved or b.interleaved or g.left_as in (select left_as from folded where interleaved) as interleaved, b.step, b.place
@@ -252,36 +260,9 @@ const byKey = ({ folding, overwritten }: Folding): string => `
       interleaved or left_as > 0 and left_as in (select came_as from folded where interleaved) as interleaved, since, step, place,
       false as rekeyed from folded f
     where not exists (select from rekeyed where gone = f.key) and not exists (select from rekeyed where come = f.key)
-    union all select gone, good, bad, interleaved, since, step, place, true from rekeyed${overwritten})`;
-
-/** `folding` defines `folded`, which has one row for each damaged key. `overwritten` adds other people's versions. */
-interface Folding {
-  folding: string;
-  overwritten: string;
-}
-
-const overSteps = (comparable: (text: string) => string): Folding => ({
-  folding: `chained as materialized (
-    select key, step, place, was, became as bad, left_as, first_value(step) over w as since,
-      first_value(was) over w as good, first_value(came_as) over w as came_as,
-      lag(step) over w is not null and lag(${comparable("became")}) over w is distinct from ${comparable("was")} as broken,
-      lag(became) over w is null as was_free, lead(step) over w is null as last
-    from steps where was is distinct from became window w as (partition by key order by step)),
-  folded as materialized (
-    select * from (select *, bool_or(broken) over (partition by key) as interleaved from chained) c
-    where last and (good is distinct from bad or interleaved))`,
-  overwritten: `
+    union all select gone, good, bad, interleaved, since, step, place, true from rekeyed
     union all select key, was, bad, true, step, step, place, false from chained
-    where broken and was is not null and (was_free or bad is null) and not (last and good is null and bad is null)`,
-});
-
-/** What `overSteps` comes to when there is nothing to chain, without its sorts. */
-const IN_ONE_STEP: Folding = {
-  folding: `folded as materialized (
-    select key, step, place, null::text as was, was as good, became as bad, left_as, came_as, step as since, false as interleaved
-    from steps where was is distinct from became)`,
-  overwritten: "",
-};
+    where broken and was is not null and (was_free or bad is null) and not (last and good is null and bad is null))`;
 
 /** Without a key, only the number of rows with each content is known. */
 const BY_CONTENT = `
