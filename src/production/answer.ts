@@ -56,8 +56,8 @@ export interface ProductionDatabase {
 export interface Production extends Primary {
   /** The one that the URL names. */
   database: string;
-  /** Its latest, which after a promotion is still one of the old timeline's. */
-  checkpoint: { lsn: Lsn; redo: Lsn };
+  /** Its latest, which after a promotion is still one of the old timeline's. It began at `redo`, in the second `at`. */
+  checkpoint: { lsn: Lsn; redo: Lsn; at: Micros };
   archiver: Archiver;
   transactions: Transactions;
   settings?: ProductionSettings;

@@ -1,6 +1,7 @@
 import { DrillError } from "../core/errors.ts";
 import { formatTime, type Micros } from "../core/time.ts";
 import { count, formatAge } from "../core/units.ts";
+import { CLOCK_SLACK } from "../wal/clock.ts";
 import type { Route } from "../wal/route.ts";
 import type { Production } from "./answer.ts";
 
@@ -9,7 +10,10 @@ const USUAL_GRACE_MS = 15 * 60_000;
 /** A working archiver takes a finished segment within seconds, and tries a failed one again each minute. */
 const STUCK_AFTER: Micros = 5 * 60e6;
 
-type Witness = Pick<Production, "archiver" | "askedAt" | "flushedLsn">;
+/** A checkpoint keeps whole seconds, and reads the clock a moment before its position. */
+const CHECKPOINT_SLACK: Micros = 10e6;
+
+type Witness = Pick<Production, "archiver" | "checkpoint" | "askedAt" | "flushedLsn">;
 type Naming = Pick<Route, "geometry" | "nameAt">;
 
 /** Where the repository's WAL ends, on production's timeline. */
@@ -61,6 +65,13 @@ export function gapAtEnd(production: Witness, end: ArchiveEnd, rpoMs?: number | 
     );
   }
   if (firstLacking > owed) return null;
+  if (isAnothersEnd(production, end)) {
+    return new DrillError(
+      "not-production",
+      `The archive is a clone's: it reached ${route.nameAt(firstLacking)} at ${formatTime(end.time ?? 0)}, and production had passed that by ${formatTime(production.checkpoint.at)}.`,
+      "Point the drill file's source at production's own repository, or point the backup job and archive_command there.",
+    );
+  }
   const since = lackingSince(production, end);
   if (since === null || askedAt - since <= Math.max(USUAL_GRACE_MS, rpoMs ?? 0) * 1000) return null;
   const through = owed > firstLacking ? ` and all up to ${route.nameAt(owed)}` : "";
@@ -69,6 +80,13 @@ export function gapAtEnd(production: Witness, end: ArchiveEnd, rpoMs?: number | 
     `${lacks}${through}, which production has ${archiver.isOn ? "archived" : "streamed"}. It has been behind for ${formatAge((askedAt - since) / 1000)}.${reach}`,
     `${archiver.isOn ? "Production's archive_command reports success, but" : "What streams production's WAL"} stores it somewhere else or nowhere, or the job that brings it here has stopped. Mend that, copy what is missing from production's pg_wal if it is still there, and take a new base backup.`,
   );
+}
+
+/** A busy clone's archive always ends a moment ago, like one that only lags, but at a position that production left earlier. */
+function isAnothersEnd({ checkpoint, askedAt }: Witness, { route, firstLacking, time }: ArchiveEnd): boolean {
+  if (time === null || route.geometry.segmentAt(checkpoint.redo) <= firstLacking) return false;
+  // A date after production's own present only shows that its clock was set back.
+  return time > checkpoint.at + CHECKPOINT_SLACK && time <= askedAt + CLOCK_SLACK;
 }
 
 /** Since when the first missing segment should have been on its way. */

@@ -83,20 +83,25 @@ async function readPrimary(session: ProductionSession): Promise<Primary> {
 }
 
 async function readCheckpoint(session: ProductionSession): Promise<Production["checkpoint"]> {
-  const { lsn, redo } = await session.one<{ lsn: string; redo: string }>(
-    "select checkpoint_lsn::text as lsn, redo_lsn::text as redo from pg_control_checkpoint()",
+  const { lsn, redo, at } = await session.one<{ lsn: string; redo: string; at: Micros }>(
+    `select checkpoint_lsn::text as lsn, redo_lsn::text as redo, ${micros("checkpoint_time")} as at from pg_control_checkpoint()`,
   );
-  return { lsn: lsnOf(lsn), redo: lsnOf(redo) };
+  return { lsn: lsnOf(lsn), redo: lsnOf(redo), at };
 }
 
-/** The first three ids of each epoch are no transactions. */
 async function readTransactions(session: ProductionSession): Promise<Transactions> {
-  const { xmax, open, others } = await session.one<{ xmax: string; open: string[]; others: string[] }>(`
-    select upto::text as xmax, array(select pg_snapshot_xip(snapshot)::text) as open,
-      array(select id::text from generate_series(greatest(upto - ${RECENT_TRANSACTIONS}, 3), upto - 1) id
-        where case when id % 4294967296 >= 3 then pg_xact_status(id::text::xid8) <> 'committed' end) as others
-    from pg_current_snapshot() snapshot, cast(pg_snapshot_xmax(snapshot)::text as int8) upto`);
-  return { xmax: BigInt(xmax), uncommitted: new Set([...open, ...others].map(BigInt)) };
+  const snapshot = await session.one<{ xmax: string; open: string[] }>(
+    "select pg_snapshot_xmax(s)::text as xmax, array(select pg_snapshot_xip(s)::text) as open from pg_current_snapshot() s",
+  );
+  const xmax = BigInt(snapshot.xmax);
+  // The first three ids of each epoch are no transactions.
+  const others = await session.optional(
+    "which transactions were rolled back",
+    session.rows<{ id: string }>(`
+      select id::text from generate_series(greatest(${xmax} - ${RECENT_TRANSACTIONS}, 0)::int8, ${xmax} - 1) id
+      where case when id % 4294967296 >= 3 then pg_xact_status(id::text::xid8) <> 'committed' end`),
+  );
+  return { xmax, uncommitted: new Set([...snapshot.open, ...(others ?? []).map(({ id }) => id)].map(BigInt)) };
 }
 
 async function readArchiver(session: ProductionSession): Promise<Archiver> {

@@ -81,7 +81,7 @@ async function printTransactions(path: string, flags: TransactionsFlags, signal:
       }
       write(`${listed > 1 ? "," : ""}\n${JSON.stringify(found)}`, line(cellsOf(found)));
     });
-    const aboutMirror = await lifecycle.watchdog.race(
+    const { aboutMirror, warnings } = await lifecycle.watchdog.race(
       listTransactions(lifecycle, drill, filter, (found) => selection.offer(found)),
     );
     selection.finish();
@@ -89,6 +89,7 @@ async function printTransactions(path: string, flags: TransactionsFlags, signal:
     if (file) await lifecycle.conclude([], (folder) => folder.finish());
     // A terminal shows no notes but warnings, and here no report follows.
     if (aboutMirror && isLive) tell(redact(aboutMirror));
+    for (const warning of warnings) tell(`warning: ${redact(warning)}`);
     const shown = listed < selection.offered ? `; listed: ${listed}` : "";
     tell(
       `${count(selection.offered, "commit")} in this range touched ${filter.tables.join(" or ") || "a table"}${shown}.`,

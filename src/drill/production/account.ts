@@ -1,7 +1,7 @@
 import { DrillError } from "../../core/errors.ts";
 import { formatLsn } from "../../core/lsn.ts";
 import { nameSome } from "../../core/units.ts";
-import type { Production, ProductionDatabase } from "../../production/answer.ts";
+import type { Production } from "../../production/answer.ts";
 import { archiverTrouble } from "../../production/archive-end.ts";
 import { compareContents, compareDatabases, compareSoftware } from "../../production/likeness.ts";
 import type { ReplayPlan } from "../../recovery/physical/plan/plan.ts";
@@ -143,14 +143,11 @@ function aboutUndumped(
 ): string | false {
   if (!undumped || !verified?.survey || target.kind !== "latest") return false;
   const inCopy = verified.survey.databases;
-  const isPostgresUsed = bytesOf(databases, "postgres") > bytesOf(databases, "template1") + EMPTY_BYTES;
+  const smallest = Math.min(...databases.map(({ bytes = 0 }) => bytes));
+  const isPostgresUsed = databases.some(({ name, bytes = 0 }) => name === "postgres" && bytes > smallest + EMPTY_BYTES);
   // initdb gave the copy an empty one, whatever the dump is of.
   const isRestored = (name: string): boolean =>
     name === "postgres" ? !isPostgresUsed || drill.database === name : inCopy.includes(name);
   const names = undumped(databases.map(({ name }) => name)).filter((name) => !isRestored(name));
   return names.length > 0 && `No dump in this repository is of these databases of production: ${nameSome(names, 50)}.`;
-}
-
-function bytesOf(databases: readonly ProductionDatabase[], wanted: string): number {
-  return databases.find(({ name }) => name === wanted)?.bytes ?? 0;
 }

@@ -111,7 +111,7 @@ async function refuseOtherWriter(
     const isAhead = (lsn: Lsn): boolean => now.timeline === timeline && lsn > now.insertLsn;
     const position = `production has only reached ${formatLsn(now.insertLsn)}`;
     if (backup && isAhead(backup.startLsn)) {
-      const message = `The backup ${backup.label} is of a copy of production: it starts at ${formatLsn(backup.startLsn)}, and ${position}.`;
+      const message = `The backup ${backup.label} is of another server than production: it starts at ${formatLsn(backup.startLsn)}, and ${position}.`;
       throw new DrillError("not-production", message, WRONG_SERVER);
     }
     if (beyond !== null && isAhead(beyond)) throw conflict(`it goes on to ${formatLsn(beyond)}, and ${position}`);

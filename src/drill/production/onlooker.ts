@@ -4,6 +4,7 @@ import type { Primary } from "../../production/answer.ts";
 import { askPrimary } from "../../production/ask.ts";
 import { contenders } from "../../recovery/physical/plan/production.ts";
 import type { Physical } from "../../recovery/physical/recovery.ts";
+import { applicable } from "../../result/assumptions.ts";
 import type { Assumption } from "../../result/report.ts";
 import type { Drill } from "../file/schema.ts";
 import type { RunLifecycle } from "../lifecycle.ts";
@@ -40,17 +41,12 @@ export class ProductionOnlooker {
     return `Stop or fence the old primary, which still answers at ${primary.address}, on timeline ${primary.timeline} at ${formatLsn(primary.flushedLsn)}. ${takes}, and whatever it has not archived is not in this copy. Two primaries must never take traffic or archive at once.`;
   }
 
-  /** Says them, and returns them for the report. */
   async warnings(result: TargetResult<Physical>): Promise<Assumption[]> {
     const answer = await this.answer;
-    const { run, watchdog } = this.lifecycle;
-    if (!answer || watchdog.signal.aborted) return [];
-    const warning =
-      answer instanceof Error
-        ? { id: "production-silent", text: `${answer.message} This command does not need it.` }
-        : await this.disagreement(answer, result);
-    if (warning) run.emit({ type: "note", level: "warn", text: warning.text });
-    return warning ? [warning] : [];
+    if (!answer || this.lifecycle.watchdog.signal.aborted) return [];
+    if (answer instanceof Error)
+      return [{ id: "production-silent", text: `${answer.message} This command does not need it.` }];
+    return applicable({ "production-disagrees": await this.disagreement(answer, result) });
   }
 
   private ask(): void {
@@ -62,19 +58,21 @@ export class ProductionOnlooker {
     );
   }
 
-  private async disagreement(primary: Primary, { plan, loaded }: TargetResult<Physical>): Promise<Assumption | null> {
-    if (!plan) return null;
-    const id = "production-disagrees";
+  private async disagreement(primary: Primary, result: TargetResult<Physical>): Promise<string | false> {
+    const { plan, loaded, failure } = result;
+    const server = `The server that takes writes at ${primary.address}`;
+    const remedy = `If that is the real production, set timeline: ${primary.timeline} in the drill file.`;
+    if (!plan)
+      return failure?.code === "timeline-conflict" && `${server} is on timeline ${primary.timeline}. ${remedy}`;
     const systemId = loaded?.context.control.systemId ?? plan.backup.systemId ?? primary.systemId;
-    if (systemId !== primary.systemId) {
-      const text = `The server that takes writes at ${primary.address} is another cluster than the backup's: its system identifier is ${primary.systemId}, not ${systemId}. It may have been upgraded or rebuilt.`;
-      return { id, text };
-    }
+    if (systemId !== primary.systemId)
+      return `${server} is another cluster than the backup's: its system identifier is ${primary.systemId}, not ${systemId}. It may have been upgraded or rebuilt.`;
     const timelines = await plan.repository.timelines().catch(keepThrown(DrillError));
     const shown = timelines instanceof DrillError ? [] : contenders(timelines).map(({ timeline }) => timeline);
     const followed = this.drill.timeline ?? (shown.length === 1 ? shown[0] : undefined) ?? primary.timeline;
-    if (followed === primary.timeline) return null;
-    const text = `The server that takes writes at ${primary.address} is on timeline ${primary.timeline}, but this run took timeline ${followed} for production's. If that server is the real production, set timeline: ${primary.timeline} in the drill file.`;
-    return { id, text };
+    return (
+      followed !== primary.timeline &&
+      `${server} is on timeline ${primary.timeline}, but this run took timeline ${followed} for production's. ${remedy}`
+    );
   }
 }

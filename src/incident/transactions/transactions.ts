@@ -43,13 +43,13 @@ export interface Transaction {
   partial: boolean;
 }
 
-/** Hands over the commits of a range that touched the tables, in order. Returns a sentence on the mirror, if any. */
+/** Hands over the commits of a range that touched the tables, in order. Returns what to say of the mirror and of production. */
 export async function listTransactions(
   lifecycle: RunLifecycle,
   drill: Drill,
   filter: TransactionFilter & { mirror?: number },
   take: (transaction: Transaction) => void,
-): Promise<string | undefined> {
+): Promise<{ aboutMirror: string | undefined; warnings: string[] }> {
   requirePhysical(drill.source, "transactions");
   const { to: target, from, mirror } = filter;
   let hasListed = false;
@@ -64,12 +64,14 @@ export async function listTransactions(
     const incident = new IncidentRun(repository, target, outputs);
     return incident.attempt(() => listFromMirror(incident, filter, takeAndNote));
   });
-  await onlooker.warnings(result);
   const { failure, assumptions } = result;
   lifecycle.run.signal.throwIfAborted();
   if (failure)
     throw new DrillError(failure.code as FailureCode, failure.message, withMirrorOffers(failure.hint, result));
-  return assumptions?.find(({ id }) => id === "mirror-chosen")?.text;
+  return {
+    aboutMirror: assumptions?.find(({ id }) => id === "mirror-chosen")?.text,
+    warnings: (await onlooker.warnings(result)).map(({ text }) => text),
+  };
 }
 
 async function listFromMirror(

@@ -10,10 +10,11 @@ import { hidePassword, type ProductionHost, type ProductionUrl } from "../../spe
 import { passwordInFile } from "./password-file.ts";
 import { tlsOptions } from "./tls.ts";
 
-export const APPLICATION_NAME = "pgrehearse";
+const APPLICATION_NAME = "pgrehearse";
 
 const SSL_REQUEST = Buffer.from([0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f]);
-const CANNOT_CONNECT_NOW = "57P03";
+/** It is starting, stopping, or a standby that takes no queries. */
+export const CANNOT_CONNECT_NOW = "57P03";
 const BOUND_SCRAM = "SCRAM-SHA-256-PLUS";
 
 /** One address of one of a URL's hosts. */

@@ -6,7 +6,7 @@ const USUAL_SOCKET_FOLDERS = ["/var/run/postgresql", "/run/postgresql", "/tmp"];
 const FIELD = String.raw`((?:\\.|[^:\\])*)`;
 const ENTRY = new RegExp(`^${Array(5).fill(FIELD).join(":")}`);
 
-export interface Login {
+interface Login {
   host: string;
   port: number;
   database: string;
@@ -25,7 +25,7 @@ export async function passwordInFile(path: string, login: Login): Promise<string
 }
 
 /** The first line that fits decides. */
-export function findPassword(text: string, { host, port, database, user }: Login): string | undefined {
+function findPassword(text: string, { host, port, database, user }: Login): string | undefined {
   const hosts = USUAL_SOCKET_FOLDERS.includes(host) ? [host, "localhost"] : [host];
   const wanted = [hosts, [String(port)], [database], [user]];
   const unescaped = (field = ""): string => field.replace(/\\(.)/g, "$1");

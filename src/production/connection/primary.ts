@@ -5,7 +5,7 @@ import pg from "pg";
 import { codeOf, DrillError, messageOf } from "../../core/errors.ts";
 import { formatDuration } from "../../core/units.ts";
 import { type ProductionHost, type ProductionUrl, parseProductionUrl } from "../../spec/production-url.ts";
-import { type Endpoint, LoginRefused, logIn } from "./log-in.ts";
+import { CANNOT_CONNECT_NOW, type Endpoint, LoginRefused, logIn } from "./log-in.ts";
 import { ProductionSession } from "./session.ts";
 
 const CONNECT_MS = 10_000;
@@ -50,10 +50,8 @@ export async function onPrimary<T>(
       } catch (error) {
         if (error instanceof DrillError) throw error;
         faults.push([host, error]);
-        if (error instanceof LoginRefused || error instanceof pg.DatabaseError) {
-          // 57P03: it is starting, stopping or still in recovery.
-          if (codeOf(error) !== "57P03") throw unavailable(faults);
-        }
+        const isRefused = error instanceof LoginRefused || error instanceof pg.DatabaseError;
+        if (isRefused && codeOf(error) !== CANNOT_CONNECT_NOW) throw unavailable(faults);
       }
     }
   }

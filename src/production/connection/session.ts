@@ -15,6 +15,9 @@ const BEGIN = `begin isolation level read committed, read only;
 /** Autovacuum locks a catalog for a moment when it truncates it. Between tries no lock is held or waited for. */
 const [TRIES, PAUSE_MS] = [3, 200];
 
+/** A proxy may keep its end of the connection open, and the answers are in by then. */
+const FAREWELL_MS = 1000;
+
 /** One read-only transaction in production. It uses the simple protocol, which any pooler passes on. */
 export class ProductionSession {
   /** What `optional` had to go without, and why. */
@@ -36,7 +39,7 @@ export class ProductionSession {
     } finally {
       // A pooler would close its server's connection if we left in mid-transaction. On a lost one both fail, harmlessly.
       await Promise.allSettled([client.query("rollback")]);
-      await client.end();
+      await Promise.race([client.end(), sleep(FAREWELL_MS, undefined, { ref: false })]);
     }
   }
 

@@ -221,6 +221,8 @@ class Planner {
   private async likeliestLine(): Promise<Backup[]> {
     const leading = this.pinned ? [this.pinned] : contenders(await this.repository.timelines());
     const line = this.backups.filter((backup) => leading.some(({ route }) => descendsFrom(route.lineage, backup)));
+    const live = leading.find(({ isVouchedFor }) => isVouchedFor);
+    if (live && line.length === 0) throw noBackupLeadsTo(live);
     return line.length > 0 ? line : this.backups;
   }
 }
