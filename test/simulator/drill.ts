@@ -15,7 +15,9 @@ const EXIT_CODES = {
 export const exitCodeOf = (code) => EXIT_CODES[code] ?? 1;
 
 /** Runs one drill with the built command. Returns its exit status, and what it reported for each target in turn. */
-export async function runDrill(site, targets, { command = "run", rpo, integrity = "off", timeline, mirror }) {
+export async function runDrill(site, targets, keys) {
+  const { command = "run", rpo, integrity = "off", timeline, mirror, asksProduction } = keys;
+  const { socketDir, port } = site.serverOf.get(site.model.production);
   const { lab, repository, mirrorDir } = site;
   const copies = { first: [mirrorDir, lab.repo], last: [lab.repo, mirrorDir] }[mirror] ?? [lab.repo];
   const drill = {
@@ -25,6 +27,7 @@ export async function runDrill(site, targets, { command = "run", rpo, integrity 
     database: "postgres",
     integrity,
     timeline,
+    ...(asksProduction && { production: `postgresql://postgres@/postgres?host=${socketDir}&port=${port}` }),
     ...(command === "run" && (targets.length > 1 ? { targets } : { target: targets[0] })),
     ...(rpo && { objectives: { rpo } }),
     checks: [{ name: "contents", type: "sql", query: CONTENTS_QUERY, expect: { min: "commits" } }],
@@ -45,6 +48,7 @@ export async function runDrill(site, targets, { command = "run", rpo, integrity 
       contents: report.checks.find(({ name }) => name === "contents")?.value ?? undefined,
       backup: report.recovery?.backup,
       message: report.failure?.message,
+      transactionsBehind: report.production?.transactionsBehind,
     };
   });
   if (recovered && exitCode === 0) outcomes[0].contents = await contentsOf(recovered);

@@ -1,6 +1,7 @@
 import { exitCodeOf, runDrill } from "./drill.ts";
 import { buildModel } from "./history/history.ts";
 import { findTarget, writeTarget } from "./history/targets.ts";
+import { asAsked, commitsBehind } from "./oracle/asked.ts";
 import { withMirror } from "./oracle/mirrors.ts";
 import { isRecovered } from "./oracle/outcomes.ts";
 import { predict, UNKNOWN } from "./oracle/predict.ts";
@@ -23,6 +24,16 @@ export function mismatchOf(expected, actual) {
   return expected.some(({ code }) => code === "passed") ? "false alarm" : "wrong code";
 }
 
+/** Too few transactions behind would hide a loss. */
+function miscountOf(archive, actual) {
+  const { transactionsBehind: counted } = actual;
+  if (typeof counted !== "number" || !isRecovered(actual)) return undefined;
+  const { least, most } = commitsBehind(asAsked(archive));
+  if (least <= counted && counted <= most) return undefined;
+  actual.message = `${counted} transactions were said to be behind, not ${least} to ${most}`;
+  return counted < least ? "false pass" : "false alarm";
+}
+
 function predictDrill(archive, drill) {
   const targets = drill.targets.map((name) => findTarget(archive.model, name));
   return targets.map((target) => ({ target, expected: predict(archive, target, drill) }));
@@ -42,7 +53,8 @@ async function judgeDrill(site, archive, drill, beforeDamage) {
   const results = predictions.map(({ target, expected }, at) => {
     const actual = outcomes[at];
     const { undecidable } = matchOf(expected, actual) ?? {};
-    return { target: target.name, drill, expected, actual, undecidable, mismatch: mismatchOf(expected, actual) };
+    const mismatch = mismatchOf(expected, actual) ?? miscountOf(archive, actual);
+    return { target: target.name, drill, expected, actual, undecidable, mismatch };
   });
 
   const failing = outcomes.map(({ code }) => exitCodeOf(code)).filter(Boolean);
@@ -62,7 +74,7 @@ export async function simulate(drawn, template) {
   }
   const site = await Site.create(model, template);
   try {
-    const archive = await play(site);
+    const archive = await play(site, { keepsProduction: history.drills.some((drill) => drill.asksProduction) });
     const beforeDamage = history.drills.map((drill) => predictDrill(archive, drill));
     await playDamage(site, archive);
     const results = [];

@@ -35,8 +35,11 @@ export class Summary {
   add(history, results) {
     this.count("histories", history.tool);
     for (const { kind } of history.operations) this.count("operations", kind);
-    for (const { command = "run", mirror, timeline } of history.drills)
-      this.count("drills", `${command}${mirror ? " with a mirror" : ""}${timeline ? " with timeline:" : ""}`);
+    for (const { command = "run", mirror, timeline, asksProduction } of history.drills)
+      this.count(
+        "drills",
+        `${command}${mirror ? " with a mirror" : ""}${timeline ? " with timeline:" : ""}${asksProduction ? " with production:" : ""}`,
+      );
     const undecidable = results.flatMap(({ undecidable, actual }) =>
       undecidable ? `${undecidable} (${actual.code})` : [],
     );

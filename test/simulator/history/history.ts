@@ -86,6 +86,12 @@ function drawDrills(random, model, operations) {
   return drills;
 }
 
+/** The same history, in which every drill asks production. A restore never obeys it, so those are left out. */
+export function askingProduction(history) {
+  const drills = history.drills.filter(({ command }) => command !== "restore");
+  return { ...history, drills: drills.map((drill) => ({ ...drill, asksProduction: true })) };
+}
+
 /** The history's model, and the history without whatever is impossible in it, as after shrinking. */
 export function buildModel(drawn) {
   const model = new Model(drawn);

@@ -28,7 +28,7 @@ export function allowForRepeatedTime(archive, moment, outcomes) {
 }
 
 /** The RPO is that of a recovery to the end, which gets no further than a hole: the clock of the last record before it. */
-function lastClockAlong(archive, timeline) {
+export function lastClockAlong(archive, timeline) {
   const backups = archive.model.keptBackups().filter((it) => timeline.records.includes(it));
   const backup = backups.findLast((it) => it.clock !== 0 || !awaitsWal(archive, it)) ?? backups.at(-1);
   const since = timeline.records.filter(({ tick }) => tick > (backup?.tick ?? 0));
@@ -42,9 +42,12 @@ function rpoVerdicts(archive, pinned) {
   const production = model.lastProductionOf(model.keptBackups().at(-1)?.timeline.cluster ?? 1);
   const isSettled = doubtsAbout(archive, production).length === 0 && archive.hasDataOf(production);
   const timelines = pinned ? [model.timelines[pinned - 1]] : [production, ...(isSettled ? [] : model.timelines)];
-  return timelines
-    .map((timeline) => lastClockAlong(archive, timeline))
-    .map((clock) => (clock > 0 ? "objective-unjudged" : -clock > DEFAULT_RPO_HOURS ? "objective-missed" : "passed"));
+  return timelines.map((timeline) => verdictAt(lastClockAlong(archive, timeline)));
+}
+
+/** For newest data that is dated this many hours from now. */
+export function verdictAt(hours) {
+  return hours > 0 ? "objective-unjudged" : -hours > DEFAULT_RPO_HOURS ? "objective-missed" : "passed";
 }
 
 export function judgeRpo(archive, outcomes, pinned) {

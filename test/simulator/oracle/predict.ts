@@ -1,4 +1,5 @@
 import { isCommit } from "../history/model.ts";
+import { ancestorAt, asAsked, judgeTrueRpo, refusals, withLostEnd } from "./asked.ts";
 import { allowForRepeatedTime, judgeRpo } from "./clock.ts";
 import { distinct, excused, failure, isRecovered, withFaults } from "./outcomes.ts";
 import { alongProduction, wasCarriedOn } from "./production.ts";
@@ -9,7 +10,8 @@ import { descendsFrom, doubtsAbout } from "./undecidable.ts";
 export const UNKNOWN = { code: "unknown" };
 
 /** Every outcome that a drill may report for a target. There is one, unless the repository cannot tell. */
-export function predict(archive, target, { rpo, timeline }) {
+export function predict(archive, target, { rpo, timeline, asksProduction }) {
+  if (asksProduction) return predictAsked(archive, target, { rpo, timeline });
   let outcomes = timeline
     ? recoverPinned(archive, archive.model.timelines[timeline - 1], target)
     : recover(archive, target);
@@ -17,6 +19,17 @@ export function predict(archive, target, { rpo, timeline }) {
   outcomes = [...outcomes, ...damageElsewhere(archive, target, rpo)];
   if (target.moment) outcomes = allowForRepeatedTime(archive, target.moment, outcomes);
   return distinct(rpo === "off" ? outcomes : judgeRpo(archive, outcomes, timeline));
+}
+
+/** The same with `production:` in the drill file. */
+function predictAsked(whole, target, { rpo, timeline }) {
+  const refused = refusals(whole, target, timeline);
+  if (refused.length > 0) return distinct([...refused, ...damageElsewhere(whole, target, rpo)]);
+  const archive = asAsked(whole);
+  const recovered = requireLiveArchive(archive, recover(archive, target));
+  let outcomes = withLostEnd(archive, [...recovered, ...damageElsewhere(archive, target, rpo)]);
+  if (target.moment) outcomes = allowForRepeatedTime(archive, target.moment, outcomes);
+  return distinct(rpo === "off" ? outcomes : judgeTrueRpo(archive, outcomes));
 }
 
 /** `latest`, with `timeline:` in the drill file. */
@@ -72,7 +85,8 @@ function beforeNewClustersBackup(archive, target) {
 }
 
 function recoverToTime(archive, target) {
-  const { timeline, tick } = target.moment;
+  const { tick } = target.moment;
+  const timeline = archive.isAsked ? ancestorAt(archive, target.moment) : target.moment.timeline;
   return alongProduction(archive, timeline, tick, (then) => toTimeAlong(archive, then, target));
 }
 
@@ -125,6 +139,7 @@ function recoverOnProduction(archive, target) {
     // An xid or a position also names a point on that timeline, of which the model knows nothing.
     if (record && kind !== "name") return [UNKNOWN];
     const onProduction = record ? [failure("target-not-reached")] : replayAlong(archive, production, target);
+    if (archive.isAsked && (!record || !descendsFrom(production, home))) return onProduction;
     return [...onProduction, ...excused(replayAlong(archive, home, target), because)];
   });
   // These targets name their own point, whichever timeline is production.

@@ -3,7 +3,8 @@ import { descendsFrom, doubtsAbout, UNDECIDABLE } from "./undecidable.ts";
 
 /** The outcomes of `recoverAlong` the true production, and then whatever an undecidable history allows besides. */
 export function alongProduction(archive, production, tick, recoverAlong) {
-  if (production.parent && !archive.hasTraceOf(production))
+  // An ancestor whose files are all gone is still named in production's history.
+  if (production.parent && !archive.hasTraceOf(production) && !archive.isAsked)
     return undecided(alongProduction(archive, production.parent, tick, recoverAlong), UNDECIDABLE.traceless);
   const alternatives = doubtsAbout(archive, production, tick).flatMap(({ name, twin }) => {
     const conflict = name === UNDECIDABLE.double ? [] : [failure("timeline-conflict")];

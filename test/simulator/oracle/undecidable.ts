@@ -2,7 +2,7 @@ import { isCommit } from "../history/model.ts";
 
 /**
  * The histories that no repository could settle. Each has a twin in which another timeline is production, and which
- * leaves the same files. Everywhere else a drill must follow the model's own production.
+ * leaves the same files. Everywhere else, and whenever it asks production, a drill must follow the model's own.
  */
 export const UNDECIDABLE = {
   quiet: "production has been quiet since a test restore, as it would be after a real recovery",
@@ -26,6 +26,7 @@ export function descendsFrom(timeline, ancestor) {
 
 /** `{ name, twin }` for each timeline that could be taken for `production` at a tick. `twin` is set if it would be. */
 export function doubtsAbout(archive, production, tick = Infinity) {
+  if (archive.isAsked && production.cluster === archive.model.production.cluster) return [];
   return archive.model.timelines
     .filter((it) => it !== production && it.cluster === production.cluster && it.createdAt <= tick)
     .filter((rival) => archive.hasTraceOf(rival))

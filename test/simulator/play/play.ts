@@ -103,13 +103,17 @@ const SERVER_STEPS = {
   },
 };
 
-/** Plays the model's steps on real servers, stops them, and returns what the archive then holds. */
-export async function play(site) {
+/** Plays the model's steps on real servers, stops all but a production that will be asked, and returns the archive. */
+export async function play(site, { keepsProduction }) {
   const { steps, production } = site.model;
   for (const step of steps.filter(({ name }) => !DAMAGE_STEPS[name]))
     await SERVER_STEPS[step.name](site, step, site.serverOf.get(step.timeline));
-  await site.serverOf.get(production).waitForArchiver();
-  await site.stopServers();
+  const primary = site.serverOf.get(production);
+  await primary.waitForArchiver();
+  const waiting = (await primary.unarchived()).filter((name) => /^\w{24}\.ready$/.test(name));
+  const unarchived = waiting.map((name) => Number.parseInt(name.slice(16, 24), 16));
+  site.model.archivedThrough = Math.min(segmentAt(await primary.position()), ...unarchived) - 1;
+  await site.stopServers(keepsProduction && primary);
 
   return new Archive(site.model, await site.repository.listArchive());
 }

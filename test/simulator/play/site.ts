@@ -47,8 +47,8 @@ export class Site {
     return server;
   }
 
-  stopServers() {
-    return Promise.all(this.servers.map((server) => server.stop()));
+  stopServers(spared = undefined) {
+    return Promise.all(this.servers.filter((server) => server !== spared).map((server) => server.stop()));
   }
 
   async close() {
