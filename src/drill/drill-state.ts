@@ -1,12 +1,16 @@
 import { basename, dirname } from "node:path";
+import { DrillError, keepThrown } from "../core/errors.ts";
 import { inParallel } from "../core/parallel.ts";
 import type { KeptDrill } from "../evidence/history/recent.ts";
 import type { PastRun } from "../report/history/runs.ts";
 import type { KnownState } from "../report/history/standing.ts";
-import { listedMirrorsOf } from "../result/drill-record.ts";
+import { type DrillRecord, listedMirrorsOf } from "../result/drill-record.ts";
 import { folderName } from "../result/files.ts";
+import type { WindowLoss } from "../result/window.ts";
 import { origin } from "../spec/fields.ts";
 import { readRecord } from "../state/record.ts";
+import { StateOutOfReach } from "../state/store.ts";
+import { readWindows } from "../state/window-ledger.ts";
 import { parseBucketUrl } from "../storage/location.ts";
 import type { DrillOutline } from "./file/outline.ts";
 
@@ -19,12 +23,29 @@ export async function stateOfDrill(
 ): Promise<KnownState & { bucketFault: string | null }> {
   const { record, copies } = await readRecord(drill, signal);
   // Any further reason for which a drill is failed, whatever its runs say, belongs in this list.
-  const objections = [...copies.damage.map(({ message }) => message)];
+  const objections = [
+    ...copies.damage.map(({ message }) => message),
+    ...(await damageSincePass(drill, record, signal)),
+  ];
   const known = { record, objections, bucketFault: copies.bucketFault?.message ?? null };
   if (!("file" in drill)) return known;
   const mayHaveLostOne = listedMirrorsOf(record).length !== 1;
   const mirrorsInFile = mayHaveLostOne ? await mirrorsWrittenIn(drill) : undefined;
   return { ...known, expectEveryMs: drill.metrics.expectEvery, mirrorsInFile };
+}
+
+/** Damage in the window's ledger that no verdict has told of, such as an ad hoc run finds. A later pass has seen it mended. */
+async function damageSincePass(drill: KeptDrill, record: DrillRecord, signal: AbortSignal): Promise<string[]> {
+  const windows = await readWindows(drill, signal).catch(keepThrown(DrillError));
+  if (windows instanceof DrillError) return windows instanceof StateOutOfReach ? [] : [windows.message];
+  const listed = listedMirrorsOf(record);
+  return windows.flatMap(({ location, window }) => {
+    if (listed.length > 1 && !listed.includes(location)) return [];
+    const last = record.outcomes.find(({ mirror }) => listed.length <= 1 || mirror === location);
+    const isOpen = ({ code, accepted, foundAt }: WindowLoss): boolean =>
+      code !== null && accepted === null && !(Date.parse(foundAt) < Date.parse(last?.lastPassedAt ?? ""));
+    return window.losses.filter(isOpen).map(({ message }) => message);
+  });
 }
 
 /** By name, for each drill whose file was given, and each whose runs were found in a history or among uploads. */

@@ -90,18 +90,19 @@ export class RunLifecycle {
   }
 
   /** Writes and seals the reports, keeps them in the history, and sends them wherever the drill says. */
-  async publish(judged: Report[]): Promise<PublishedReport[]> {
+  async publish(judged: Report[], { keepsLock = false } = {}): Promise<PublishedReport[]> {
     const { turn } = this;
     await turn?.stopRenewing();
     const reports = turn ? judged.map((report) => withTurn(report, turn.turn)) : judged;
-    return this.conclude(reports, (folders) => publishReports(this.drill, reports, folders, this.options));
+    const publishing = this.conclude(reports, (folders) => publishReports(this.drill, reports, folders, this.options));
+    // A copy left up for inspection must not keep tonight's scheduled run waiting.
+    return keepsLock ? publishing : publishing.finally(this.unlock);
   }
 
   /** Ends the logs and has `write` fill the folder, which is otherwise deleted. */
   async conclude<T>(reports: readonly Report[], write: (folders: ReportFolders) => Promise<T>): Promise<T> {
     this.keepsFolder = true;
     this.logs.close(reports);
-    // A copy left up for inspection must not keep tonight's scheduled run waiting.
-    return write(this.folders).finally(this.unlock);
+    return write(this.folders);
   }
 }

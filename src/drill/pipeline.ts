@@ -12,9 +12,9 @@ import { holdAgainstProduction } from "./production/standing.ts";
 import { withDefaultRpo } from "./report/objectives.ts";
 import { openRepository } from "./stages/open.ts";
 import { recoverTargets } from "./stages/recover.ts";
-import { coverWindow } from "./stages/window.ts";
 import { judgeTarget, measureRpo, type TargetResult } from "./target-result.ts";
 import { sourceInTurn } from "./turn.ts";
+import type { CoveredTargets } from "./window/window.ts";
 
 /** Walks people through their steps on a game day. An interruption ends any wait, and is not thrown. */
 export interface Attendant {
@@ -65,11 +65,18 @@ export function runDrill(written: Drill, options: DrillOptions): Promise<Publish
     }
     const rehearsal = { asWritten, targets: results.length, expectEveryMs: drill.metrics.expectEvery };
     const judged = results.map((result) => ({ ...judge(result), rehearsal }));
-    const ofTargets = await noteChangeOfCluster(run, drill, judged);
-    const reports = await coverWindow(lifecycle, drill, { repository, results, reports: ofTargets });
+    const ofTargets = { repository, results, reports: await noteChangeOfCluster(run, drill, judged) };
+    const { reports, afterwards }: CoveredTargets =
+      drill.objectives.window === undefined
+        ? ofTargets
+        : await (await import("./window/window.ts")).coverWindow(lifecycle, drill, ofTargets);
     const kept = keep && !options.signal.aborted ? first.recovered : undefined;
-    if (!kept) await lifecycle.cleanUp();
-    const published = await lifecycle.publish(reports);
+    if (!kept && !afterwards) await lifecycle.cleanUp();
+    const published = await lifecycle.publish(reports, { keepsLock: afterwards !== undefined });
+    if (afterwards) {
+      options.observer.tell(`${drill.name}: going on with the recovery window`);
+      options.observer.tell(`${drill.name}: ${await afterwards()}`);
+    }
     if (kept) await keep?.(kept.server);
     return published;
   });

@@ -35,8 +35,20 @@ export class RestoreSite {
   /** Fetches a backup while its sandbox is provisioned, and loads the one into the other. Replay begins there. */
   async restore<Loaded>(
     fetch: (request: RestoreRequest) => Promise<FetchedBackup<Loaded>>,
-    { tablespaces = new Map(), resumable }: Placement = {},
+    placement: Placement = {},
   ): Promise<Loaded> {
+    const { phases } = this.repository;
+    const fetched = await this.fetch(fetch, placement);
+    const loaded = await phases.time("load", () => fetched.load());
+    phases.start("replay");
+    return loaded;
+  }
+
+  /** The first half of a restore, which reads and verifies the backup. */
+  async fetch<Loaded>(
+    fetch: (request: RestoreRequest) => Promise<FetchedBackup<Loaded>>,
+    { tablespaces = new Map(), resumable }: Placement = {},
+  ): Promise<FetchedBackup<Loaded>> {
     const { scope, workspace } = this;
     const { lifecycle, drill, phases } = this.repository;
     let opened: Sandbox | undefined;
@@ -56,9 +68,7 @@ export class RestoreSite {
     const { run, logs } = lifecycle;
     const fetched = await fetch({ run, scope, workspace, tablespaces, resumable, sandbox, log: logs.postgres });
     phases.end("fetch", fetched.bytes);
-    const loaded = await phases.time("load", () => fetched.load());
-    phases.start("replay");
-    return loaded;
+    return fetched;
   }
 
   /**

@@ -18,6 +18,7 @@ const lossSchema = z.object({
   code: z.string().nullable().describe("Its failure code; null where nothing is damaged, and no backup was taken"),
   message: z.string(),
   foundAt: time,
+  standIn: z.string().optional().describe("An earlier backup that is proved to serve this damaged one's times"),
   accepted: z.string().nullable().describe("The reason that the drill file gives"),
 });
 

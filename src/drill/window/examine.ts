@@ -64,12 +64,9 @@ export class Examiner<T extends RecoveryTypes> {
   }
 
   /** Reads and verifies every object of a backup, and starts no server. */
-  read(visit: Visit<T>): Promise<void> {
+  async read(visit: Visit<T>): Promise<void> {
     this.tell(`reading ${visit.label} again`);
-    return this.onSite(async (site) => {
-      await site.restore(async (request) => ({ ...(await this.fetch(visit, request)), load: async () => null }));
-      site.finish();
-    });
+    await this.onSite((site) => site.fetch((request) => this.fetch(visit, request)));
   }
 
   /** The built-in checks. The drill's own are about today's schema and data, so an old point owes them nothing. */

@@ -89,15 +89,30 @@ export class PhysicalTrials {
     { differing, behind }: Comparison,
     lsn: Lsn,
   ): Promise<void> {
-    const [suspect, partner] = behind === "first" ? [earlier, later] : [later, earlier];
+    const { book } = this;
+    const outvoted = [later, earlier].find((one) => this.disagreesWithThird(one, one === later ? earlier : later));
+    const culprit = behind ? { first: earlier, second: later }[behind] : outvoted;
+    const [suspect, partner] = culprit === earlier ? [earlier, later] : [later, earlier];
+    const blame = behind ? "lacks changes that the other has" : "disagrees with its other neighbour too";
     const message = [
       `The backup ${later.backup.label} has other data than ${earlier.backup.label} replayed to the same point, ${formatLsn(lsn)}.`,
       `They differ in ${nameSome(differing, 10)}.`,
-      behind ? `${suspect.backup.label} lacks changes that the other has.` : "Nothing shows which is right.",
+      culprit ? `${culprit.backup.label} ${blame}.` : "Nothing shows which is right.",
     ].join(" ");
-    const { stamp } = await entryOf(this.book, suspect);
-    const loss = { backup: suspect.id, stamp, partner: partner.id, isRuledOut: behind !== null };
-    this.book.recordLoss(suspect.id, { code: "backups-disagree", message }, loss);
+    for (const [name, loss] of book.backupLosses())
+      if (culprit && !loss.isRuledOut && loss.partner === culprit.id) delete book.ledger.losses[name];
+    const { stamp } = await entryOf(book, suspect);
+    const loss = { backup: suspect.id, stamp, partner: partner.id, isRuledOut: culprit !== undefined };
+    book.recordLoss(suspect.id, { code: "backups-disagree", message }, loss);
+  }
+
+  /** Its neighbours are then compared with each other, which confirms it. */
+  private disagreesWithThird(member: Member, other: Member): boolean {
+    return this.book.backupLosses().some(([, { backup, partner, isRuledOut }]) => {
+      const pair = [backup, partner];
+      if (partner === undefined) return false;
+      return isRuledOut ? backup === member.id : pair.includes(member.id) && !pair.includes(other.id);
+    });
   }
 
   /** Restores a backup to where it once failed, or to its own end. Returns whether it passes there. */

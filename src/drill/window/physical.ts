@@ -92,7 +92,10 @@ export class PhysicalWindow implements WindowProver {
     const settled = legs.filter(({ key }) => !unproved.some((leg) => leg.key === key));
     return {
       spans,
-      losses: [...losses, ...plans.flatMap(({ listedLosses }) => listedLosses)],
+      losses: [...losses, ...plans.flatMap(({ listedLosses }) => listedLosses)].map((loss) => ({
+        ...loss,
+        turn: plans.flatMap(({ absentees }) => absentees).find((each) => each.loss === loss.name),
+      })),
       backups: [...new Set(legs.map(({ member }) => member.backup.label))],
       proofs: [...distinct(unproved).toReversed(), ...(witness?.cut === null ? [witness] : [])].map((leg) =>
         this.proofOf(leg, leg === witness),

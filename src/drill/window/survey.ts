@@ -16,6 +16,8 @@ export interface Loss {
   code: string | null;
   message: string;
   foundAt: Micros;
+  /** Of a backup that cannot be used: the times that it would have served. */
+  turn?: { from: Micros; to: Micros };
 }
 
 /** A piece of work that leaves what it finds in the ledger. It throws only what is no fault of the repository's. */

@@ -4,7 +4,7 @@ import { describeLoss } from "../../report/sections/window.ts";
 import type { Failure, Report } from "../../result/report.ts";
 import { verdictOf } from "../../result/verdict.ts";
 import type { RecoveryWindow } from "../../result/window.ts";
-import type { WindowOutcome } from "./window.ts";
+import type { WindowOutcome } from "./standing.ts";
 
 const LOSSES_NAMED = 3;
 
@@ -24,7 +24,7 @@ export function withWindow(report: Report, { window, trouble }: WindowOutcome): 
   return { ...report, window, verdict: window.objective.status === "met" ? report.verdict : "objective-missed" };
 }
 
-function damageIn(window: RecoveryWindow): Failure | null {
+export function damageIn(window: RecoveryWindow): Failure | null {
   const open = window.losses.filter(({ code, accepted }) => code !== null && accepted === null);
   const [newest] = open;
   if (!newest?.code) return null;

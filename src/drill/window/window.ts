@@ -1,176 +1,74 @@
-import { roundMs, startStopwatch } from "../../core/clock.ts";
-import { asDrillError } from "../../core/errors.ts";
 import { microsOf } from "../../core/time.ts";
-import type { Failure } from "../../result/report.ts";
-import type { RecoveryWindow } from "../../result/window.ts";
-import { ColdObject } from "../../storage/storage.ts";
+import { describeWindow } from "../../report/sections/window.ts";
+import { isRehearsal, type Report } from "../../result/report.ts";
 import type { Drill } from "../file/schema.ts";
 import type { RunLifecycle } from "../lifecycle.ts";
-import { isPhysical, type Repository, type UnlistedRepository } from "../stages/open.ts";
+import type { Repository, UnlistedRepository } from "../stages/open.ts";
 import type { TargetResult } from "../target-result.ts";
-import { LedgerBook } from "./book.ts";
 import { isDamage } from "./examine.ts";
-import { PhysicalWindow } from "./physical.ts";
-import { standingOf, untestedWindow, type WindowBounds, type WindowWork } from "./standing.ts";
-import type { Reading, Survey, Task, WindowProver } from "./survey.ts";
+import { untestedWindow, type WindowOutcome } from "./standing.ts";
+import { damageIn, withWindow } from "./verdict.ts";
+import { WindowRun } from "./window-run.ts";
 
 const LEAST_BUDGET_MS = 3_600_000;
 /** A steady night takes about two drills, so this leaves room to catch up. */
 const BUDGET_IN_DRILLS = 4;
-/** Everything is read again within this many runs. */
-const READING_CYCLE = 7;
 
-export interface WindowOutcome {
-  window: RecoveryWindow;
-  /** What stopped some of the work, through no fault of the repository's. */
-  trouble: Failure | null;
+interface JudgedTargets {
+  repository: Repository | UnlistedRepository;
+  results: readonly TargetResult[];
+  reports: Report[];
 }
 
-/** Proves what the ledger does not yet hold of the window, once the run's targets are done with. It throws nothing. */
-export async function proveWindow(
+export interface CoveredTargets {
+  reports: Report[];
+  /** The work that must wait until they are published. It returns what to tell a person of it. */
+  afterwards?(): Promise<string>;
+}
+
+/**
+ * Adds the recovery window to the targets' reports, which are judged already, so that none of this is in their RTO.
+ * Bad news does not wait for it. A run that is not the drill as written proves nothing, and only enters its damage.
+ */
+export async function coverWindow(
   lifecycle: RunLifecycle,
   drill: Drill,
-  repository: Repository | UnlistedRepository,
-  results: readonly TargetResult[],
-): Promise<WindowOutcome> {
-  const bounds = boundsOf(lifecycle, drill);
-  let run: WindowRun | undefined;
-  let trouble = repository.recovery ? null : repository.failure;
-  try {
-    if (repository.recovery) {
-      for (const site of new Set(results.map((result) => result.site))) await site?.discard();
-      run = await WindowRun.open(repository, bounds);
-      await run.learnFrom(results);
-      return await run.prove(
-        drill.window.budget ?? Math.max(LEAST_BUDGET_MS, BUDGET_IN_DRILLS * lifecycle.run.clock()),
-      );
-    }
-  } catch (error) {
-    trouble = lifecycle.failureOf(error);
-  }
-  const work = run?.work() ?? { restored: [], reread: [], durationMs: 0, isOutOfTime: false };
-  const earlier = run?.book.ledger.standing ?? null;
-  return { window: untestedWindow(bounds, { why: trouble?.message ?? "", earlier, work }), trouble };
-}
-
-/** For a run that is not the drill as written: it proves no window, but damage that it met must not be forgotten. */
-export async function recordDamage(repository: Repository, results: readonly TargetResult[]): Promise<void> {
-  if (!results.some(({ failure, verified }) => isDamage(failure) || isDamage(verified?.failure))) return;
-  const { lifecycle, drill } = repository;
-  try {
-    await (await WindowRun.open(repository, boundsOf(lifecycle, drill))).learnFrom(results);
-  } catch (error) {
-    const text = `The damage was not entered in the window's ledger: ${lifecycle.failureOf(error).message}`;
-    lifecycle.run.emit({ type: "note", level: "warn", text });
-  }
-}
-
-function boundsOf({ run }: RunLifecycle, { objectives: { window: limitMs = 0 } }: Drill): WindowBounds {
+  { repository, results, reports }: JudgedTargets,
+): Promise<CoveredTargets> {
+  const { run } = lifecycle;
   const now = microsOf(run.startedAt);
-  return { limitMs, now, start: Math.max(1, now - Math.round(limitMs * 1000)) };
-}
+  const limitMs = drill.objectives.window ?? 0;
+  const bounds = { limitMs, now, start: Math.max(1, now - Math.round(limitMs * 1000)) };
+  const budgetMs = drill.window.budget ?? Math.max(LEAST_BUDGET_MS, BUDGET_IN_DRILLS * run.clock());
+  const covered = (outcome: WindowOutcome): Report[] => reports.map((report) => withWindow(report, outcome));
+  const isAsWritten = reports.every(isRehearsal);
+  const metDamage = results.some(({ failure, verified }) => isDamage(failure) || isDamage(verified?.failure));
+  if (!isAsWritten && !(metDamage && repository.recovery)) return { reports };
+  if (!repository.recovery) return { reports: covered(untestedWindow(bounds, drill, repository.failure)) };
 
-type TaskKind = "recheck" | "proof" | `reading ${number}`;
+  let work: WindowRun | undefined;
+  const untested = (error: unknown): WindowOutcome =>
+    untestedWindow(bounds, drill, lifecycle.failureOf(error), work && { ...work.done(), earlier: work.book.ledger });
+  const learn = async (): Promise<WindowOutcome> => {
+    work = await WindowRun.open(repository, bounds);
+    return work.learnFrom(results);
+  };
+  const prove = async (): Promise<WindowOutcome> => {
+    for (const site of new Set(results.map((result) => result.site))) await site?.discard();
+    return (work as WindowRun).prove(budgetMs);
+  };
 
-/** One run's work on the window. It surveys anew after each task, since what one finds changes what is left. */
-class WindowRun {
-  private readonly clock = startStopwatch();
-  private readonly tried = new Set<string>();
-  private readonly kindsTried = new Set<TaskKind>();
-  private readonly reread: string[] = [];
-  private due: string[][] | undefined;
-  private isOutOfTime = false;
-  private trouble: Failure | null = null;
-
-  private constructor(
-    private readonly repository: Repository,
-    private readonly bounds: WindowBounds,
-    readonly book: LedgerBook,
-    private readonly prover: WindowProver,
-  ) {}
-
-  static async open(repository: Repository, bounds: WindowBounds): Promise<WindowRun> {
-    const book = await LedgerBook.open(repository);
-    const prover: WindowProver = isPhysical(repository)
-      ? new PhysicalWindow(repository, book, bounds.start)
-      : new (await import("./dumps.ts")).DumpWindow(repository as never, book, bounds.start);
-    return new WindowRun(repository, bounds, book, prover);
+  const known = await learn().catch(untested);
+  if (!isAsWritten) {
+    const text = `The damage was not entered in the window's ledger: ${known.trouble?.message}`;
+    if (known.trouble) run.emit({ type: "note", level: "warn", text });
+    return { reports };
   }
-
-  async learnFrom(results: readonly TargetResult[]): Promise<void> {
-    for (const result of results) await this.prover.learnFrom(result);
-    await this.book.save(this.standing(await this.prover.survey()));
-  }
-
-  /** Once the budget is spent, only a first task of each kind is begun, so that every run makes progress. */
-  async prove(budgetMs: number): Promise<WindowOutcome> {
-    const { signal } = this.repository.lifecycle.watchdog;
-    let survey = await this.prover.survey();
-    for (let next = this.pick(survey, budgetMs); next; next = this.pick(survey, budgetMs)) {
-      await this.attempt(...next);
-      if (signal.aborted) break;
-      survey = await this.prover.survey();
-      await this.book.save(this.standing(survey));
-    }
-    const window = this.standing(survey);
-    await this.book.save(window, signal.aborted ? undefined : survey.keys);
-    return { window, trouble: this.trouble };
-  }
-
-  work(): WindowWork {
-    const { reread, isOutOfTime } = this;
-    return { restored: [...this.book.restored], reread, durationMs: roundMs(this.clock()), isOutOfTime };
-  }
-
-  private standing(survey: Survey): RecoveryWindow {
-    return standingOf(survey, this.bounds, {
-      drill: this.repository.drill,
-      ledger: this.book.ledger,
-      work: this.work(),
-    });
-  }
-
-  private pick(survey: Survey, budgetMs: number): [TaskKind, Task | Reading] | undefined {
-    const accepted = this.repository.drill.window.accept.map(({ loss }) => loss);
-    const isOpen = ({ key }: Task): boolean => !accepted.includes(key) && !this.book.examined.has(key);
-    const firstOf = (kind: TaskKind, tasks: readonly Task[]): [TaskKind, Task] | undefined => {
-      const task = tasks.find(({ key }) => !this.tried.has(`${kind} ${key}`));
-      const mayBegin = this.clock() < budgetMs || !this.kindsTried.has(kind);
-      if (task && !mayBegin) this.isOutOfTime = true;
-      return task && mayBegin ? [kind, task] : undefined;
-    };
-    const urgent = firstOf("recheck", survey.rechecks.filter(isOpen)) ?? firstOf("proof", survey.proofs);
-    if (urgent) return urgent;
-    this.due ??= survey.readings.map((readings) => this.readLongestAgo(readings));
-    for (const [at, readings] of survey.readings.entries()) {
-      const due = (this.due[at] ?? []).flatMap((key) => readings.filter((each) => each.key === key));
-      const next = firstOf(`reading ${at}`, due);
-      if (next) return next;
-    }
-    return undefined;
-  }
-
-  private readLongestAgo(readings: readonly Reading[]): string[] {
-    const triedAt = (key: string): number => this.book.ledger.readings[key]?.triedAt ?? 0;
-    const unread = readings.map(({ key }) => key).filter((key) => !this.book.read.has(key));
-    return unread.sort((a, b) => triedAt(a) - triedAt(b)).slice(0, Math.ceil(unread.length / READING_CYCLE));
-  }
-
-  /** One task that this machine cannot do, such as an old major version's, must not keep the others from being done. */
-  private async attempt(kind: TaskKind, task: Task | Reading): Promise<void> {
-    const { key } = task;
-    this.tried.add(`${kind} ${key}`);
-    this.kindsTried.add(kind);
-    try {
-      await task.run();
-      if ("name" in task) this.reread.push(task.name);
-    } catch (error) {
-      this.book.obstacles.set(key, asDrillError(error));
-      const { lifecycle } = this.repository;
-      if (lifecycle.watchdog.signal.aborted) this.trouble = lifecycle.failureOf(error);
-      else if (!(error instanceof ColdObject)) this.trouble ??= lifecycle.failureOf(error);
-      const reading = this.book.ledger.readings[key];
-      if (reading && error instanceof ColdObject) reading.triedAt = microsOf(new Date());
-    }
-  }
+  if (known.trouble) return { reports: covered(known) };
+  if (reports.every(({ failure }) => !failure)) return { reports: covered(await prove().catch(untested)) };
+  const afterwards = async (): Promise<string> => {
+    const { window, trouble } = await prove().catch(untested);
+    return [describeWindow(window), (damageIn(window) ?? trouble)?.message ?? []].flat().join(" ");
+  };
+  return { reports: covered(known), afterwards };
 }

@@ -1,12 +1,21 @@
+import { formatDuration } from "../../core/units.ts";
 import type { RecoveryWindow, WindowLoss, WindowSpan } from "../../result/window.ts";
 import { formatInstant, joined, listOf } from "../words.ts";
 
+/** One sentence on how the window stands. */
+export function describeWindow({ objective, provedFrom }: RecoveryWindow): string {
+  const name = `The recovery window of ${formatDuration(objective.limitMs)}`;
+  if (objective.status === "met") return `${name} is proved.`;
+  if (objective.status === "untested") return `${name} could not be judged.`;
+  return provedFrom ? `${name} is proved only from ${formatInstant(provedFrom)}.` : `${name} is not proved.`;
+}
+
 /** What a loss means for whoever has to recover. */
-export function describeLoss({ spans }: RecoveryWindow, { name }: WindowLoss): string {
+export function describeLoss({ spans }: RecoveryWindow, { name, standIn }: WindowLoss): string {
   const own = spans.filter(({ loss }) => loss === name);
   const last = own.at(-1);
-  if (!last)
-    return "Its times can still be recovered from an earlier backup, with more WAL to replay, if that is proved.";
+  if (standIn) return `Its times can still be recovered from ${standIn}, with more WAL to replay.`;
+  if (!last) return "No earlier backup is proved to serve in its place.";
   const timesThatAre = (state: WindowSpan["state"]): string =>
     listOf(own.filter((span) => span.state === state).map(describeTimes));
   const [lost, unproved] = [timesThatAre("lost"), timesThatAre("unproved")];

@@ -108,6 +108,22 @@ test("an older backup in cold storage is named, and stops only a run that needs 
   );
 });
 
+test("a part of the window that has gone cold keeps its proof, and without one is unproved", async () => {
+  const isOldWal = (key) => (/[0-9A-F]{24}/.exec(key)?.[0] ?? "Z") <= steps.before.segment;
+  const cold = inColdStorage((key) => key.includes("/backups/plain/") || isOldWal(key));
+  const keys = { name: "cold", integrity: "off", objectives: { window: "1h" } };
+  const partOf = ({ report }) => report.window.spans.at(1);
+  expect(partOf(await through(cold, [], keys))).toMatchObject({
+    state: "unproved",
+    why: expect.stringContaining("cold"),
+  });
+  const warm = await through(() => undefined, [], keys);
+  expect(partOf(warm)).toMatchObject({ state: "proved", backup: "plain" });
+  const later = await through(cold, [], keys);
+  expect(partOf(later), later.printed).toEqual(partOf(warm));
+  expect(later.report.failure).toBeNull();
+});
+
 test("neither a cold newest backup nor cold WAL after it is passed over", async () => {
   const outcome = await through(inColdStorage((key) => key.includes("/backups/tar/")));
   expectFailure(outcome, "source-unavailable", "/backups/tar/base.tar.gz is in cold storage", 4);
