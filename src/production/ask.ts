@@ -30,11 +30,11 @@ export function askProduction(address: ProductionAddress, signal: AbortSignal): 
     const checkpoint = await readCheckpoint(session);
     const primary = await readPrimary(session);
     const archiver = await readArchiver(session);
-    const settings = await session.optional("its settings", readSettings(session, primary.major));
+    const settings = await session.optional("its settings", () => readSettings(session, primary.major));
     const ask = (what: string, sql: string): Promise<VersionRow[] | undefined> =>
-      session.optional(what, session.rows<VersionRow>(sql));
+      session.optional(what, () => session.rows<VersionRow>(sql));
     const installed = await readInstalled(ask, primary.major);
-    const databases = await session.optional("its databases", readDatabases(session));
+    const databases = await session.optional("its databases", () => readDatabases(session));
     const { unanswered } = session;
     return { ...primary, database, checkpoint, archiver, transactions, settings, databases, installed, unanswered };
   });
@@ -95,8 +95,7 @@ async function readTransactions(session: ProductionSession): Promise<Transaction
   );
   const xmax = BigInt(snapshot.xmax);
   // The first three ids of each epoch are no transactions.
-  const others = await session.optional(
-    "which transactions were rolled back",
+  const others = await session.optional("which transactions were rolled back", () =>
     session.rows<{ id: string }>(`
       select id::text from generate_series(greatest(${xmax} - ${RECENT_TRANSACTIONS}, 0)::int8, ${xmax} - 1) id
       where case when id % 4294967296 >= 3 then pg_xact_status(id::text::xid8) <> 'committed' end`),
@@ -105,33 +104,39 @@ async function readTransactions(session: ProductionSession): Promise<Transaction
 }
 
 async function readArchiver(session: ProductionSession): Promise<Archiver> {
-  const waiting = await session.optional("which WAL waits to be archived", readWaiting(session));
-  type Row = Pick<Archiver, "isOn" | "isStreamed" | "resetAt" | "configuredAt"> &
-    Record<"archived" | "failed", string | null> &
-    Record<"archivedAt" | "failedAt", Micros>;
+  const waiting = await session.optional("which WAL waits to be archived", () => readWaiting(session));
   // What only stores WAL never reports having replayed any. A logical receiver has a database.
-  const { archived, archivedAt, failed, failedAt, ...rest } = await session.one<Row>(`
-    select current_setting('archive_mode') <> 'off' as "isOn",
+  const mode = await session.one<Pick<Archiver, "isOn" | "isStreamed" | "configuredAt">>(`
+    select current_setting('archive_mode') <> 'off' as "isOn", ${micros("pg_conf_load_time()")} as "configuredAt",
       exists(select from pg_stat_get_wal_senders() sender join pg_stat_get_activity(null) activity using (pid)
         where sender.state in ('catchup', 'streaming') and replay_lsn is null and datid is null
-          and application_name <> 'pg_basebackup') as "isStreamed",
-      last_archived_wal as archived, ${micros("last_archived_time")} as "archivedAt",
-      last_failed_wal as failed, ${micros("last_failed_time")} as "failedAt",
-      ${micros("stats_reset")} as "resetAt", ${micros("pg_conf_load_time()")} as "configuredAt"
-    from pg_stat_archiver`);
-  const written = await session.optional(
-    "when its WAL was written",
+          and application_name <> 'pg_basebackup') as "isStreamed"`);
+  // Before 15 this waits for the statistics collector, which may be slow or absent.
+  const figures = await session.optional("its archiver's figures", () => readFigures(session));
+  const written = await session.optional("when its WAL was written", () =>
     session.rows<{ name: string; at: Micros }>(`
       select name, ${micros("modification")} as at from pg_ls_waldir()
       where length(name) = 24 and name collate "C" <= (select pg_walfile_name(pg_current_wal_insert_lsn()))
       order by name collate "C" desc limit ${RECENT_SEGMENTS}`),
   );
+  const writtenAt = new Map(written?.map(({ name, at }) => [name, at]));
+  return { ...mode, lastArchived: null, lastFailed: null, resetAt: null, ...figures, waiting, writtenAt };
+}
+
+async function readFigures(
+  session: ProductionSession,
+): Promise<Pick<Archiver, "lastArchived" | "lastFailed" | "resetAt">> {
+  type Row = Record<"archived" | "failed", string | null> &
+    Record<"archivedAt" | "failedAt", Micros> &
+    Pick<Archiver, "resetAt">;
+  const { archived, archivedAt, failed, failedAt, resetAt } = await session.one<Row>(`
+    select last_archived_wal as archived, ${micros("last_archived_time")} as "archivedAt",
+      last_failed_wal as failed, ${micros("last_failed_time")} as "failedAt", ${micros("stats_reset")} as "resetAt"
+    from pg_stat_archiver`);
   return {
-    ...rest,
     lastArchived: archived === null ? null : { name: archived, at: archivedAt },
     lastFailed: failed === null ? null : { name: failed, at: failedAt },
-    waiting,
-    writtenAt: new Map(written?.map(({ name, at }) => [name, at])),
+    resetAt,
   };
 }
 
@@ -160,8 +165,7 @@ async function readSettings(session: ProductionSession, major: number): Promise<
 async function readDatabases(session: ProductionSession): Promise<ProductionDatabase[]> {
   const valid = "from pg_database where datconnlimit <> -2";
   const listed = await session.rows<ProductionDatabase>(`select datname as name ${valid} order by datname`);
-  const sized = await session.optional(
-    "its size",
+  const sized = await session.optional("its size", () =>
     session.rows<{ name: string; bytes: number | null }>(
       `select datname as name, pg_database_size(oid)::float8 as bytes ${valid}`,
     ),

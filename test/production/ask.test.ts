@@ -134,7 +134,7 @@ test("a locked catalog is not waited for: it costs its own answer, or the whole 
   const { unanswered, installed } = await whileLocked("pg_extension", () => ask(urlOf()));
   expect(unanswered).toEqual([expect.stringMatching(/^its extensions .*lock timeout/)]);
   expect(installed.packages.has("plpgsql")).toBe(true);
-  expect(await whileLocked("pg_stat_archiver", () => refusalOf(urlOf()))).toMatchObject({
+  expect(await whileLocked("pg_settings", () => refusalOf(urlOf()))).toMatchObject({
     code: "production-unavailable",
     hint: expect.stringContaining("waits for no lock"),
   });

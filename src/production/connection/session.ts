@@ -15,6 +15,8 @@ const BEGIN = `begin isolation level read committed, read only;
 /** Autovacuum locks a catalog for a moment when it truncates it. Between tries no lock is held or waited for. */
 const [TRIES, PAUSE_MS] = [3, 200];
 
+/** After this long, only what a drill cannot do without is asked. */
+const OPTIONAL_MS = 10_000;
 /** A proxy may keep its end of the connection open, and the answers are in by then. */
 const FAREWELL_MS = 1000;
 
@@ -22,6 +24,7 @@ const FAREWELL_MS = 1000;
 export class ProductionSession {
   /** What `optional` had to go without, and why. */
   readonly unanswered: string[] = [];
+  private readonly begunAt = performance.now();
 
   private constructor(
     private readonly client: pg.Client,
@@ -69,9 +72,10 @@ export class ProductionSession {
   }
 
   /** Undefined if the server refuses or is too slow, which must not cost the answers that matter more. */
-  async optional<T>(what: string, asking: Promise<T>): Promise<T | undefined> {
+  async optional<T>(what: string, ask: () => Promise<T>): Promise<T | undefined> {
+    if (performance.now() - this.begunAt > OPTIONAL_MS) return void this.unanswered.push(`${what} (it was too slow)`);
     try {
-      return await asking;
+      return await ask();
     } catch (error) {
       if (!(error instanceof pg.DatabaseError) || error.severity === "FATAL") throw error;
       this.unanswered.push(`${what} (${error.message})`);
