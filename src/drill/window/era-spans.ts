@@ -40,13 +40,14 @@ export function spansOf({ era, placed, absentees, servedFrom, unserved }: EraLay
     const state = loss ? ({ state: "lost", loss } as const) : ({ state: "unproved", why: problem } as const);
     spans.push({ from, to: Math.min(to, servedFrom), ...state });
   }
-  for (const { from, to, leg, proof, doubt, why } of placed) {
-    const served = { from, to, backup: leg.member.backup.label };
-    if (doubt) spans.push({ ...served, state: "unproved", loss: doubt });
-    else
-      spans.push(
-        proof ? { ...served, state: "proved", provedAt: proof.provedAt } : { ...served, state: "unproved", why },
-      );
+  // A backup's end is rounded up. The leg before it stops at that end, so the moments in between rest on this one.
+  const restsOnFrom = (at: number): Micros =>
+    Math.min((placed[at] as PlacedLeg).from, placed[at - 1]?.proof?.reachedAt ?? Number.POSITIVE_INFINITY);
+  for (const [at, { from, to, leg, proof, doubt, why }] of placed.entries()) {
+    const backup = leg.member.backup.label;
+    const cause = doubt ? { loss: doubt } : { why };
+    if (proof && !doubt) spans.push({ from, to, backup, state: "proved", provedAt: proof.provedAt });
+    else spans.push({ from: restsOnFrom(at), to, backup, state: "unproved", ...cause });
   }
   const last = placed.at(-1);
   const end = endOf(era, last);
@@ -57,16 +58,10 @@ export function spansOf({ era, placed, absentees, servedFrom, unserved }: EraLay
     if (last?.proof && !last.doubt && from === last.from)
       spans.push({ from, to: from, state: "proved", backup: last.leg.member.backup.label });
   }
-  for (const { from, to, leg, proof } of placed) {
+  for (const [at, { to, leg, proof }] of placed.entries()) {
     if (!leg.cut) continue;
-    const { lastTime } = leg.cut.loss;
-    const isVoid = lastTime === null || proof?.reachedAt === null;
-    spans.push({
-      from: isVoid ? from : Math.max(lastTime, leg.member.backup.startedBy),
-      to,
-      state: "lost",
-      loss: leg.cut.name,
-    });
+    const soundTo = proof?.reachedAt === null ? null : leg.cut.loss.lastTime;
+    spans.push({ from: Math.max(soundTo ?? 0, restsOnFrom(at)), to, state: "lost", loss: leg.cut.name });
   }
   if (era.doubt) spans.push({ from: era.from, to: era.until, state: "unproved", why: era.doubt.message });
   return spans.map((span) => clip(span, era.from, era.until));

@@ -71,8 +71,7 @@ describe("three nights of backups", () => {
     expect(found.report.failure.message).toContain("can no longer be recovered. Later points are not affected.");
     expect(found.report.failure.hint).toContain(name);
     expect([5, 7].map((step) => stateAt(found, steps[step], { hoursLater: 1 }))).toEqual(["lost", "proved"]);
-    const lost = found.report.window.spans.find(({ state }) => state === "lost");
-    expect(parseTime(lost.from)).toBeLessThan(parseTime(steps[4].after));
+    expect([4, 5].map((step) => stateAt(found, steps[step]))).toEqual(["lost", "lost"]);
 
     const accepting = { ...WINDOW, window: { accept: [{ loss: name, reason: "a bad disk" }] } };
     const accepted = await lab.run(accepting);
