@@ -4,6 +4,7 @@ import type { GameDay } from "../result/game-day.ts";
 import type { Report } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
 import { noteChangeOfCluster } from "./assumptions/cluster-change.ts";
+import { rememberDumps } from "./dump-dates.ts";
 import type { Drill } from "./file/schema.ts";
 import { RunLifecycle } from "./lifecycle.ts";
 import type { PipelineOptions, PublishedReport } from "./options.ts";
@@ -52,6 +53,7 @@ export function runDrill(written: Drill, options: DrillOptions): Promise<Publish
     const asked = await withProductionsAnswer(drill, run.signal, warn);
     const repository = await openRepository(lifecycle, asked);
     const results = await recoverTargets(repository, drill.targets, { backup });
+    await rememberDumps(drill, repository.recovery, run.signal, warn);
     const standing = await holdAgainstProduction({ repository, results, lostAt, writtenRpoMs: written.objectives.rpo });
     const rpo = standing?.rpo ?? (await measureRpo(repository.recovery, lostAt, drill));
     const judge = (result: TargetResult): Report =>

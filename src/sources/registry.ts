@@ -44,9 +44,13 @@ export async function mirrorsOf(spec: SourceSpec): Promise<Mirror[]> {
   return mirrors ?? [{ number: 1, location: spec.type, isNamed: false, source: spec }];
 }
 
+export function holdsDumps(spec: SourceSpec): boolean {
+  return descriptorOf(spec).isLogical === true;
+}
+
 /** For the commands that need a data directory or WAL. */
 export function requirePhysical(spec: SourceSpec, command: string): void {
-  if (!descriptorOf(spec).isLogical) return;
+  if (!holdsDumps(spec)) return;
   throw new UsageError(
     `${command} needs a physical backup, and this drill's source is a dump. To get at a dump's data, use pgrehearse run --keep, or pg_restore.`,
   );

@@ -1,6 +1,7 @@
 import type { BaseWriter } from "../backup/base-writer.ts";
 import type { Catalogue } from "../backup/catalogue.ts";
 import type { DumpStore } from "../backup/dump/dump.ts";
+import type { DumpSighting } from "../backup/dump/sighting.ts";
 import type { Assumption, SourceFacts } from "../result/report.ts";
 import type { Outages } from "../storage/outage.ts";
 import type { WalArchive } from "../wal/archive.ts";
@@ -34,4 +35,6 @@ export interface SourceContext {
   drillDir: string;
   /** Without it, a store that goes away is not waited for. */
   outages?: Outages;
+  /** What the drill's earlier runs saw of a repository of dumps. */
+  earlierDumps?: readonly DumpSighting[];
 }

@@ -1,5 +1,6 @@
 import type { Micros } from "../../core/time.ts";
 import type { DamagedBackup } from "../catalogue.ts";
+import type { DumpSighting } from "./sighting.ts";
 import type { DumpContents, ScriptSurvey } from "./survey.ts";
 
 /** One output of pg_dump or pg_dumpall, as far as its beginning tells. */
@@ -13,7 +14,7 @@ export interface Dump {
   postgresMajor: number | null;
   takenAt: Micros;
   /** What gave that time. Only its own tells when it began. */
-  datedBy: "itself" | "its name" | "its file";
+  datedBy: "itself" | "its name" | "its file" | "a copy";
   storedBytes: number;
   /** For a script of rows alone: the label of the one that defines their tables. */
   schemaLabel?: string;
@@ -27,6 +28,8 @@ export interface DumpListing {
   incomplete: (Dump & DumpContents)[];
   /** Left out, because they are still being written. */
   growing: (Dump | DamagedBackup)[];
+  /** For later runs to know these dumps by. */
+  sightings?: DumpSighting[];
 }
 
 /** A dump in scratch space. A tar has become a directory, and a script is as compressed as it was. */

@@ -13,8 +13,9 @@ import type { Run } from "../../result/run.ts";
 import { defaultScratch } from "../../sandbox/scratch.ts";
 import { createWorkspace, sweepWorkspaces, type Workspace } from "../../sandbox/workspace.ts";
 import { hasWalArchive, openSource } from "../../sources/registry.ts";
-import type { AnySource, DumpRepository, Source } from "../../sources/source.ts";
+import type { AnySource, DumpRepository, Source, SourceContext } from "../../sources/source.ts";
 import type { WalArchive } from "../../wal/archive.ts";
+import { recallDumps } from "../dump-dates.ts";
 import type { Drill } from "../file/schema.ts";
 import type { RunLifecycle } from "../lifecycle.ts";
 import { PhaseTimer } from "../phase-timer.ts";
@@ -49,8 +50,11 @@ export async function openRepository(
     if (drill.config) await findMainFile(drill.config);
     await clearLeftovers(run, drill);
     watchdog.signal.throwIfAborted();
+    const earlierDumps = await recallDumps(drill, watchdog.signal, (text) =>
+      run.emit({ type: "note", level: "warn", text }),
+    );
     phases.start("fetch");
-    opened = await openDrillSource(drill, scope, watchdog, workspace);
+    opened = await openDrillSource(drill, scope, watchdog, { workspace, earlierDumps });
     return { ...opened, lifecycle, drill, phases, recovery: await list(opened, drill, watchdog) };
   } catch (error) {
     return { ...opened, phases, failure: lifecycle.failureOf(error) };
@@ -68,13 +72,14 @@ async function openDrillSource(
   drill: Drill,
   scope: Scope,
   watchdog: Watchdog,
-  given?: Workspace,
+  { workspace: given, earlierDumps }: { workspace?: Workspace } & Pick<SourceContext, "earlierDumps">,
 ): Promise<OpenedSource> {
   const workspace = given ?? (await makeWorkspace(drill, scope));
   const context = {
     scratchDir: workspace.folder("source"),
     drillDir: dirname(drill.file.path),
     outages: watchdog.outages,
+    earlierDumps,
   };
   const source = await openSource(drill.source, context);
   scope.defer(() => source.close());
@@ -132,7 +137,8 @@ export async function readRepository(
   { tell, workspace }: { tell?(text: string): void; workspace?: Workspace } = {},
 ): Promise<ListedSource> {
   const watchdog = new Watchdog(signal, drill.sandbox.stallAfter, tell);
-  const opened = await openDrillSource(drill, scope, watchdog, workspace);
+  const earlierDumps = await recallDumps(drill, signal, tell);
+  const opened = await openDrillSource(drill, scope, watchdog, { workspace, earlierDumps });
   return { source: opened.source, recovery: await list(opened, drill, watchdog), watchdog };
 }
 

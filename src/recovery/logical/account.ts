@@ -12,6 +12,8 @@ import type { DumpPlan } from "./plan.ts";
 
 const DATED_BY = {
   itself: "in the source's timezone, or else this machine's, since a dump records none",
+  "a copy":
+    "that of an earlier file with the same content. If it is a new dump of an idle database, pg_dump --verbose would record its start",
   "its name": "the latest that the date in its name allows",
   "its file": "its file's time. It began earlier, and a copy may be far older; pg_dump --verbose records the start",
 };

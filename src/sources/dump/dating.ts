@@ -1,8 +1,11 @@
 import { Temporal } from "temporal-polyfill";
 import type { Dump } from "../../backup/dump/dump.ts";
 import { type Micros, ONE_SECOND } from "../../core/time.ts";
+import { compressionOf } from "../../formats/compression/detect.ts";
 import { MalformedData } from "../../formats/malformed.ts";
 import type { DumpHead } from "./identify.ts";
+
+export const GZIP_HEADER_BYTES = 10;
 
 const HOUR = 3600 * ONE_SECOND;
 const ZONE_STEP = HOUR / 4;
@@ -18,7 +21,9 @@ export interface DumpDate extends Pick<Dump, "takenAt" | "datedBy"> {
 }
 
 /** Never later than the evidence allows, since the RPO is the dump's age. */
-export function dateOf(label: string, head: DumpHead | null, storedAt: Micros, timezone?: string): DumpDate {
+export function dateOf(label: string, head: DumpHead | null, modifiedAt: Micros, timezone?: string): DumpDate {
+  const packedAt = [head?.writtenAt, head?.compressedAt].map((seconds = 0) => seconds * ONE_SECOND);
+  const storedAt = Math.min(modifiedAt, ...packedAt.filter((time) => time > EARLIEST_TRUE_TIME));
   if (head?.startedAt) {
     const order = instantOf(head.startedAt.fields, head.startedAt.zone ?? timezone);
     // It cannot have begun after it was stored, so its maker's zone is further east.
@@ -26,13 +31,15 @@ export function dateOf(label: string, head: DumpHead | null, storedAt: Micros, t
     const shift = lead > 0 && lead < WIDEST_ZONE_GAP ? Math.ceil(lead / ZONE_STEP) * ZONE_STEP : 0;
     return { takenAt: order - shift, datedBy: "itself", order };
   }
-  const writtenAt = (head?.writtenAt ?? 0) * ONE_SECOND;
-  if (writtenAt > EARLIEST_TRUE_TIME && writtenAt < storedAt) return dateOf(label, null, writtenAt);
   // A copy gets a new time. The day in its name had ended everywhere 36 hours after it began in UTC.
   const [, year, month, day] = [...label.matchAll(DATE_IN_NAME)].at(-1) ?? [];
   const dayEnd = Date.UTC(Number(year), Number(month) - 1, Number(day)) * 1000 + 36 * HOUR;
   if (dayEnd < storedAt) return { takenAt: dayEnd, datedBy: "its name", order: dayEnd };
   return { takenAt: storedAt, datedBy: "its file", order: storedAt };
+}
+
+export function gzipTimeOf(stored: Buffer): number | undefined {
+  return stored.length >= GZIP_HEADER_BYTES && compressionOf(stored) === "gzip" ? stored.readUInt32LE(4) : undefined;
 }
 
 function instantOf([year = 0, month = 0, day = 0, hour, minute, second]: number[], zone?: string): Micros {

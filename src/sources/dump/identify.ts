@@ -21,6 +21,8 @@ export interface DumpHead extends Pick<Dump, "format" | "database" | "postgresMa
   startedAt: { fields: number[]; zone?: string } | null;
   /** In a tar that someone packed: when one of its files was written, in seconds. */
   writtenAt?: number;
+  /** What gzip recorded as the time of the file that it was given, in seconds. */
+  compressedAt?: number;
 }
 
 export function isDirectoryFile(path: string): boolean {

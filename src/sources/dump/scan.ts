@@ -3,17 +3,19 @@ import type { DamagedBackup } from "../../backup/catalogue.ts";
 import { coldBackup, requireWarm } from "../../backup/cold.ts";
 import type { Dump, DumpListing } from "../../backup/dump/dump.ts";
 import { seriesOf } from "../../backup/dump/names.ts";
+import type { DumpSighting } from "../../backup/dump/sighting.ts";
 import { inParallel } from "../../core/parallel.ts";
 import { decompress } from "../../formats/compression/decompress.ts";
-import { ANY_SUFFIX } from "../../formats/compression/detect.ts";
+import { ANY_SUFFIX, peek } from "../../formats/compression/detect.ts";
 import { MalformedData } from "../../formats/malformed.ts";
 import type { Assumption } from "../../result/report.ts";
 import { AbsentFile, ColdObject, type FileFacts, type Storage, within } from "../../storage/storage.ts";
 import { describeCold, describeLeftOut } from "../shared/left-out.ts";
 import { findIncomplete } from "./contents.ts";
 import { ConvertedAsText, unconvertedHeadOf } from "./converted.ts";
-import { type DumpDate, dateOf } from "./dating.ts";
+import { type DumpDate, dateOf, GZIP_HEADER_BYTES, gzipTimeOf } from "./dating.ts";
 import { type DumpHead, identify, isDirectoryFile, ofArchive, TAR_SCRIPT, TOC, wrappingOf } from "./identify.ts";
+import { dateByContent } from "./sightings.ts";
 import { pairScripts } from "./two-scripts.ts";
 
 const BEING_WRITTEN = /(?:^|\/)\.|\.(?:tmp|temp|part|partial|in-?progress)(?:$|\/)/i;
@@ -44,7 +46,7 @@ type Finding =
 /** `only` is the one file to look at, if the drill names a file. */
 export async function scanDumps(
   storage: Storage,
-  { only, timezone }: { only?: string; timezone?: string },
+  { only, timezone, earlier = [] }: { only?: string; timezone?: string; earlier?: readonly DumpSighting[] },
   signal: AbortSignal,
 ): Promise<DumpScan> {
   const all = await findCandidates(storage, only, signal);
@@ -78,13 +80,15 @@ export async function scanDumps(
   });
   const named = (kind: string): string[] =>
     all.filter((_, at) => (findings[at] as { other?: string }).other === kind).map(labelOf);
-  const found = findings
+  const storedOf = (label: string): StoredDump => byLabel.get(label) as StoredDump;
+  const asFiled = findings
     .flatMap((finding) => ("dump" in finding ? finding.dump : []))
     .sort((a, b) => b.order - a.order || (a.label < b.label ? 1 : -1));
+  const { dumps: dated, sightings } = await dateByContent(storage, asFiled, { storedOf, earlier }, signal);
+  const found = dated.sort((a, b) => b.order - a.order);
   const series = new Set(found.map(({ label }) => seriesOf(label)));
   // A job that failed may leave its error message under the dump's name.
   const failed = named("no-dump").filter((label) => series.has(seriesOf(label)));
-  const storedOf = (label: string): StoredDump => byLabel.get(label) as StoredDump;
   const asDamaged = (label: string): DamagedBackup => {
     return { label, problem: `${NOT_A_DUMP}.`, takenAt: dateOf(label, null, storedOf(label).modifiedAt).order };
   };
@@ -107,6 +111,7 @@ export async function scanDumps(
     damaged: [...damaged, ...failed.map(asDamaged), ...unopened],
     incomplete,
     growing: [],
+    sightings,
     stored: byLabel,
     leftOut: [
       ...describeLeftOut(
@@ -176,8 +181,9 @@ async function readHead(
 ): Promise<DumpHead | string | null> {
   const toc = within(path, TOC);
   if (files && !files.includes(toc)) throw new MalformedData(`it has no ${TOC}`);
-  const start = await unconvertedHeadOf(storage.read(files ? toc : path, signal));
+  const { head: raw, chunks } = await peek(storage.read(files ? toc : path, signal), GZIP_HEADER_BYTES);
+  const start = await unconvertedHeadOf(chunks);
   const head = files ? ofArchive(start, "directory") : (identify(start) ?? wrappingOf(start));
   if (!head && MUST_BE_DUMP.test(path)) throw new MalformedData(NOT_A_DUMP);
-  return head;
+  return head && typeof head === "object" ? { ...head, compressedAt: gzipTimeOf(raw) } : head;
 }

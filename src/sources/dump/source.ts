@@ -17,7 +17,7 @@ const OWNER_WRITES = 0o200;
 
 export async function openDumps(
   spec: { path: string[]; mirror?: number; timezone?: string; allowRowSecurity?: boolean },
-  { outages }: SourceContext,
+  { outages, earlierDumps: earlier }: SourceContext,
 ): Promise<DumpRepository> {
   const { chosen: location, mirrors, assumptions } = chooseMirror(spec.path, spec.mirror, (path) => path);
   let storage: Storage | undefined;
@@ -26,7 +26,7 @@ export async function openDumps(
     async listDumps(signal) {
       const only = (await isFile(location, signal)) ? basename(location) : undefined;
       storage = await openStorage(only ? dirname(location) : location, outages);
-      scan = await withoutGrowing(storage, await scanDumps(storage, { ...spec, only }, signal), signal);
+      scan = await withoutGrowing(storage, await scanDumps(storage, { ...spec, only, earlier }, signal), signal);
       return scan;
     },
     async fetchDump(dump, path, onProgress, signal) {
