@@ -1,3 +1,4 @@
+import { devNull } from "node:os";
 import { basename, dirname } from "node:path";
 import { DrillError, keepThrown } from "../core/errors.ts";
 import { inParallel } from "../core/parallel.ts";
@@ -58,7 +59,8 @@ export async function statesOfDrills(
   for (const { drill: name, kind, asWritten, folder } of runs) {
     if (kind !== "drill" || !asWritten || basename(dirname(folder)) !== folderName(name)) continue;
     const root = dirname(dirname(folder));
-    const home = homes.get(name) ?? { name, history: {} };
+    // This user's own history may have another drill of that name.
+    const home = homes.get(name) ?? { name, history: { dir: devNull } };
     homes.set(name, parseBucketUrl(root) ? { ...home, upload: root } : { ...home, history: { dir: root } });
   }
   for (const drill of drills) homes.set(drill.name, drill);

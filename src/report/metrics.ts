@@ -34,7 +34,7 @@ export function renderMetrics(
       "1 for the verdict of the last drill, 0 for the others.",
       ...verdicts.map((one): MetricSample => [Number(one === verdict), { verdict: one }]),
     ],
-    ["mirrors_unproven", "Copies of the repository whose last drill did not pass.", [failedMirrors]],
+    ["mirrors_unproven", "Mirrors whose last drill did not pass.", [failedMirrors]],
     ["rto_seconds", "Measured recovery plus the declared phases.", [seconds((report) => report.rto.totalMs)]],
     ["rto_measured_seconds", "Wall clock of the recovery.", [seconds((report) => report.rto.measuredMs)]],
     ["rto_objective_seconds", "The recovery time objective.", [seconds(() => rto.objective?.limitMs)]],

@@ -27,7 +27,9 @@ export async function keepRun(
   const faults: unknown[] = [];
   const note = (fault: unknown): void => void faults.push(fault);
   if (wasOnlyInterrupted(reports)) {
-    await withdrawTurn(drill, (reports[0] as Report).runId, turn, signal).catch(note);
+    const { runId, rehearsal } = reports[0] as Report;
+    // Without a turn it was interrupted before it went on record.
+    if (rehearsal?.turn) await withdrawTurn(drill, runId, turn, signal).catch(note);
     return { record: recordAfter(run), faults };
   }
   const keepCensuses = async (): Promise<void> => {

@@ -135,7 +135,7 @@ export async function writeState(
 /** Where a drill's state lies on this machine. */
 export function stateFolderOf(drill: KeptDrill): string {
   const { local } = placesOf(drill);
-  return join(dirname(local), STATE_FOLDER, basename(local));
+  return join(dirname(local), `${STATE_FOLDER}-${basename(local)}`);
 }
 
 function homesOf(drill: KeptDrill, name: string): { file: string; url: string | undefined } {

@@ -210,7 +210,7 @@ class Site {
 
   loseState() {
     if (!this.holdsAll.reports || !this.holdsAll.bucket) return "nothing";
-    rmSync(join(this.runner, "state/pgrehearse/history/.state"), { recursive: true, force: true });
+    rmSync(join(this.runner, "state/pgrehearse/history/.state-club"), { recursive: true, force: true });
     Object.assign(this, { hasWritten: false, mayLackBaseline: !this.hasBucket });
     return ".state is lost";
   }

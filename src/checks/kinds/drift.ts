@@ -67,7 +67,7 @@ function whyNone(baseline: Baseline | undefined, spec: DriftSpec): string {
   throw new DrillError(
     "store-unavailable",
     `The drift check "${spec.name}" has had a baseline, but that is lost, so nothing shows that no data has gone since.`,
-    `Put back the .state folder of the history, or the folder of a run that passed. Or make sure that production is whole, and give the check accept: ${code}`,
+    `Put back the drill's .state-* folder in the history, or the folder of a run that passed. Or make sure that production is whole, and give the check accept: ${code}`,
   );
 }
 

@@ -5,7 +5,7 @@ import { placesOf } from "../../evidence/history/recent.ts";
 import type { SealedFolder } from "../../evidence/seal/share.ts";
 import { describeOutcome, outcomeOfReports, recordAfter, turnOf } from "../../report/history/run-outcome.ts";
 import { wasOnlyInterrupted, worstOf } from "../../report/history/runs.ts";
-import { type DrillRecord, openFailures } from "../../result/drill-record.ts";
+import { type DrillRecord, listedMirrorsOf, openFailures } from "../../result/drill-record.ts";
 import { isRehearsal, type Report } from "../../result/report.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
 import { keepRun } from "../../state/keep-run.ts";
@@ -94,7 +94,7 @@ function announcements(
     evidence: drill.upload && each.sealed && !uploadFailure ? uploadUrl(drill, each) : each.folder,
   }));
   const reports = located.map(({ report }) => report);
-  const failedMirrors = openFailures(record).length;
+  const failedMirrors = listedMirrorsOf(record).length > 1 ? openFailures(record).length : 0;
   const tasks = drill.notify.map(
     (to, n): Task => [
       `notification ${n + 1} (${to.type}) failed`,
@@ -125,8 +125,8 @@ function unstored(report: Report, cause: string): Report {
 
 /** One mirror's pass must not close the incident that another's failure opened, nor its lesser trouble play that down. */
 function withOtherMirrors(report: Report, record: DrillRecord): Report {
-  const { mirror } = turnOf(outcomeOfReports([report]));
-  const others = openFailures(record).filter((outcome) => outcome.mirror !== mirror);
+  const { mirror, order } = turnOf(outcomeOfReports([report]));
+  const others = openFailures(record).filter((outcome) => outcome.mirror !== mirror || outcome.order > order);
   const worst = worstOf([report, ...others]);
   if (report.verdict === "cancelled" || !("mirror" in worst)) return report;
   const message = `The last run on the mirror ${worst.mirror} ${describeOutcome(worst)}. This run read ${mirror}, and ended as ${report.failure?.code ?? report.verdict}.`;

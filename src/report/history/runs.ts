@@ -29,6 +29,7 @@ export interface PastRun {
   location: string | null;
   mirrors: string[];
   turn?: InformedTurn;
+  /** Those that ran. */
   driftChecks?: Pick<CheckResult, "name" | "status">[];
   phases: Partial<Record<PhaseName, number>>;
   /** A path or a bucket's URL. */
@@ -61,7 +62,9 @@ export function summarise(report: Report, folder: string): PastRun {
     location: source?.location ?? null,
     mirrors: source?.mirrors ?? [],
     turn: rehearsal?.turn,
-    driftChecks: report.checks.filter(({ type }) => type === "drift").map(({ name, status }) => ({ name, status })),
+    driftChecks: report.checks
+      .filter(({ type, durationMs }) => type === "drift" && durationMs !== null)
+      .map(({ name, status }) => ({ name, status })),
     phases: measuredPhases(report),
     folder,
   };

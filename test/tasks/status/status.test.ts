@@ -1,8 +1,10 @@
+import { existsSync } from "node:fs";
 import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { sampleReport } from "../../report/sample.ts";
 import { FAILED, test } from "../../support/desk.ts";
+import { waitFor } from "../../support/programs.ts";
 
 const ran = (targets, asWritten = true) => ({ rehearsal: { asWritten, targets, expectEveryMs: 86_400_000 } });
 const statusOf = async (desk, ...args) => {
@@ -77,4 +79,29 @@ test("shows each mirror's last pass, and a change of cluster", async ({ desk }) 
 test.for(["status", "run", "schedule"])("%s refuses two files with one name", async (command, { desk }) => {
   const { exitCode, stderr } = await desk.cli([command, await desk.drillFile(), await desk.drillFile({}, "b.yaml")]);
   expect([exitCode, stderr]).toEqual([2, expect.stringContaining("its own name")]);
+});
+
+test("a run that is going changes nothing, and once it is killed the drill has failed", async ({ desk }) => {
+  // Its listing waits until the runner has gone.
+  const listBackups = `touch ${desk.path("listing")}; while [ -e ${desk.path("listing")} ]; do sleep 0.1; done`;
+  const keys = {
+    source: {
+      type: "command",
+      listBackups,
+      fetchBackup: "false",
+      listWal: "true",
+      fetchWal: "false",
+      absentExitCode: 3,
+    },
+  };
+  await desk.record({ keys });
+  const running = desk.cli(["run", "drill.yaml"], { TMPDIR: desk.root });
+  await waitFor(() => existsSync(desk.path("listing")), "the listing");
+  expect((await statusOf(desk, "drill.yaml")).exitCode).toBe(0);
+  running.kill("SIGKILL");
+  await rm(desk.path("listing"));
+  await running;
+  const { drills } = await statusOf(desk, "drill.yaml");
+  expect(drills).toMatchObject([{ state: "failed", reason: expect.stringContaining("it was killed") }]);
+  expect((await desk.cli(["history"])).stdout).toContain("1 of 1 drill not proven");
 });
