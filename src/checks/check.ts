@@ -5,7 +5,7 @@ import type { SqlSession } from "../postgres/sql-session.ts";
 import type { Baseline } from "../result/census.ts";
 import type { CheckResult } from "../result/check.ts";
 import type { Run } from "../result/run.ts";
-import type { IsolationProof } from "../sandbox/sandbox.ts";
+import type { IsolationProof, Sandbox } from "../sandbox/sandbox.ts";
 import type { Outages } from "../storage/outage.ts";
 import type { SoundTables } from "./integrity/sound-tables.ts";
 
@@ -23,6 +23,8 @@ export interface CheckedCopy {
   outages?: Outages;
   /** The tables of the drill's queues, which are meant to drain. */
   queueTables?: string[];
+  /** Opens a command's sandbox on the services' network. */
+  companion?: Sandbox["companion"];
   /** Shared by the targets of one restore. */
   soundTables?: SoundTables;
 }

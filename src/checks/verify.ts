@@ -62,8 +62,11 @@ export async function verify(run: Run, drill: DrillSpec, copy: CheckedCopy): Pro
     record(request, await runCheck(run, copy, request));
   }
 
-  const uncounted = queues.flatMap(({ request }) => outcomes.get(request) ?? []).filter(isError);
-  const all = [...declared.flatMap((request) => outcomes.get(request) ?? []), ...uncounted, ...integrity.outcomes];
+  const judgedQueues = queues.flatMap(({ spec, request }) => {
+    const outcome = outcomes.get(request);
+    return outcome && (isError(outcome) || spec.maxPending !== undefined) ? [outcome] : [];
+  });
+  const all = [...declared.flatMap((request) => outcomes.get(request) ?? []), ...judgedQueues, ...integrity.outcomes];
   const lackingStores = all.filter(({ lacksStore }) => lacksStore);
   return {
     checks: all.map(({ result }) => result),
@@ -92,7 +95,7 @@ export async function validateChecks(drill: DrillSpec): Promise<void> {
   for (const spec of drill.checks) await kindOf(spec).validate?.(spec);
 }
 
-function requestFor(spec: CheckSpec, drill: DrillSpec): CheckRequest {
+export function requestFor(spec: CheckSpec, drill: DrillSpec): CheckRequest {
   return {
     ...spec,
     database: spec.database ?? drill.database,

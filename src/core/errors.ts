@@ -17,6 +17,7 @@ const BACKUP_FAULTS = [
   "check-never-passed",
   "salvage-failed",
   "step-failed",
+  "service-failed",
 ] as const;
 
 type MachineFault =

@@ -1,5 +1,15 @@
 /** The phases of a recovery, in order. */
-export const PHASES = ["detect", "decide", "provision", "fetch", "load", "replay", "verify", "cutover"] as const;
+export const PHASES = [
+  "detect",
+  "decide",
+  "provision",
+  "fetch",
+  "load",
+  "replay",
+  "verify",
+  "startup",
+  "cutover",
+] as const;
 export type PhaseName = (typeof PHASES)[number];
 
 /** Done by people, outside the machine's wall clock; only `--attended` measures them. */

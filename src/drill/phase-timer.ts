@@ -10,7 +10,10 @@ export type PhaseSpans = ReadonlyMap<PhaseName, Pick<Phase, "startMs" | "duratio
 
 /** Starts and ends a run's phases, and collects their steps. A phase that starts again is stretched. */
 export class PhaseTimer {
-  private readonly begun = new Map<PhaseName, Pick<Phase, "bytes" | "steps"> & { startMs: number; endMs?: number }>();
+  private readonly begun = new Map<
+    PhaseName,
+    Pick<Phase, "bytes" | "steps"> & { startMs: number; endMs?: number; brokenOffMs?: number }
+  >();
   private restores = 0;
 
   constructor(private readonly run: TimedRun) {
@@ -31,6 +34,19 @@ export class PhaseTimer {
     if (!span || span.endMs !== undefined) return;
     Object.assign(span, { endMs: this.run.clock(), bytes: bytes ?? null });
     this.run.emit({ type: "phase-ended", phase, bytes });
+  }
+
+  /** Stops the clock of a phase that will not be completed. */
+  breakOff(phase: PhaseName): void {
+    const span = this.begun.get(phase);
+    if (!span) return;
+    span.brokenOffMs = this.run.clock();
+    this.run.emit({ type: "phase-ended", phase });
+  }
+
+  /** For a phase that each target has afresh. */
+  forget(phase: PhaseName): void {
+    this.begun.delete(phase);
   }
 
   /** If `work` fails, the phase stays incomplete. */
@@ -54,17 +70,18 @@ export class PhaseTimer {
 
   spans(): PhaseSpans {
     const nowMs = this.run.clock();
-    const entries = [...this.begun].map(([name, { startMs, endMs, bytes, steps }]) => {
-      const durationMs = roundMs((endMs ?? nowMs) - startMs);
+    const entries = [...this.begun].map(([name, { startMs, endMs, brokenOffMs, bytes, steps }]) => {
+      const durationMs = roundMs((endMs ?? brokenOffMs ?? nowMs) - startMs);
       return [name, { startMs, durationMs, complete: endMs !== undefined, bytes, steps: steps.slice() }] as const;
     });
     return new Map(entries);
   }
 }
 
-/** Every phase: measured if it ran, else declared if the team gave a figure, else untested. */
-export function describePhases(spans: PhaseSpans, declared: DeclaredPhases): Phase[] {
-  return PHASES.map((name) => {
+/** Every phase: measured if it ran, else declared if the team gave a figure, else untested. `startup` needs a service or a figure. */
+export function describePhases(spans: PhaseSpans, declared: DeclaredPhases, hasServices = false): Phase[] {
+  const hasStartup = hasServices || declared.startup !== undefined;
+  return PHASES.filter((name) => name !== "startup" || hasStartup).map((name) => {
     const span = spans.get(name);
     const declaredMs = declared[name] ?? null;
     const basis = span ? "measured" : declaredMs === null ? "untested" : "declared";

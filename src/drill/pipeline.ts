@@ -3,6 +3,7 @@ import type { Server } from "../postgres/server.ts";
 import type { GameDay } from "../result/game-day.ts";
 import type { Report } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
+import type { BrowserPort } from "../services/ports.ts";
 import { noteChangeOfCluster } from "./assumptions/cluster-change.ts";
 import { rememberDumps } from "./dump-dates.ts";
 import type { Drill } from "./file/schema.ts";
@@ -13,6 +14,7 @@ import { holdAgainstProduction } from "./production/standing.ts";
 import { withDefaultRpo } from "./report/objectives.ts";
 import { openRepository } from "./stages/open.ts";
 import { recoverTargets } from "./stages/recover.ts";
+import { checkServiceFiles } from "./stages/serve.ts";
 import { judgeTarget, measureRpo, type TargetResult } from "./target-result.ts";
 import { sourceInTurn } from "./turn.ts";
 import type { CoveredTargets } from "./window/window.ts";
@@ -32,7 +34,7 @@ export interface DrillOptions extends PipelineOptions {
   /** Makes the run a game day, which takes a single target. */
   attend?(run: Run): Attendant;
   /** Gets the copy once the report is published; the copy goes when this resolves. */
-  keep?(server: Server): Promise<void>;
+  keep?(server: Server, browserPorts?: BrowserPort[]): Promise<void>;
 }
 
 /** One drill, with a report for each of its targets whatever happens. It throws only a UsageError. */
@@ -44,6 +46,7 @@ export function runDrill(written: Drill, options: DrillOptions): Promise<Publish
     const drill = { ...written, source, objectives: withDefaultRpo(written.objectives) };
     const { run } = lifecycle;
     await validateChecks(drill);
+    await checkServiceFiles(drill);
     const attendant = attend?.(run);
     lifecycle.scope.defer(() => attendant?.close());
     await attendant?.beforeRestore();
@@ -52,7 +55,7 @@ export function runDrill(written: Drill, options: DrillOptions): Promise<Publish
     const warn = (text: string): void => run.emit({ type: "note", level: "warn", text });
     const asked = await withProductionsAnswer(drill, run.signal, warn);
     const repository = await openRepository(lifecycle, asked);
-    const results = await recoverTargets(repository, drill.targets, { backup });
+    const results = await recoverTargets(repository, drill.targets, { backup, keepsServices: !!(keep ?? attend) });
     await rememberDumps(drill, repository.recovery, run.signal, warn);
     const standing = await holdAgainstProduction({ repository, results, lostAt, writtenRpoMs: written.objectives.rpo });
     const rpo = standing?.rpo ?? (await measureRpo(repository.recovery, lostAt, drill));
@@ -79,7 +82,7 @@ export function runDrill(written: Drill, options: DrillOptions): Promise<Publish
       options.observer.tell(`${drill.name}: going on with the recovery window`);
       options.observer.tell(`${drill.name}: ${await afterwards()}`);
     }
-    if (kept) await keep?.(kept.server);
+    if (kept) await keep?.(first.served?.server ?? kept.server, first.served?.browserPorts);
     return published;
   });
 }

@@ -16,13 +16,13 @@ export type Placement = Partial<Pick<RestoreRequest, "tablespaces" | "resumable"
 
 /** Where one backup is restored: a folder and a sandbox. Nothing else starts or ends the phases of a recovery. */
 export class RestoreSite {
-  private readonly scope = new Scope();
+  readonly scope = new Scope();
   /** Also known of a sandbox whose proof failed. */
   private sandboxFacts: SandboxFacts | undefined;
 
   private constructor(
     readonly repository: Repository,
-    private readonly workspace: Workspace,
+    readonly workspace: Workspace,
   ) {
     repository.lifecycle.scope.defer(() => repository.lifecycle.close(this.scope));
   }

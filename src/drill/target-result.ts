@@ -6,6 +6,8 @@ import { type GameDay, stepsThatEnded } from "../result/game-day.ts";
 import type { PassEvidence } from "../result/pass-evidence.ts";
 import type { Assumption, Failure, Phase, Report, SandboxFacts } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
+import { skippedService } from "../result/services.ts";
+import type { Served } from "../services/serve.ts";
 import type { Target } from "../spec/target.ts";
 import { aboutBackupAge, aboutConditions } from "./assumptions/conditions.ts";
 import { runbookAssumptions, timedBy } from "./assumptions/runbook.ts";
@@ -33,6 +35,7 @@ export type TargetResult<T extends RecoveryTypes = RecoveryTypes> = Readonly<{
   loaded?: LoadedBackup<T>;
   recovered?: T["server"];
   verified?: VerifiedCopy;
+  served?: Served;
   wall?: WallClock;
   spans?: PhaseSpans;
   /** It shares its restore with other targets. */
@@ -79,7 +82,8 @@ export function judgeTarget(
 ): Report {
   const { target, plan, sandbox, verified, repository } = result;
   const { directory = null, ...own } = result.own ?? {};
-  const described = describePhases(result.spans ?? repository?.phases.spans() ?? new Map(), drill.tabletop.phases);
+  const spans = result.spans ?? repository?.phases.spans() ?? new Map();
+  const described = describePhases(spans, drill.tabletop.phases, drill.services.length > 0 || drill.leavesOutServices);
   const phases = kind === "restore" ? withoutEstimates(described) : withPeoplesTimes(described, gameDay);
   const source = repository?.source?.facts() ?? null;
   const account = plan && repository?.recovery?.describe({ ...result, plan });
@@ -93,6 +97,7 @@ export function judgeTarget(
   const { lostAt = run.startedAt, rpo = measuredRpo(lostAt, null, drill.objectives.rpo), whyNot } = measured ?? {};
   const { projection = null, assumptions: aboutProjection = [] } =
     kind === "drill" ? projectFrom(account, phases, rto, drill, result, production.storedBytes) : {};
+  const services = result.served?.services ?? drill.services.map(skippedService);
   const findings: ReportFindings = {
     ...(kind === "drill" && { projection }),
     kind,
@@ -108,6 +113,7 @@ export function judgeTarget(
       ...(verified?.checks ?? drill.checks.map((check) => skippedResult({ database: drill.database, ...check }))),
       ...(drill.skippedChecks ?? []),
     ],
+    ...(services.length > 0 && { services }),
     outbound: [...(account?.outbound ?? []), ...(verified?.outbound ?? [])],
     ...own,
     ...(gameDay && { gameDay }),
@@ -137,6 +143,7 @@ export function judgeTarget(
     isolation: sandbox?.isolation ?? undefined,
     examination: verified && {
       ...verified,
+      services,
       declared: drill.checks.map(({ name }) => name).filter((name) => !verified.excused.includes(name)),
     },
     objectives: { rto: rto.objective, rpo: rpo.objective, whyNoRpo: whyNot, failedSteps },

@@ -1,9 +1,9 @@
-import { isAlias, isMap, isScalar, parseDocument, visit } from "yaml";
+import { isAlias, isMap, isScalar, isSeq, parseDocument, visit } from "yaml";
 import { redact } from "../core/secrets.ts";
 import { spellsOutPassword } from "../spec/production-url.ts";
 
 const SECRET_KEY = /^(url|failureUrl|routingKey)$|password|passphrase|secret|token/i;
-const SECRET_MAP = /^(headers|env)$/;
+const SECRET_MAP = /^(headers|env|body|form)$/;
 const VARIABLE = /\$\{\w+\}/g;
 const ONLY_VARIABLES = /^(?:(?:Bearer|Basic) )?(?:\$\{\w+\})+$/;
 /** A webhook's secret is in its path or query, and people leave old ones in comments and commands. */
@@ -35,6 +35,7 @@ function secretRanges(text: string): [number, number][] {
   const hide = (value: unknown): void => {
     const node = isAlias(value) ? value.resolve(document) : value;
     if (isMap(node)) for (const item of node.items) hide(item.value);
+    if (isSeq(node)) for (const item of node.items) hide(item);
     if (isScalar(node) && node.range && !ONLY_VARIABLES.test(String(node.value))) {
       ranges.set(node.range[0], node.range[1]);
     }

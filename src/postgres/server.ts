@@ -66,6 +66,13 @@ export function clientEnvironment({ sandbox, port, user, major }: Server, databa
   };
 }
 
+/** An application's own way in. It is asked for its password only if the server wants one. */
+export interface RoleLogin {
+  user: string;
+  password(): string;
+  options: string;
+}
+
 /** node-postgres expects to open the socket itself; this one is open already. */
 export function asUnopened(stream: Duplex): Duplex {
   return Object.assign(stream, {
@@ -74,8 +81,11 @@ export function asUnopened(stream: Duplex): Duplex {
   });
 }
 
-/** A superuser session. Every option is set, because node-postgres fills gaps from PG* variables meant for production. */
-export async function connect(server: Server, database: string | Buffer): Promise<pg.Client> {
+/**
+ * A superuser session, unless `login` is given. Every option is set, because node-postgres fills gaps from PG* variables
+ * meant for production.
+ */
+export async function connect(server: Server, database: string | Buffer, login?: RoleLogin): Promise<pg.Client> {
   const stream = await server.sandbox.connect(server.port);
   const config = {
     stream: () => asUnopened(stream),
@@ -91,6 +101,7 @@ export async function connect(server: Server, database: string | Buffer): Promis
     client_encoding: "UTF8",
     connectionTimeoutMillis: 120_000,
     options: startUpOptions(server.major),
+    ...login,
   };
   const client = new pg.Client(config);
   // A lost connection also fails the query in flight, which is where it is handled.

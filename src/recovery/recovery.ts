@@ -107,6 +107,8 @@ export interface RecoveredServer {
   recoveredTo: Micros;
   /** How much was applied on top of the backup. */
   replayedBytes: number;
+  /** For a dump: whether it says nothing of that role, which the copy then lacks or has an empty stand-in for. */
+  lacksRole?(role: string): boolean;
   /** Makes all that the server has flushed durable. */
   sync(): Promise<void>;
 }

@@ -8,6 +8,7 @@ import { gameDaySection } from "./sections/game-day.ts";
 import { culpritSection, extractSection, salvageFigures, salvageSections } from "./sections/incident.ts";
 import { projectionSection } from "./sections/projection.ts";
 import { recordSection, recoverySection, subjectOf, termsSection } from "./sections/record.ts";
+import { servicesSection } from "./sections/services.ts";
 import { pathSection, timelineSection } from "./sections/timeline.ts";
 import { statusOf } from "./sections/verdict.ts";
 import { formatInstant } from "./words.ts";
@@ -44,6 +45,7 @@ function recovery(report: Report): Pick<Document, "figures" | "sections"> {
           projectionSection,
           recoverySection,
           checksSection,
+          servicesSection,
           outboundSection,
           limitsSection,
           recordSection,

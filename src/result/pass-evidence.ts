@@ -1,5 +1,6 @@
 import type { CheckResult } from "./check.ts";
 import type { Failure, Objective, SandboxFacts } from "./report.ts";
+import type { ServiceFacts } from "./services.ts";
 
 /** What the stages of a run observed, in the form that the judge weighs. */
 export interface PassEvidence {
@@ -31,6 +32,8 @@ export interface PassEvidence {
     checks: CheckResult[];
     /** By check name. A command runs in a sandbox of its own. */
     commandSandboxes: Map<string, PassEvidence["isolation"]>;
+    /** One for each that the drill declares. */
+    services?: ServiceFacts[];
     databases: { listed: string[]; examined: string[] } | "off";
     failure: Failure | null;
   };

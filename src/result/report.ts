@@ -8,6 +8,7 @@ import { incidentKeys } from "./incident.ts";
 import { productionSchema } from "./production.ts";
 import { projectionSchema } from "./projection.ts";
 import { recoverableSchema, windowSchema } from "./window.ts";
+import { drainSchema, serviceFactsSchema } from "./services.ts";
 
 export const SCHEMA_VERSION = 1;
 
@@ -65,6 +66,10 @@ const outboundSchema = z.object({
   pending: z.number().nullable().optional().describe("How many of a queue's messages would be sent again"),
   oldestMs: ms.nullable().optional().describe("Age of the oldest, at the recovery point"),
   drainMs: ms.nullable().optional().describe("Pending ÷ the declared rate"),
+  drain: drainSchema.optional().describe("What became of a queue while the services ran"),
+  caught: z.number().optional().describe("How many messages the mail sink took from this service"),
+  refused: z.number().optional().describe("How many of this service's requests the proxy refused"),
+  hosts: z.array(z.string()).optional().describe("Where they were meant to go; the first fifty"),
 });
 
 const sandboxSchema = z.object({
@@ -156,6 +161,7 @@ export const reportSchema = z.object({
   projection: projectionSchema.nullable().optional(),
   errorBudget: errorBudgetSchema.nullable(),
   checks: z.array(checkResultSchema),
+  services: z.array(serviceFactsSchema).optional(),
   outbound: z.array(outboundSchema),
   assumptions: z.array(assumptionSchema),
   cutover: z

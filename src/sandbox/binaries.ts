@@ -16,6 +16,9 @@ export const SYSTEM_FOLDERS = [
   ...["alternatives", "ld.so.cache", "locale.alias"].map((name) => `/etc/${name}`),
 ];
 
+/** Shown as well to a command or a service, which is the user's own program. */
+export const LOCAL_FOLDERS = ["/usr/local/bin", "/usr/local/lib"];
+
 const ALWAYS_SHOWN = [...SYSTEM_FOLDERS, "/lib", "/lib64"];
 
 /** Where packages for Debian and Red Hat, and a build from source, put one major version's programs. */

@@ -4,18 +4,15 @@ import { PassThrough } from "node:stream";
 import { execa } from "execa";
 import { sandboxUnavailable } from "../core/errors.ts";
 import { SYSTEM_FOLDERS } from "./binaries.ts";
-import type { ExecOptions, Jail, SandboxProcess } from "./sandbox.ts";
+import type { ExecOptions, Jail, JailLayout, SandboxProcess } from "./sandbox.ts";
 import { runnerIsRoot, SANDBOX_USER } from "./user.ts";
 
-export interface JailLayout {
-  bwrap: string;
-  /** Root starts bubblewrap itself and gives up its rights inside; otherwise no process is root even for a moment. */
-  privileged: boolean;
-  PATH: string;
-  mounts: { from: string; to: string; writable?: boolean }[];
+/** The command that runs another in the private network of that process. */
+export function enterNetwork(pid: number, privileged: boolean): string[] {
+  return ["nsenter", `--target=${pid}`, "--net", ...(privileged ? [] : ["--user", "--preserve-credentials"])];
 }
 
-function argumentsFor({ privileged, mounts }: JailLayout): string[] {
+function commandFor({ bwrap, privileged, mounts, scratch = [], networkOf }: JailLayout): string[] {
   const roots = ["/bin", "/sbin", "/lib", "/lib64"].flatMap((path) =>
     lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()
       ? ["--symlink", readlinkSync(path), path]
@@ -23,10 +20,16 @@ function argumentsFor({ privileged, mounts }: JailLayout): string[] {
   );
   const { uid, gid } = SANDBOX_USER;
   return [
-    ...["--unshare-net", "--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"],
+    ...(networkOf === undefined ? [bwrap, "--unshare-net"] : [...enterNetwork(networkOf, privileged), bwrap]),
+    ...["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"],
     ...["--die-with-parent", "--hostname", "pgrehearse", "--proc", "/proc", "--dev", "/dev"],
     // They belong to whoever starts bubblewrap. Only root's need opening up, by a flag that 0.4 lacks.
-    ...["/tmp", "/dev/shm"].flatMap((path) => [...(privileged ? ["--perms", "1777"] : []), "--tmpfs", path]),
+    ...scratch.flatMap((path) => ["--dir", dirname(path)]),
+    ...["/tmp", "/dev/shm", ...scratch].flatMap((path) => [
+      ...(privileged ? ["--perms", "1777"] : []),
+      "--tmpfs",
+      path,
+    ]),
     ...["/usr", "/etc"].flatMap((path) => ["--dir", path]),
     ...SYSTEM_FOLDERS.flatMap((path) => ["--ro-bind-try", path, path]),
     ...roots,
@@ -45,29 +48,39 @@ function argumentsFor({ privileged, mounts }: JailLayout): string[] {
           "--clear-groups",
           "--inh-caps=-all",
         ]
-      : ["--unshare-user"]),
+      : ["--unshare-user", "--uid", `${uid}`, "--gid", `${gid}`]),
   ];
 }
 
 /** Each program gets namespaces of its own, all laid out alike. */
 export class Bubblewrap implements Jail {
   private readonly running = new Map<number, Promise<number>>();
-  private arguments: string[];
+  private command: string[];
   private closed = false;
 
   constructor(private layout: JailLayout) {
-    this.arguments = argumentsFor(layout);
+    this.command = commandFor(layout);
+  }
+
+  get isPrivileged(): boolean {
+    return this.layout.privileged;
+  }
+
+  /** Whether that process of the host is one that this started. */
+  started(pid: number): boolean {
+    return this.running.has(pid);
   }
 
   /** For the programs that start from now on. */
   addMounts(mounts: JailLayout["mounts"]): void {
     this.layout = { ...this.layout, mounts: [...this.layout.mounts, ...mounts] };
-    this.arguments = argumentsFor(this.layout);
+    this.command = commandFor(this.layout);
   }
 
   async exec(argv: readonly string[], { env, cwd = "/tmp" }: ExecOptions = {}): Promise<SandboxProcess> {
     if (this.closed) throw sandboxUnavailable("The sandbox has been closed.");
-    const child = execa(this.layout.bwrap, [...this.arguments, "env", "-C", cwd, ...argv], {
+    const [program = "", ...flags] = this.command;
+    const child = execa(program, [...flags, "env", "-C", cwd, ...argv], {
       env: { PATH: this.layout.PATH, HOME: "/tmp", ...env },
       extendEnv: false,
       cwd: "/",

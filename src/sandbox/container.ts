@@ -6,14 +6,12 @@ import { Container, connectEngine, type Mount } from "./engine.ts";
 import { engineProgram } from "./engine-address.ts";
 import { transferThroughEngine } from "./engine-transfer.ts";
 import { unproven } from "./isolation.ts";
-import type { CompanionOptions, IsolationProof, Jail, Sandbox, SandboxRequest } from "./sandbox.ts";
+import type { CompanionOptions, IsolationProof, Jail, Sandbox, SandboxRequest, SocketFolder } from "./sandbox.ts";
 import { MOUNT_POINTS, shareFolders } from "./shared-folders.ts";
 
 const BOOT_ID = "/proc/sys/kernel/random/boot_id";
 /** We read what our own programs print. A companion runs the user's, and keeps the image's language. */
 const UNTRANSLATED = { LC_ALL: "C", LANGUAGE: "" };
-
-type SocketFolder = Pick<Mount, "Type" | "Source">;
 
 interface Started extends Pick<Sandbox, "put" | "take" | "connect" | "hostView"> {
   container: Container;
@@ -47,6 +45,7 @@ export async function openContainer(request: SandboxRequest): Promise<Sandbox> {
     ...files,
     psqlCommand: [engineProgram(process.env), "exec", "-it", Id.slice(0, 12), "psql", "-h", MOUNT_POINTS.sockets],
     companion: (options) => openCompanionContainer(options.image ?? image, options.files, socketFolder),
+    socketFolder,
   };
 }
 
@@ -100,18 +99,27 @@ export async function openCompanionContainer(
   image: string,
   files: CompanionOptions["files"],
   sockets: SocketFolder,
+  { binDirs, network }: { binDirs?: string[]; network?: string } = {},
 ): Promise<Jail> {
   const shown = files.map(({ from, to }): Mount => ({ Type: "bind", Source: from, Target: to, ReadOnly: true }));
-  const container = await Container.start(image, [{ ...sockets, Target: MOUNT_POINTS.sockets }, ...shown]);
-  return Object.assign(container, { proveIsolation: async () => proveByEngine(await container.handle.inspect()) });
+  const mounts = [{ ...sockets, Target: MOUNT_POINTS.sockets }, ...shown];
+  const container = await Container.start(image, mounts, binDirs, { network });
+  const proveIsolation = async (): Promise<IsolationProof> => proveByEngine(await container.handle.inspect(), network);
+  return Object.assign(container, { proveIsolation });
 }
 
 /** From what the engine says of the running container, which need not be what it was asked for. */
-export function proveByEngine({ HostConfig, NetworkSettings, Config }: Container["inspection"]): IsolationProof {
-  const networks = [HostConfig.NetworkMode, ...Object.keys(NetworkSettings.Networks ?? {})];
-  const open = networks.filter((name) => name !== "none");
+export function proveByEngine(inspection: Container["inspection"], network = "none"): IsolationProof {
+  const { HostConfig, Config } = inspection;
   const uid = Number.parseInt(Config.User, 10);
-  if (open.length > 0) throw unproven(`it is on the network ${open[0]}`);
+  requireOnlyNetwork(inspection, network);
   if (HostConfig.Privileged || !(uid > 0)) throw unproven("it runs as root");
   return { interfaces: [], hostConnection: "not tried: the engine shows no network", uid };
+}
+
+/** `network` is "none", or the `container:ID` of one that has none. */
+export function requireOnlyNetwork({ HostConfig, NetworkSettings }: Container["inspection"], network: string): void {
+  const networks = [HostConfig.NetworkMode, ...Object.keys(NetworkSettings.Networks ?? {})];
+  const open = networks.filter((name) => name !== network);
+  if (open.length > 0) throw unproven(`it is on the network ${open[0]}`);
 }

@@ -7,9 +7,9 @@ import { DOCKER_SOCKET, engineCandidates, firstListening } from "./engine-addres
 import type { ExecOptions, Jail, SandboxProcess } from "./sandbox.ts";
 import { PASSWD, SANDBOX_USER } from "./user.ts";
 
-const LABEL = "org.pgrehearse.sandbox";
+export const LABEL = "org.pgrehearse.sandbox";
 
-type Handle = ReturnType<ContainerRuntimeClient["container"]["getById"]>;
+export type Handle = ReturnType<ContainerRuntimeClient["container"]["getById"]>;
 type Inspection = Awaited<ReturnType<ContainerRuntimeClient["container"]["inspect"]>>;
 
 /** A volume with no `Source` is anonymous, and goes when its container does. */
@@ -18,6 +18,16 @@ export interface Mount {
   Source: string;
   Target: string;
   ReadOnly?: boolean;
+}
+
+/** For the containers of the services' private network. */
+interface NetworkOptions {
+  /** `container:ID` to share another's, in place of having none. */
+  network?: string;
+  /** Names that lead to its loopback. */
+  hostnames?: string[];
+  /** For a program that is started `asRoot`; no other has any. */
+  capabilities?: string[];
 }
 
 export async function connectEngine(): Promise<ContainerRuntimeClient> {
@@ -49,12 +59,14 @@ class TetheredContainer extends GenericContainer {
     private readonly engine: ContainerRuntimeClient,
     image: string,
     mounts: Mount[],
+    { network = "none", hostnames, capabilities = [] }: NetworkOptions,
   ) {
     super(image);
     // `; :` keeps the shell alive as process 1, where it reaps orphans.
     this.withEntrypoint(["sh", "-c", "cat >/dev/null; :"])
       .withUser(`${SANDBOX_USER.uid}:${SANDBOX_USER.gid}`)
-      .withNetworkMode("none")
+      .withNetworkMode(network)
+      .withAddedCapabilities(...capabilities)
       .withDroppedCapabilities("ALL")
       .withSecurityOpt("no-new-privileges")
       .withTmpFs({ "/tmp": "exec,mode=1777" })
@@ -63,6 +75,10 @@ class TetheredContainer extends GenericContainer {
       .withLabels({ [LABEL]: "true" })
       .withAutoCleanup(false)
       .withWaitStrategy(Wait.forAll([]));
+    if (hostnames) {
+      const hosts = ["pgrehearse", ...hostnames].map((host) => ({ host, ipAddress: "127.0.0.1" }));
+      this.withHostname("pgrehearse").withExtraHosts(hosts);
+    }
     Object.assign(this.createOpts, {
       OpenStdin: true,
       StdinOnce: true,
@@ -92,9 +108,14 @@ export class Container implements Jail {
   ) {}
 
   /** `binDirs` go in front of the image's own PATH. */
-  static async start(image: string, mounts: Mount[], binDirs: string[] = []): Promise<Container> {
+  static async start(
+    image: string,
+    mounts: Mount[],
+    binDirs: string[] = [],
+    options: NetworkOptions = {},
+  ): Promise<Container> {
     const engine = await connectEngine();
-    const builder = new TetheredContainer(engine, image, mounts);
+    const builder = new TetheredContainer(engine, image, mounts, options);
     try {
       const handle = engine.container.getById((await builder.start()).getId());
       const inspection = await handle.inspect();
@@ -107,12 +128,22 @@ export class Container implements Jail {
     }
   }
 
-  async exec(argv: readonly string[], { env, cwd = "/tmp" }: ExecOptions = {}): Promise<SandboxProcess> {
+  async exec(
+    argv: readonly string[],
+    { env, cwd = "/tmp", asRoot }: ExecOptions & { asRoot?: boolean } = {},
+  ): Promise<SandboxProcess> {
     const Env = Object.entries({ PATH: this.PATH, HOME: "/tmp", ...env }).map(([name, value]) => `${name}=${value}`);
     try {
       // The shell changes folder because the engine would try before it has become our user.
       const Cmd = ["sh", "-c", 'cd "$0" && exec "$@"', cwd, ...argv];
-      const exec = await this.handle.exec({ Cmd, Env, AttachStdin: true, AttachStdout: true, AttachStderr: true });
+      const exec = await this.handle.exec({
+        Cmd,
+        Env,
+        User: asRoot ? "0" : undefined,
+        AttachStdin: true,
+        AttachStdout: true,
+        AttachStderr: true,
+      });
       const stream = await exec.start({ hijack: true, stdin: true });
       this.openStreams.add(stream.once("close", () => this.openStreams.delete(stream)));
       if (this.closing) stream.destroy();
@@ -143,7 +174,7 @@ export class Container implements Jail {
 }
 
 /** The engine may be removing it already, so what counts is that it is gone. */
-async function remove(handle: Handle): Promise<void> {
+export async function remove(handle: Handle): Promise<void> {
   await handle.remove({ force: true, v: true }).catch(() => handle.wait({ condition: "removed" }).catch(() => {}));
 }
 

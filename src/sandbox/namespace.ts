@@ -5,11 +5,11 @@ import { join } from "node:path";
 import { execa } from "execa";
 import which from "which";
 import { sandboxUnavailable } from "../core/errors.ts";
-import { localInstallation, versionIn } from "./binaries.ts";
-import { Bubblewrap, type JailLayout } from "./bubblewrap.ts";
+import { LOCAL_FOLDERS, localInstallation, versionIn } from "./binaries.ts";
+import { Bubblewrap } from "./bubblewrap.ts";
 import { capture } from "./capture.ts";
 import { extensionFiles } from "./extension-files.ts";
-import type { CompanionOptions, Jail, Sandbox, SandboxRequest } from "./sandbox.ts";
+import type { CompanionOptions, Jail, JailLayout, Sandbox, SandboxRequest } from "./sandbox.ts";
 import { MOUNT_POINTS, shareFolders } from "./shared-folders.ts";
 import { PASSWD, runnerIsRoot, SANDBOX_USER } from "./user.ts";
 
@@ -24,8 +24,11 @@ export async function openNamespace(request: SandboxRequest): Promise<Sandbox> {
   const installation = await localInstallation(request);
   const { binDir, PATH, folders } = installation;
   const { box, sockets, ...transfer } = await shareFolders(request);
+  const programs = folders.map((path) => ({ from: path, to: path }));
+  const local = LOCAL_FOLDERS.filter(existsSync).map((path) => ({ from: path, to: path }));
+  const socketFolder = { Type: "bind", Source: sockets } as const;
   const common = [
-    ...folders.map((path) => ({ from: path, to: path })),
+    ...programs,
     ...(await identityFiles(workspace.root)),
     { from: sockets, to: MOUNT_POINTS.sockets, writable: true },
   ];
@@ -35,9 +38,7 @@ export async function openNamespace(request: SandboxRequest): Promise<Sandbox> {
   const { jail, printed } = await firstThatWorks(layout, ["postgres", "--version"]);
 
   async function companion({ image, files }: CompanionOptions): Promise<Jail> {
-    if (image)
-      return (await import("./container.ts")).openCompanionContainer(image, files, { Type: "bind", Source: sockets });
-    const local = ["/usr/local/bin", "/usr/local/lib"].filter(existsSync).map((path) => ({ from: path, to: path }));
+    if (image) return (await import("./container.ts")).openCompanionContainer(image, files, socketFolder);
     return (await firstThatWorks({ ...layout, mounts: [...common, ...local, ...files] }, ["true"])).jail;
   }
 
@@ -57,6 +58,8 @@ export async function openNamespace(request: SandboxRequest): Promise<Sandbox> {
     ...transfer,
     psqlCommand: [join(binDir, "psql"), "-h", sockets],
     companion,
+    socketFolder,
+    programsLayout: { ...layout, privileged: jail.isPrivileged, mounts: [...programs, ...local] },
     async showExtensions(wanted) {
       const { usable, paths } = await extensionFiles(wanted, installation);
       jail.addMounts(paths.map((path) => ({ from: path, to: path })));
@@ -66,7 +69,7 @@ export async function openNamespace(request: SandboxRequest): Promise<Sandbox> {
 }
 
 /** Root has a second way, for hosts without user namespaces and for folders that the sandbox's user cannot reach. */
-async function firstThatWorks(
+export async function firstThatWorks(
   layout: Omit<JailLayout, "privileged">,
   probe: string[],
 ): Promise<{ jail: Bubblewrap; printed: string }> {
@@ -90,11 +93,11 @@ async function tooOld(bwrap: string, complaints: string[]): Promise<Error> {
 }
 
 /** Programs expect their user and "localhost" to have names; the host's own lists stay hidden. */
-function identityFiles(folder: string): Promise<JailLayout["mounts"]> {
+export function identityFiles(folder: string, hostnames: string[] = []): Promise<JailLayout["mounts"]> {
   const files = {
     passwd: PASSWD,
     group: `pgrehearse:x:${SANDBOX_USER.gid}:\n`,
-    hosts: "127.0.0.1 localhost pgrehearse\n",
+    hosts: ["localhost pgrehearse", ...hostnames].map((names) => `127.0.0.1 ${names}\n`).join(""),
   };
   return Promise.all(
     Object.entries(files).map(async ([name, content]) => {

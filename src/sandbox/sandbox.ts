@@ -58,6 +58,24 @@ export interface CompanionOptions {
   files: { from: string; to: string }[];
 }
 
+export interface JailLayout {
+  bwrap: string;
+  /** Root starts bubblewrap itself and gives up its rights inside; otherwise no process is root even for a moment. */
+  privileged: boolean;
+  PATH: string;
+  mounts: { from: string; to: string; writable?: boolean }[];
+  /** Further empty folders in memory, like /tmp. */
+  scratch?: string[];
+  /** The process whose private network it joins, in place of one of its own. */
+  networkOf?: number;
+}
+
+/** The folder of the copy's socket, as a container engine mounts it. */
+export interface SocketFolder {
+  Type: "bind" | "volume";
+  Source: string;
+}
+
 /** Absolute folders from dynamic_library_path and from extension_control_path. */
 export interface ExtensionFolders {
   libraries: string[];
@@ -91,6 +109,10 @@ export interface Sandbox extends Jail {
   readonly psqlCommand: readonly string[];
   /** A second jail that shares nothing with this one but `paths.sockets`. */
   companion(options: CompanionOptions): Promise<Jail>;
+  /** Absent where no container can be given it. */
+  readonly socketFolder?: SocketFolder;
+  /** Of the namespace sandbox: a jail with this machine's programs, and nothing of the copy. */
+  readonly programsLayout?: JailLayout;
   /**
    * Lets programs that start from now on read this machine's extensions in those folders, and returns the folders that
    * hold any. A container has only its image's.

@@ -1,10 +1,13 @@
 import * as z from "zod";
 import { BUCKET_URL } from "../storage/location.ts";
-import { duration, location, path, rate, text } from "./fields.ts";
+import { duration, location, path, rate, text, timeLimit } from "./fields.ts";
+import { httpKeys } from "./http-check.ts";
+import { commandLine, programKeys } from "./program.ts";
 
 const names = z.union([text.transform((name) => [name]), z.array(text).min(1)]);
 const database = text.optional().describe("The drill's database unless set");
-const timeout = duration.refine((ms) => ms >= 1 && ms < 2 ** 31, "must be between 1ms and 24d").prefault("30m");
+const timeout = timeLimit.prefault("30m");
+const at = z.literal("latest").optional().describe("Run it only at this target");
 
 const common = {
   name: text,
@@ -12,6 +15,7 @@ const common = {
   severity: z.enum(["error", "warning"]).default("error").describe("A warning is reported without failing the drill"),
   allowEmpty: z.boolean().default(false).describe("Pass even if there were no rows to examine"),
   timeout,
+  at,
 };
 const onTable = {
   ...common,
@@ -19,7 +23,11 @@ const onTable = {
   where: text.optional().describe("SQL condition that picks the rows to examine"),
 };
 
-const unique = z.strictObject({ type: z.literal("unique"), ...onTable, columns: names });
+const unique = z.strictObject({
+  type: z.literal("unique"),
+  ...onTable,
+  columns: names.describe("Columns, or expressions such as lower(login)"),
+});
 
 const capacity = z
   .strictObject({
@@ -86,14 +94,19 @@ const media = z
   })
   .refine(({ column, key }) => column ?? key, "give column or key");
 
-const erased = z.strictObject({
-  type: z.literal("erased"),
-  ...onTable,
-  column: text,
-  ledger: path.describe("Who was erased: CSV, or one id a line"),
-  ledgerColumn: text.optional().describe("The ledger's heading for the ids, if it is not the column's name"),
-  reapply: names.optional().describe("SQL that repeats the erasure; $1 is one id, or all of them in any($1)"),
-});
+const erased = z
+  .strictObject({
+    type: z.literal("erased"),
+    ...onTable,
+    column: text,
+    ledger: path.describe("Who was erased: CSV, or one id a line"),
+    ledgerColumn: text.optional().describe("The ledger's heading for the ids, if it is not the column's name"),
+    reapply: names.optional().describe("SQL that repeats the erasure; $1 is one id, or all of them in any($1)"),
+  })
+  .refine(({ at, reapply }) => !(at && reapply), {
+    path: ["at"],
+    message: "erasures must be repeated at every target, or a restore to an earlier one would bring people back",
+  });
 
 const reconcile = z.strictObject({
   type: z.literal("reconcile"),
@@ -109,11 +122,18 @@ const command = z.strictObject({
   database,
   severity: common.severity,
   timeout,
-  run: z.union([text, z.array(text).min(1)]).describe("A shell command, or a program and its arguments"),
-  image: text.optional().describe("Container image to run it in"),
-  files: z.array(path).default([]).describe("Files and folders to show, read-only, in its working folder"),
-  env: z.record(z.string().regex(/^[A-Za-z_]\w*$/), z.union([z.string(), z.number(), z.boolean()])).default({}),
-  keepOutput: z.boolean().default(false).describe("Save what it prints beside the report"),
+  at,
+  run: commandLine.describe("A shell command, or a program and its arguments"),
+  ...programKeys,
+});
+
+const http = z.strictObject({
+  type: z.literal("http"),
+  name: text,
+  severity: common.severity,
+  timeout: timeLimit.prefault("1m"),
+  at,
+  ...httpKeys,
 });
 
 const share = z.union([z.number(), text]).transform((written, context) => {
@@ -130,6 +150,7 @@ const drift = z.strictObject({
   database: text.optional().describe("Every database unless set"),
   severity: common.severity,
   timeout,
+  at,
   maxLoss: share.prefault("50%").describe("The share of a table's rows that may go between two passes"),
   ignore: names
     .default([])
@@ -147,9 +168,10 @@ export const checkSchema = z.discriminatedUnion("type", [
   erased,
   reconcile,
   command,
+  http,
   drift,
 ]);
-export type CheckSpec = z.output<typeof checkSchema>;
+export type CheckSpec = z.output<typeof checkSchema> & { database?: string };
 export type SpecOf<Type extends CheckSpec["type"]> = Extract<CheckSpec, { type: Type }>;
 
 export const queueSchema = z.strictObject({
@@ -159,6 +181,8 @@ export const queueSchema = z.strictObject({
   pending: text.describe("SQL condition for a message that a worker has yet to send"),
   since: text.optional().describe("Column that says when the message was queued"),
   rate: rate.optional().describe("How fast the worker sends, such as 50/s"),
+  maxPending: z.int().min(0).optional().describe("The drill fails if more messages than this would be sent again"),
+  watch: timeLimit.prefault("15s").describe("How long to watch the services drain it, once they are up"),
   timeout,
 });
 export type QueueSpec = z.output<typeof queueSchema>;

@@ -1,9 +1,10 @@
 import * as z from "zod";
-import { checkSchema, queueSchema } from "./checks.ts";
+import { type CheckSpec, checkSchema, queueSchema } from "./checks.ts";
 import { exerciseKeys } from "./exercise.ts";
 import { duration, path, positiveInteger, readWith, size, text } from "./fields.ts";
 import { publishKeys } from "./publish.ts";
 import type { Runbook } from "./runbook-sections.ts";
+import { serviceSchema } from "./services.ts";
 import { parseTarget, type Target } from "./target.ts";
 
 const target = readWith(parseTarget);
@@ -44,6 +45,7 @@ export const drillKeys = {
   recovery: z.enum(["tuned", "as-configured"]).default("tuned"),
   integrity: z.enum(["standard", "deep", "off"]).default("standard"),
   outbound: z.strictObject({ queues: z.array(queueSchema).default([]) }).prefault({}),
+  services: z.array(serviceSchema).default([]).describe("The application, started on the copy in this order"),
   checks: z.array(checkSchema).default([]),
   ...exerciseKeys,
   ...publishKeys,
@@ -74,7 +76,8 @@ export interface ProductionSettings {
 }
 
 /** A loaded drill, less its source. */
-export interface DrillSpec extends Omit<WrittenKeys, "$schema" | "target" | "targets" | "runbook"> {
+export interface DrillSpec extends Omit<WrittenKeys, "$schema" | "target" | "targets" | "runbook" | "checks"> {
+  checks: CheckSpec[];
   targets: [Target, ...Target[]];
   runbook?: Runbook;
   /** Its target came from the command line. */
@@ -83,6 +86,8 @@ export interface DrillSpec extends Omit<WrittenKeys, "$schema" | "target" | "tar
   skipsAbsentStores?: boolean;
   /** Set once production has answered a drill. */
   productionSettings?: ProductionSettings;
+  /** The file has services, which this command does not start. */
+  leavesOutServices?: boolean;
   /** Where it was read from, and its text with `${VAR}` unexpanded. */
   file: { path: string; text: string };
 }

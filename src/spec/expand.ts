@@ -1,9 +1,16 @@
-import { hideValue } from "../core/secrets.ts";
+import { hideValue, looksSecret } from "../core/secrets.ts";
 import type { KeyProblem } from "./explain.ts";
 import { VERBATIM_KEYS } from "./fields.ts";
 
 const MAX_DEPTH = 20;
-const SECRET_NAME = /pass|secret|token|key|credential|auth|hook|connection_string/i;
+/** A service's `ready` that is a URL or a port. Any other is a command. */
+const READY_ADDRESS = /^(https?:\/\/|\$\{\w+\}$)/;
+
+function isVerbatim(key: string, value: unknown, [section, ...rest]: PropertyKey[]): boolean {
+  if (section === "services" && rest.length === 1 && key === "ready") return !READY_ADDRESS.test(String(value));
+  // What an http check sends may have fields of any name.
+  return VERBATIM_KEYS.has(key) && !(section === "checks" && rest.length > 1);
+}
 
 /** Replaces `${VAR}` in every string but SQL and commands. `$${` is a literal `${`. */
 export function expandVariables(written: unknown, env: NodeJS.ProcessEnv): { value: unknown; problems: KeyProblem[] } {
@@ -14,8 +21,7 @@ export function expandVariables(written: unknown, env: NodeJS.ProcessEnv): { val
       if (name === undefined) return "${";
       const value = Object.hasOwn(env, name) ? env[name] : undefined;
       if (value === undefined) problems.push({ at, message: `the environment variable ${name} is not set` });
-      // A short value under a harmless name is likely a common word, which hiding would remove from every sentence.
-      else if (SECRET_NAME.test(name) || value.length >= 10) hideValue(value, whole);
+      else if (looksSecret(name, value)) hideValue(value, whole);
       return value ?? whole;
     });
   }
@@ -29,7 +35,7 @@ export function expandVariables(written: unknown, env: NodeJS.ProcessEnv): { val
     }
     if (Array.isArray(value)) return value.map((item, index) => expand(item, [...at, index]));
     return Object.fromEntries(
-      Object.entries(value).map(([key, item]) => [key, VERBATIM_KEYS.has(key) ? item : expand(item, [...at, key])]),
+      Object.entries(value).map(([key, item]) => [key, isVerbatim(key, item, at) ? item : expand(item, [...at, key])]),
     );
   }
 

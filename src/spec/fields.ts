@@ -51,6 +51,8 @@ export const location = text.transform((written, context) => {
 });
 /** Milliseconds. */
 export const duration = readWith(parseDuration);
+/** Milliseconds that a timer can hold. */
+export const timeLimit = duration.refine((ms) => ms >= 1 && ms < 2 ** 31, "must be between 1ms and 24d");
 /** Bytes. */
 export const size = readWith(parseSize);
 /** Bytes a second. */

@@ -90,6 +90,10 @@ export class ScriptSurvey implements DumpContents {
     return this;
   }
 
+  get createsRoles(): boolean {
+    return this.created.ROLE.size > 0;
+  }
+
   /** What it refers to and does not create. */
   lacks(kind: "ROLE" | "TABLESPACE"): string[] {
     return [...this.used[kind]].filter((name) => !this.created[kind].has(name) && !/^(pg_.*|public|)$/s.test(name));

@@ -1,3 +1,4 @@
+import { count } from "../../core/units.ts";
 import { findColumn, findTable } from "../../postgres/catalog/tables.ts";
 import type { Outbound } from "../../result/report.ts";
 import type { QueueSpec } from "../../spec/checks.ts";
@@ -11,14 +12,17 @@ export function queueRequest(spec: QueueSpec, drill: DrillSpec): CheckRequest {
   return { name, type: "queue", severity: "error", database, timeout, examine: (context) => countQueue(spec, context) };
 }
 
-/** Counts the messages that a worker would send again. No number of them is a violation. */
+/** Counts the messages that a worker would send again. Those beyond `maxPending` are violations. */
 async function countQueue(spec: QueueSpec, { begin, recoveredTo }: CheckContext): Promise<CheckFinding> {
   const session = await begin();
   const table = await findTable(session, spec.table);
   const age = spec.since ? ageAt(recoveredTo, "min", findColumn(table, spec.since)) : "null";
   const found = await session.one(`select ${COUNT} as pending, ${age} as age from ${rowsOf(table, spec.pending)}`);
   const oldest = Number.isFinite(found.age) && { oldestMs: Math.max(0, Math.round(found.age)) };
-  return { examined: null, violations: 0, message: null, counts: { pending: Number(found.pending), ...oldest } };
+  const pending = Number(found.pending);
+  const violations = Math.max(0, pending - (spec.maxPending ?? pending));
+  const excess = `${count(pending, "message")} would be sent again, and maxPending is ${spec.maxPending}.`;
+  return { examined: null, violations, message: violations > 0 ? excess : null, counts: { pending, ...oldest } };
 }
 
 export function describeQueue(spec: QueueSpec, database: string, counts: Record<string, number>): Outbound {

@@ -1,5 +1,5 @@
 import type { CheckSpec, SpecOf } from "../../spec/checks.ts";
-import type { CheckKind } from "../check.ts";
+import { CheckError, type CheckKind } from "../check.ts";
 import { capacity } from "./capacity.ts";
 import { command } from "./command.ts";
 import { drift } from "./drift.ts";
@@ -11,6 +11,11 @@ import { reference } from "./reference.ts";
 import { sql } from "./sql.ts";
 import { unique } from "./unique.ts";
 
+/** It keeps a session with the services, so it is they that run it. */
+const http: CheckKind<SpecOf<"http">> = {
+  examine: () => Promise.reject(new CheckError("It needs the services, which only a drill starts.")),
+};
+
 const KINDS: { [Type in CheckSpec["type"]]: CheckKind<SpecOf<Type>> } = {
   unique,
   capacity,
@@ -21,6 +26,7 @@ const KINDS: { [Type in CheckSpec["type"]]: CheckKind<SpecOf<Type>> } = {
   erased,
   reconcile,
   command,
+  http,
   drift,
 };
 

@@ -1,5 +1,5 @@
 import { count } from "../../core/units.ts";
-import { findColumn, findTable } from "../../postgres/catalog/tables.ts";
+import { findColumn, findTable, type Table, type TableColumn } from "../../postgres/catalog/tables.ts";
 import type { SpecOf } from "../../spec/checks.ts";
 import { type CheckKind, MAX_SAMPLES } from "../check.ts";
 import {
@@ -15,11 +15,17 @@ import {
 } from "../queries/fragments.ts";
 import { countOffenders, OFFENDERS } from "../queries/offenders.ts";
 
+/** A column's name comes first, however odd. A lone word that is none is a misspelt column. */
+function columnOrExpression(table: Table, written: string): Pick<TableColumn, "sql"> {
+  const isExpression = /[^\p{L}\p{N}_$ ]/u.test(written) && !table.columns.some(({ name }) => name === written);
+  return isExpression ? { sql: `(${written}\n)` } : findColumn(table, written);
+}
+
 export const unique: CheckKind<SpecOf<"unique">> = {
   async examine(spec, { begin }) {
     const session = await begin();
     const table = await findTable(session, spec.table);
-    const columns = spec.columns.map((name) => findColumn(table, name));
+    const columns = spec.columns.map((name) => columnOrExpression(table, name));
     const rows = rowsOf(table, spec.where);
     const keys = keysOf("g", columns);
     await session.client.query(FROM_THE_HEAP);

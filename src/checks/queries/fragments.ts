@@ -19,7 +19,7 @@ export function rowsOf(table: Table, where?: string): string {
 }
 
 /** `a as k0, b as k1`, so that outer queries need not care what the columns were called. */
-export function asKeys(columns: TableColumn[]): string {
+export function asKeys(columns: Pick<TableColumn, "sql">[]): string {
   return columns.map(({ sql }, index) => `${sql} as k${index}`).join(", ");
 }
 
@@ -36,7 +36,7 @@ export function noneNull(alias: string, columns: unknown[]): string {
 }
 
 /** Counts those of `rowsOf` that have a whole key. No rule applies to the others, so they were not examined. */
-export function countWithKey(rows: string, columns: TableColumn[]): string {
+export function countWithKey(rows: string, columns: Pick<TableColumn, "sql">[]): string {
   return `select ${COUNT} from (select ${asKeys(columns)} from ${rows}) r where ${noneNull("r", columns)}`;
 }
 

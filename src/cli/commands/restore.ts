@@ -48,7 +48,11 @@ export function define(command: Command, signal: AbortSignal): void {
 }
 
 async function restoreAndPrint(path: string, flags: RestoreFlags, signal: AbortSignal): Promise<void> {
-  const needs = { runs: (type: string) => type !== "command", skip: flags.skipCheck, hasOwnFolder: true };
+  const needs = {
+    runs: (type: string) => type !== "command" && type !== "http",
+    skip: flags.skipCheck,
+    hasOwnFolder: true,
+  };
   const drill = aimAt(await loadForRecovery(path, needs), flags.target);
   const tablespaces = new Map((flags.tablespace ?? []).map(parseMapping));
   const request = { ...flags, tablespaces };

@@ -7,7 +7,9 @@ import type { Drill } from "../../drill/file/schema.ts";
 import { readSigningKey } from "../../evidence/seal/keys.ts";
 import type { Server } from "../../postgres/server.ts";
 import { jsonText } from "../../result/files.ts";
+import type { BrowserPort } from "../../services/ports.ts";
 import { atLeastOne } from "../options.ts";
+import { browserLines } from "../terminal/browser-ports.ts";
 import { connectCommand } from "../terminal/connect-command.ts";
 import { tell } from "../terminal/live-lines.ts";
 import type { ReportFlags } from "../terminal/observer.ts";
@@ -63,9 +65,9 @@ async function runOne(drill: Drill, flags: RunFlags, signal: AbortSignal): Promi
   const attend = flags.attended
     ? await (await import("../game-day/attendant.ts")).prepareGameDay(drill, { backup, signal })
     : undefined;
-  async function keep(server: Server): Promise<void> {
+  async function keep(server: Server, browserPorts?: BrowserPort[]): Promise<void> {
     const advice = `The copy is up until you interrupt this command. To connect:\n  ${connectCommand(server, drill.database)}`;
-    (flags.json ? process.stderr : process.stdout).write(`\n${advice}\n`);
+    (flags.json ? process.stderr : process.stdout).write(`\n${[advice, ...browserLines(browserPorts)].join("\n")}\n`);
     // Only a timer keeps the process alive, and the interruption that rejects it is the way out.
     while (!signal.aborted) await Promise.allSettled([sleep(60_000, undefined, { signal })]);
   }

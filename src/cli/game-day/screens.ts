@@ -12,6 +12,7 @@ import { joined } from "../../report/words.ts";
 import type { Report } from "../../result/report.ts";
 import { imaginedHost } from "../../tasks/restore/cutover/host.ts";
 import { cutoverSteps, outboundSteps } from "../../tasks/restore/cutover/list.ts";
+import { browserLines } from "../terminal/browser-ports.ts";
 import { connectCommand } from "../terminal/connect-command.ts";
 import { printAbove } from "../terminal/live-lines.ts";
 import { publishable, type ShownStep } from "./logbook.ts";
@@ -72,7 +73,8 @@ export function showCopy(drill: Drill, result: TargetResult, soFar: Report, canC
   if (!canCutOver) say("There is no sound copy to cut over to, so the cut-over steps are left out.");
   if (!result.recovered) return;
   say("The copy stays up, isolated, until you finish. To connect from another terminal:");
-  printAbove(`  ${connectCommand(result.recovered.server, drill.database)}`);
+  printAbove(`  ${connectCommand(result.served?.server ?? result.recovered.server, drill.database)}`);
+  for (const line of browserLines(result.served?.browserPorts)) printAbove(line);
 }
 
 /** What would be left to do after a real recovery of this copy. The commands are left out: they would act on production. */

@@ -56,7 +56,14 @@ export function aboutConditions(
     binaries:
       !!sandbox &&
       `The copy ran on PostgreSQL ${sandbox.postgresVersion}; production's minor version and extensions were not compared with it.${rehearsal && !drill.production ? " Set production: in the drill file to compare them." : ""}`,
-    application: "No application was connected to the copy under load, and no replica was rebuilt.",
+    "services-left-out":
+      !rehearsal &&
+      drill.leavesOutServices &&
+      "No service was started, so this time leaves out the application's startup.",
+    application:
+      drill.services.length > 0
+        ? "The services answered only the probes, not production's load, and no replica was rebuilt. Preparing their sandboxes, images and mounts is not in the RTO."
+        : "No application was connected to the copy under load, and no replica was rebuilt.",
   };
   const inMemory =
     scratch !== undefined &&

@@ -10,10 +10,10 @@ import type { CheckSpec } from "../../spec/checks.ts";
 import { valueAt } from "../../spec/explain.ts";
 import { type DroppedKey, readYamlFile, type UnsetPolicy } from "../../spec/yaml-file.ts";
 import { withRunbook } from "./load.ts";
-import { type Drill, drillSchema } from "./schema.ts";
+import { type Drill, recoverySchema } from "./schema.ts";
 
 /** A real recovery never reads these. */
-const UNREAD = ["notify", "metrics", "target", "targets"];
+const UNREAD = ["notify", "metrics", "target", "targets", "services"];
 /** It can do without these. */
 const DISPENSABLE = [
   "config",
@@ -47,7 +47,7 @@ type NamedCheck = Pick<CheckResult, "name" | "type" | "severity"> & { database?:
  * is set aside with a warning. An erasure ledger is not among that, unless a person says so.
  */
 export async function loadForRecovery(path: string, needs: RecoveryNeeds = {}): Promise<Drill> {
-  const { value, file, dropped } = await readYamlFile(path, drillSchema, process.env, whenUnset(needs));
+  const { value, file, dropped } = await readYamlFile(path, recoverySchema, process.env, whenUnset(needs));
   const warnings = dropped
     .filter(({ at }) => ![...UNREAD, "checks"].includes(String(at[0])))
     .map(({ at, message }) => doesWithout(at.join("."), message));
@@ -86,6 +86,9 @@ export async function loadForRecovery(path: string, needs: RecoveryNeeds = {}): 
     sandbox,
     checks,
     skippedChecks: skipped.map(([check, why]) => skippedResult({ database: drill.database, ...check }, why)),
+    // A backlog is for the cut-over list, and is no reason to withhold the data.
+    outbound: { queues: drill.outbound.queues.map((queue) => ({ ...queue, maxPending: undefined })) },
+    leavesOutServices: drill.services.length > 0 || dropped.some(({ at }) => at[0] === "services"),
     skipsAbsentStores: needs.check === undefined,
     warnings: [...skipped.map(([check, why]) => aboutSkipped(check, why)), ...warnings],
   };

@@ -5,17 +5,26 @@ import type { CheckResult } from "../../result/check.ts";
 import type { Assumption } from "../../result/report.ts";
 import { type SourceSpec, sourceSchema } from "../../sources/registry.ts";
 import { checkDrillKeys, type DrillSpec, drillKeys } from "../../spec/drill.ts";
+import { checkServices } from "../../spec/services.ts";
 import { parseTarget } from "../../spec/target.ts";
 
 const { $schema, name, ...otherKeys } = drillKeys;
 
-export const drillSchema = z
-  .strictObject({ $schema, name, source: sourceSchema, ...otherKeys })
-  .superRefine(checkDrillKeys)
-  .transform(({ $schema: _, target, targets, ...rest }) => ({
-    ...rest,
-    targets: (targets ?? [target ?? parseTarget("latest")]) as DrillSpec["targets"],
-  }));
+const written = z.strictObject({ $schema, name, source: sourceSchema, ...otherKeys }).superRefine(checkDrillKeys);
+type Written = z.output<typeof written>;
+
+function withTargets({
+  $schema: _,
+  target,
+  targets,
+  ...rest
+}: Written): Omit<Written, "$schema" | "target" | "targets"> & Pick<DrillSpec, "targets"> {
+  return { ...rest, targets: (targets ?? [target ?? parseTarget("latest")]) as DrillSpec["targets"] };
+}
+
+export const drillSchema = written.superRefine(checkServices).transform(withTargets);
+/** A real recovery starts no service, and may have had to set the services or some of their probes aside. */
+export const recoverySchema = written.transform(withTargets);
 
 export interface Drill extends DrillSpec {
   source: SourceSpec;

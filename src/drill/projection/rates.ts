@@ -18,18 +18,21 @@ export interface MeasuredWork {
   replayMs: number;
   /** Of that, the time in which the server had no WAL to replay. */
   waitingMs: number;
-  /** Declared or timed, outside the machine's clock. */
+  /** The application's start, and what is declared or timed outside the machine's clock. */
   otherMs: number;
 }
 
 /** Null unless the recovery ran to its end. */
 export function workOf(phases: readonly Phase[], rto: Report["rto"], facts: RecoveryFacts): MeasuredWork | null {
-  const { measuredMs, totalMs } = rto;
+  const { totalMs } = rto;
   const { restoredBytes, baseBytes, walBytes } = facts;
-  if (measuredMs === null || totalMs === null || !restoredBytes) return null;
+  if (rto.measuredMs === null || totalMs === null || !restoredBytes) return null;
   const phase = (name: PhaseName): Phase | undefined => phases.find((each) => each.name === name);
   const stepMs = (of: PhaseName, name: string): number =>
     phase(of)?.steps.findLast((step) => step.name === name)?.durationMs ?? 0;
+  // The application's start does not grow with the data.
+  const startup = phase("startup");
+  const measuredMs = rto.measuredMs - (startup?.basis === "measured" ? (startup.durationMs ?? 0) : 0);
   const fetchMs = Math.min(measuredMs, phase("fetch")?.durationMs ?? 0);
   const replayMs = walBytes ? Math.max(0, (phase("replay")?.durationMs ?? 0) - stepMs("replay", "syncing to disk")) : 0;
   return {

@@ -59,6 +59,8 @@ const BY_CHECK_TYPE: Record<string, string> = {
   drift:
     "If nobody meant to make that change, look for it in production's recent migrations and jobs, and in the options of a dump.",
   command: "Read what the command printed, to see whether the data or the command is at fault.",
+  http: "Read the answer and the service's output with keepOutput: true, or open the application with pgrehearse run --keep.",
+  queue: "See whether production's worker is still running, and settle what it would send again.",
 };
 
 /** What the person who ran this command can do about its failure. */
@@ -77,7 +79,8 @@ function hintForChecks(context: HintContext): string | undefined {
   const unmet = (context.checks ?? []).filter(
     ({ severity, status }) => severity === "error" && status !== "passed" && status !== "skipped",
   );
-  const isAboutRows = ({ status, type }: CheckResult): boolean => status === "failed" && type !== "command";
+  const isAboutRows = ({ status, type }: CheckResult): boolean =>
+    status === "failed" && type !== "command" && type !== "http";
   if (!unmet.some(isAboutRows) && assumes(context, "libraries-absent", "extensions-absent"))
     return "The sandbox lacks a library that this cluster uses, which may be the cause. Install it, or set sandbox.image to an image that has it.";
   const failed = unmet.filter(({ status }) => status === "failed");

@@ -90,7 +90,8 @@ export const CLAIMS: { [C in Claim]: ClaimRule<PassEvidence[C]> } = {
   },
   examination: {
     unproven: nothingShows("the data was examined"),
-    refute: (examination) => examination.failure ?? unisolated(examination) ?? unexamined(examination),
+    refute: (examination) =>
+      examination.failure ?? unisolated(examination) ?? unserved(examination) ?? unexamined(examination),
   },
   objectives: {
     unproven: nothingShows("the objectives were judged", "objective-unjudged"),
@@ -113,6 +114,13 @@ function unisolated({ checks, commandSandboxes }: PassEvidence["examination"]): 
   const commands = checks.filter(({ type, status }) => type === "command" && status === "passed");
   const open = commands.find(({ name }) => !commandSandboxes.get(name)?.uid);
   return open ? nothingShows(`the sandbox of the check "${open.name}" was isolated`, "isolation-unproven") : null;
+}
+
+function unserved({ services = [] }: PassEvidence["examination"]): Failure | null {
+  const open = services.find(({ isolation }) => !isolation);
+  if (open) return nothingShows(`the service "${open.name}" was isolated`, "isolation-unproven");
+  const down = services.find(({ status }) => status !== "ready" && status !== "running");
+  return down ? nothingShows(`the service "${down.name}" came up`) : null;
 }
 
 function unexamined({ declared, checks, databases }: PassEvidence["examination"]): Failure | null {

@@ -2,11 +2,13 @@ import { SoundTables } from "../../checks/integrity/sound-tables.ts";
 import { roundMs } from "../../core/clock.ts";
 import type { LoadedBackup, RecoveredServer, Recovery, RecoveryTypes } from "../../recovery/recovery.ts";
 import type { Run } from "../../result/run.ts";
+import { requirePrivateNetwork } from "../../services/validate.ts";
 import type { Target } from "../../spec/target.ts";
 import { type Placement, RestoreSite } from "../restore-site.ts";
 import type { TargetResult } from "../target-result.ts";
 import type { Repository, UnlistedRepository } from "./open.ts";
-import { needsWritableCopy, syncIfWritten, verifyCopy } from "./verify.ts";
+import { divideChecks, serveCopy, withAllChecks } from "./serve.ts";
+import { needsWritableCopy, syncIfWritten, type VerifiedCopy, verifyCopy } from "./verify.ts";
 
 /** Targets that one restore can step through. */
 interface PlannedRestore<T extends RecoveryTypes> {
@@ -15,11 +17,16 @@ interface PlannedRestore<T extends RecoveryTypes> {
   planningMs: number;
 }
 
+interface RestoreOptions extends Placement {
+  /** The services stay up, for a person to look at. */
+  keepsServices?: boolean;
+}
+
 /** Plans, restores and verifies each target, one restore at a time. Results are in the order of the targets. */
 export async function recoverTargets<T extends RecoveryTypes = RecoveryTypes>(
   repository: Repository<Recovery<T>> | UnlistedRepository,
   targets: readonly Target[],
-  { backup, ...placement }: Placement & { backup?: string } = {},
+  { backup, ...options }: RestoreOptions & { backup?: string } = {},
 ): Promise<TargetResult<T>[]> {
   if (!repository.recovery) return targets.map((target) => ({ target, repository, failure: repository.failure }));
   const { lifecycle, recovery, phases } = repository;
@@ -34,7 +41,7 @@ export async function recoverTargets<T extends RecoveryTypes = RecoveryTypes>(
   }));
   for (const { plans, planningMs } of restores) {
     const planned = { plans, planningMs: listingMs + planningMs };
-    results.push(...(await restoreOnce(repository, planned, placement, results.at(-1)?.site)));
+    results.push(...(await restoreOnce(repository, planned, options, results.at(-1)?.site)));
   }
   return results.sort((a, b) => targets.indexOf(a.target) - targets.indexOf(b.target));
 }
@@ -43,7 +50,7 @@ export async function recoverTargets<T extends RecoveryTypes = RecoveryTypes>(
 async function restoreOnce<T extends RecoveryTypes>(
   repository: Repository<Recovery<T>>,
   { plans, planningMs }: PlannedRestore<T>,
-  placement: Placement,
+  { keepsServices = false, ...placement }: RestoreOptions,
   previous: RestoreSite | undefined,
 ): Promise<TargetResult<T>[]> {
   const { lifecycle, recovery } = repository;
@@ -54,6 +61,7 @@ async function restoreOnce<T extends RecoveryTypes>(
   let site: RestoreSite | undefined;
   let loaded: LoadedBackup<T> | undefined;
   try {
+    requirePrivateNetwork(repository.drill);
     await previous?.discard();
     let rtoFrom = run.clock() - planningMs;
     site = await RestoreSite.create(repository);
@@ -64,6 +72,7 @@ async function restoreOnce<T extends RecoveryTypes>(
         of: plans.length,
         rtoFrom,
         soundTables,
+        keepsServices,
       });
       const plan = loaded.planOf(nth);
       results.push({ target: plan.target, repository, plan, loaded, shared, ...found, ...site.observe() });
@@ -79,13 +88,21 @@ async function restoreOnce<T extends RecoveryTypes>(
   return results;
 }
 
-type VerifiedTarget<T extends RecoveryTypes> = Pick<TargetResult<T>, "recovered" | "verified" | "wall">;
+type VerifiedTarget<T extends RecoveryTypes> = Pick<TargetResult<T>, "recovered" | "verified" | "served" | "wall">;
+
+interface TargetTurn {
+  nth: number;
+  of: number;
+  rtoFrom: number;
+  soundTables?: SoundTables;
+  keepsServices: boolean;
+}
 
 /** The last target is promoted. An earlier one is read where replay pauses, or on a fork if the checks must write. */
 async function reachAndVerify<T extends RecoveryTypes>(
   site: RestoreSite,
   { copy, stopOf, planOf }: LoadedBackup<T>,
-  { nth, of, rtoFrom, soundTables }: { nth: number; of: number; rtoFrom: number; soundTables?: SoundTables },
+  { nth, of, rtoFrom, soundTables, keepsServices }: TargetTurn,
 ): Promise<VerifiedTarget<T> & { reachedAt: number }> {
   const { drill, lifecycle } = site.repository;
   const { run, watchdog } = lifecycle;
@@ -96,15 +113,19 @@ async function reachAndVerify<T extends RecoveryTypes>(
   async function verify(recovered: T["server"]): Promise<VerifiedTarget<T>> {
     const writableMs = roundMs(run.clock() - rtoFrom);
     const atTarget: RecoveredServer = { ...recovered, recoveredTo: planOf(nth).time ?? recovered.recoveredTo };
-    const verified = await site.examine(recovered, () => verifyCopy(site.repository, drill, atTarget, soundTables), {
-      sync: hasRto,
-      goesOn,
-    });
-    if (!hasRto) return { recovered, verified };
-    await syncIfWritten(recovered, verified, watchdog);
-    return { recovered, verified, wall: { writableMs, measuredMs: roundMs(run.clock() - rtoFrom) } };
+    const checks = divideChecks(drill, planOf(nth).target);
+    const checkData = (): Promise<VerifiedCopy> =>
+      verifyCopy(site.repository, { ...drill, checks: checks.onData }, atTarget, soundTables);
+    const ofData = await site.examine(recovered, checkData, { sync: hasRto, goesOn });
+    if (hasRto) await syncIfWritten(recovered, ofData, watchdog);
+    const checkedMs = run.clock() - rtoFrom;
+    const serving = { verified: ofData, probes: checks.probes, isKept: keepsServices };
+    const { served, startupMs } = await serveCopy(site, atTarget, serving);
+    const wall = { writableMs, measuredMs: startupMs === null ? null : roundMs(checkedMs + startupMs) };
+    return { recovered, verified: withAllChecks(drill, ofData, checks, served), served, ...(hasRto && { wall }) };
   }
 
+  site.repository.phases.forget("startup");
   const recovered = await (goesOn ? copy.advance(stop) : copy.promote(stop));
   const reachedAt = run.clock();
   // Only a promoted server says which timeline it followed, and `latest` must show that.

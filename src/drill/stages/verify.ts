@@ -53,8 +53,10 @@ export async function verifyCopy(
 }
 
 /** Integrity checks load amcheck, which a read-only server cannot do. */
-export function needsWritableCopy({ integrity, checks }: DrillSpec): boolean {
-  return integrity !== "off" || checks.some((check) => check.type === "command" || "reapply" in check);
+export function needsWritableCopy({ integrity, checks, services }: DrillSpec): boolean {
+  return (
+    integrity !== "off" || services.length > 0 || checks.some((check) => check.type === "command" || "reapply" in check)
+  );
 }
 
 /** Repeated erasures come after the first sync, and must be as durable as the rest. */

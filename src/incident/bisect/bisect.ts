@@ -28,7 +28,7 @@ export interface BisectRequest extends Bounds {
 /** Finds the commit at which a check went from passing to failing. It throws only a UsageError. */
 export function bisect(drill: Drill, request: BisectRequest, options: PipelineOptions): Promise<PublishedReport[]> {
   const check = findCheck(drill, request.check);
-  const narrowed = { ...drill, checks: [check], outbound: { queues: [] } };
+  const narrowed = { ...drill, checks: [check], services: [], outbound: { queues: [] } };
   const selection = selectionForChecks(narrowed);
   const wish = { target: request.to, mirror: request.mirror, looksBack: true };
   return investigate({ kind: "bisect", drill: narrowed, ...wish }, options, (incident) =>
@@ -40,6 +40,10 @@ function findCheck({ checks, file }: Drill, written: string): CheckSpec {
   const check = checks.find(({ name }) => name === written);
   if (check?.type === "drift")
     throw new UsageError(`--check: "${written}" compares whole runs. Use pgrehearse transactions --ddl --min-rows N.`);
+  if (check?.type === "http")
+    throw new UsageError(
+      `--check: "${written}" probes the services, which only a drill starts. Name a check on the data.`,
+    );
   if (check) return check;
   const names = checks.map(({ name }) => name);
   const closest = nearest(written, names);

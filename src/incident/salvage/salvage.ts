@@ -4,6 +4,7 @@ import { basename, join } from "node:path";
 import { Readable } from "node:stream";
 import { formatBytes, nameSome } from "../../core/units.ts";
 import type { Drill } from "../../drill/file/schema.ts";
+import { withoutServices } from "../../drill/file/without-services.ts";
 import type { PipelineOptions, PublishedReport } from "../../drill/options.ts";
 import { verifyCopy } from "../../drill/stages/verify.ts";
 import { clientEnvironment, type Server } from "../../postgres/server.ts";
@@ -52,7 +53,7 @@ interface WrittenScripts {
 /** Writes the patch that undoes some transactions, and tries it on the latest copy. It throws only a UsageError. */
 export function salvage(given: Drill, request: SalvageRequest, options: PipelineOptions): Promise<PublishedReport[]> {
   // Drift is of the whole cluster, which salvage does not restore.
-  const drill = { ...given, checks: given.checks.filter(({ type }) => type !== "drift") };
+  const drill = withoutServices({ ...given, checks: given.checks.filter(({ type }) => type !== "drift") });
   const wish = { target: parseTarget("latest"), mirror: request.mirror };
   return investigate({ kind: "salvage", drill, ...wish }, options, async (incident) => {
     const { watchdog } = incident;

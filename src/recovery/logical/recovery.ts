@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import type { DumpListing, DumpStore } from "../../backup/dump/dump.ts";
+import { asText } from "../../backup/dump/identifiers.ts";
 import { DrillError } from "../../core/errors.ts";
 import { formatTime, type Micros } from "../../core/time.ts";
 import { queryOnce } from "../../postgres/server.ts";
@@ -111,7 +112,7 @@ export class LogicalRecovery implements Recovery<Logical> {
   }
 
   private opened(plan: DumpPlan, loaded: LoadedDump): LoadedBackup<Logical> {
-    const { server } = loaded;
+    const { server, survey } = loaded;
     const sync = async (): Promise<void> => {
       await queryOnce(server, "template1", "checkpoint");
       await syncDisks(server.sandbox, [server.dataDir]);
@@ -121,6 +122,7 @@ export class LogicalRecovery implements Recovery<Logical> {
       database: "template1",
       recoveredTo: plan.dump.takenAt,
       replayedBytes: 0,
+      lacksRole: (role) => !survey.createsRoles || survey.lacks("ROLE").map(asText).includes(role),
       sync: () => this.watchdog.watch("syncing to disk", sync(), unwrittenBytes),
     };
     const hasOnePoint = (): Promise<never> => Promise.reject(new Error("A dump is never shared between targets."));

@@ -78,6 +78,8 @@ const ADVICE = new Map<string, string | null>(
     "replay-barely-keeps-up": IN_TEXT,
     "worst-unprojected": IN_TEXT,
 
+    "services-left-out": "A drill measures it: see the startup phase of the last one.",
+
     // Damage that would go unnoticed.
     "check-skipped": "What it guards was not examined. Check that by hand, or drill once this host has what it needs.",
     "host-lacks": IN_TEXT,
@@ -85,6 +87,10 @@ const ADVICE = new Map<string, string | null>(
     unverified: "Take backups with a manifest, as pg_basebackup does by default, and keep it with the backup.",
     "no-checksums": "Turn them on with pg_checksums --enable while the cluster is stopped, then take a new backup.",
     "no-checks": "Add checks to the drill file; pgrehearse init suggests some from your schema.",
+    "no-probes": "Add an http check that does what a user does, such as logging in.",
+    "login-untested":
+      "Give each a password, such as ${APP_PASSWORD}, to have the restored role's password and expiry tested.",
+    "service-superuser": "If production's application has a role of its own, name that.",
     "empty-checks": "If those tables should have rows, remove allowEmpty.",
     "no-heap-check": "PostgreSQL 14 and later can check it.",
     "invalid-indexes": "Rebuild them with REINDEX, or drop them, in production.",

@@ -46,7 +46,7 @@ export function beliefFirst(a: Report, b: Report): [Report, Report] {
 
 export function compareReports(a: Report, b: Report): RunComparison {
   const mismatches = mismatchesOf(a, b);
-  const phases = PHASES.map((name): PhaseComparison => {
+  const phases = PHASES.filter((name) => phaseOf(a, name) ?? phaseOf(b, name)).map((name): PhaseComparison => {
     const [before, after] = [figureOf(a, name), figureOf(b, name)];
     // A phase that overran on an easier recovery would overrun on the believed one too.
     const isFlattered =

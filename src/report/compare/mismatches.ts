@@ -85,8 +85,15 @@ const pageCache: MismatchRule = (a, b) => {
   return { id: "page-cache", text, shortens: ["fetch"] };
 };
 
+const startup: MismatchRule = (a, b) => {
+  const [first, second] = [a, b].map((report) => phaseOf(report, "startup")?.basis === "measured");
+  if (a.kind === "tabletop" || b.kind === "tabletop" || first === second || !a.recovery || !b.recovery) return null;
+  const text = `Only the ${first ? "first" : "second"} run started the application, so only its time includes that.`;
+  return { id: "other-startup", text, shortens: first ? ["startup"] : [] };
+};
+
 /** The gravest first. */
-const RULES = [size, inMemory, cluster, provision, wal, pageCache, machine, procedure];
+const RULES = [size, inMemory, cluster, provision, wal, startup, pageCache, machine, procedure];
 
 export function mismatchesOf(a: Report, b: Report): Mismatch[] {
   const otherKind = notARecovery(a, b);

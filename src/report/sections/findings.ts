@@ -1,8 +1,9 @@
-import { count, formatDuration } from "../../core/units.ts";
+import { count, formatBytes, formatDuration } from "../../core/units.ts";
 import type { CheckResult } from "../../result/check.ts";
 import type { Outbound, Report } from "../../result/report.ts";
 import { type Cell, paragraph, type RichCell, type Section, type Tone, table } from "../document.ts";
 import { formatNumber, formatOptionalDuration, joined } from "../words.ts";
+import { coldAndWarm } from "./services.ts";
 
 const CHECK_TONES: Record<CheckResult["status"], Tone> = {
   passed: "good",
@@ -34,6 +35,10 @@ export function checkStatus({ status, severity }: CheckResult): RichCell {
 }
 
 function notesOn({ type, message, value, samples, violations, counts }: CheckResult): string[] {
+  if (type === "http") {
+    const size = counts.bytes !== undefined && `status ${value}, ${formatBytes(counts.bytes)}`;
+    return [message ?? "", joined([size, coldAndWarm(counts.coldMs, counts.warmMs)])].filter(Boolean);
+  }
   const more = (violations ?? 0) - samples.length;
   const figures = Object.entries(counts).flatMap(([name, n]) =>
     n === 0 ? [] : `${name.replace(/(?<=[a-z])[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`)} ${formatNumber(n)}`,
@@ -51,13 +56,30 @@ export function outboundSection({ outbound, failure }: Report): Section {
   const rows = outbound.map((item): Cell[] => [
     item.kind,
     { text: item.name, notes: item.database ? [`in ${item.database}`] : [] },
-    { text: item.stopped, notes: backlogOf(item) },
+    { text: item.stopped, notes: [...backlogOf(item), ...drainNotes(item, outbound), ...sinkNotes(item)] },
   ]);
   const title = "Outbound inventory";
   if (rows.length === 0 && !failure) {
     return { title, blocks: [paragraph("Nothing was found in the copy that would reach outside it.")], inTerminal: [] };
   }
   return { title, blocks: table(["Kind", "Name", "How it was stopped"], rows) };
+}
+
+/** No message says which queue it came from, so each is held against all the mail. */
+function drainNotes({ drain, pending }: Outbound, all: readonly Outbound[]): string[] {
+  if (!drain) return [];
+  const { drained, left, perSecond, watchedMs } = drain;
+  const caught = all.reduce((sum, each) => sum + (each.caught ?? 0), 0);
+  const rate = perSecond !== null && `at a measured ${perSecond}/s`;
+  return [
+    joined([`${formatNumber(drained)} drained in ${formatDuration(watchedMs)}`, rate, `${formatNumber(left)} left`]),
+    `${count(caught, "message")} caught by the mail sink, against ${formatNumber(pending ?? 0)} pending`,
+  ];
+}
+
+function sinkNotes({ caught, refused, hosts = [] }: Outbound): string[] {
+  if (caught !== undefined) return [`${count(caught, "message")} caught`];
+  return refused === undefined ? [] : [joined([count(refused, "request"), joined(hosts)], " to ")];
 }
 
 function backlogOf({ pending, oldestMs, drainMs }: Outbound): string[] {

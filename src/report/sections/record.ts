@@ -68,7 +68,7 @@ export function recordSection(report: Report): Section {
 }
 
 /** For a reader who has never seen the tool. */
-export function termsSection({ kind }: Report): Section {
+export function termsSection({ kind, services }: Report): Section {
   const onPaper = kind === "tabletop";
   const blocks = facts([
     [
@@ -79,7 +79,7 @@ export function termsSection({ kind }: Report): Section {
       "RTO",
       onPaper
         ? "The sum of your estimates. The fetch phase counts for at least the size divided by the throughput."
-        : "Wall-clock time from listing the backups until the copy is checked and on disk, plus the time that people take to detect, decide and cut over.",
+        : `Wall-clock time from listing the backups until the copy is checked and on disk, plus ${services ? "the startup of the services until the last probe passed, and " : ""}the time that people take to detect, decide and cut over.`,
     ],
     [
       "RPO",

@@ -3,7 +3,7 @@ import { availableParallelism } from "node:os";
 import { dirname, join } from "node:path";
 import which from "which";
 import { sandboxUnavailable } from "../../core/errors.ts";
-import { localInstallation, SYSTEM_FOLDERS, versionIn } from "../binaries.ts";
+import { LOCAL_FOLDERS, localInstallation, SYSTEM_FOLDERS, versionIn } from "../binaries.ts";
 import { capture } from "../capture.ts";
 import { extensionFiles } from "../extension-files.ts";
 import type { CompanionOptions, Jail, Sandbox, SandboxRequest } from "../sandbox.ts";
@@ -81,7 +81,7 @@ export async function openLandlock(request: SandboxRequest): Promise<Sandbox> {
       await symlink(from, join(root, to));
     }
     await giveToSandboxUser(root);
-    const shown = ["/usr/local/bin", "/usr/local/lib", root, ...files.map(({ from }) => from)];
+    const shown = [...LOCAL_FOLDERS, root, ...files.map(({ from }) => from)];
     return jailWith(rulesFor(ACCESS.read, shown), (cwd) => join(root, cwd));
   }
 

@@ -4,6 +4,7 @@ import { roundMs } from "../../core/clock.ts";
 import { messageOf } from "../../core/errors.ts";
 import { withScope } from "../../core/scope.ts";
 import type { Drill } from "../../drill/file/schema.ts";
+import { withoutServices } from "../../drill/file/without-services.ts";
 import { RunLifecycle } from "../../drill/lifecycle.ts";
 import { mayBeRotten, onBestMirror } from "../../drill/mirrors/best-mirror.ts";
 import type { PipelineOptions, PublishedReport } from "../../drill/options.ts";
@@ -42,8 +43,8 @@ export function runRestore(
   const isResumed = isResuming(request);
   const unaimed = given.isAimed || isResumed ? undefined : defaultTarget(given);
   const drill = {
-    ...given,
-    checks: given.checks.filter(({ type }) => type !== "command"),
+    ...withoutServices(given),
+    checks: given.checks.filter(({ type }) => type !== "command" && type !== "http"),
     objectives: { ...given.objectives, ...(isResumed && { rto: undefined }) },
     warnings: [...(unaimed?.assumptions ?? []), ...(given.warnings ?? [])],
   };

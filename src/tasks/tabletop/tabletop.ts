@@ -26,7 +26,7 @@ export async function reckon(run: Run, drill: Drill): Promise<Report> {
   } catch (error) {
     failure = failureOf(run, error);
   }
-  const phases = describePhases(new Map(), drill.tabletop.phases).map((phase) =>
+  const phases = describePhases(new Map(), drill.tabletop.phases, drill.services.length > 0).map((phase) =>
     phase.name === "fetch" ? { ...phase, bytes: beliefs.size } : phase,
   );
   // Without the size that it asked for, a total would leave out the very term that the exercise is about.

@@ -1,0 +1,181 @@
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { announce, type CheckedCopy } from "../checks/check.ts";
+import { queueRequest } from "../checks/kinds/queue.ts";
+import { failureOf } from "../checks/run/failure.ts";
+import { type CheckOutcome, runCheck } from "../checks/run/one.ts";
+import { requestFor } from "../checks/verify.ts";
+import { blamesBackup, DrillError } from "../core/errors.ts";
+import { lossOf } from "../postgres/lost-server.ts";
+import type { Failure } from "../result/report.ts";
+import type { Run } from "../result/run.ts";
+import type { Drain } from "../result/services.ts";
+import type { CheckSpec } from "../spec/checks.ts";
+import { hostnamesOf } from "../spec/services.ts";
+import { QueueWatch } from "./drain.ts";
+import { HttpProbes } from "./http/probes.ts";
+import { HttpSession } from "./http/session.ts";
+import { passwordOf, secretsOf } from "./plan.ts";
+import type { Service } from "./service.ts";
+import type { Surroundings, SurroundingsRequest } from "./surroundings.ts";
+
+/** Nothing else shows that a service without `ready` got past its start. */
+const UNWATCHED_START_MS = 2000;
+/** A worker may mark its messages as sent and only then send them. */
+const QUIET_MS = 2000;
+/** A service's end is noticed a moment after the connections that it broke. */
+const EXIT_NOTICE_MS = 1000;
+
+/** The services of one copy, running: their start, their probes, and what their workers then do. */
+export class Application {
+  /** By check name. */
+  readonly outcomes = new Map<string, CheckOutcome>();
+  /** In the order of the drill's queues. */
+  drains: (Drain | undefined)[] = [];
+  /** Aborted when a service or the network ends. */
+  private readonly broken = new AbortController();
+  private readonly run: Run;
+  private readonly copy: CheckedCopy;
+  private readonly http: HttpProbes;
+  private networkLoss: DrillError | undefined;
+  private upAtMs = Number.POSITIVE_INFINITY;
+  private draining: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    run: Run,
+    private readonly request: SurroundingsRequest,
+    private readonly services: readonly Service[],
+    private readonly around: Surroundings,
+  ) {
+    const { drill, copy, workspace, signal, scope } = request;
+    const { gateway, companion, logins } = around;
+    this.run = { ...run, signal: AbortSignal.any([signal, this.broken.signal]) };
+    setMaxListeners(0, this.run.signal);
+    this.copy = {
+      server: logins.server,
+      recoveredTo: copy.recoveredTo,
+      scratchDir: workspace.folder("checks"),
+      companion,
+    };
+    const output = { folder: run.outDir, secrets: secretsOf(drill) };
+    this.http = new HttpProbes(new HttpSession(gateway), hostnamesOf(drill.services), output);
+    scope.defer(() => this.broken.abort());
+    void gateway.lost.then((loss) => {
+      this.networkLoss = loss;
+      this.broken.abort(loss);
+    });
+  }
+
+  /** Before any service holds one of its role's connections. */
+  async tryLogins(): Promise<void> {
+    const { drill } = this.request;
+    for (const { spec, facts } of this.services) {
+      const { name, role, database = drill.database } = spec;
+      if (!role) continue;
+      const refusal = await this.around.logins.refusalOf(name, role, passwordOf(spec, drill), database);
+      if (refusal) {
+        Object.assign(facts, { status: "failed", login: "refused" });
+        throw refusal;
+      }
+      if (spec.password) facts.login = "tested";
+    }
+  }
+
+  /** Counts each queue now, and goes on until it is empty or its time is up. */
+  async watchQueues(): Promise<void> {
+    const { drill } = this.request;
+    const watches = drill.outbound.queues.map((spec) => {
+      const request = { ...queueRequest(spec, drill), timeout: Math.min(spec.timeout, Math.max(spec.watch, 5000)) };
+      return { spec, watch: new QueueWatch(this.run, this.copy, request) };
+    });
+    for (const { watch } of watches) await watch.sample();
+    const following = watches.map(({ spec, watch }) =>
+      watch.follow((pending) => this.run.clock() - this.upAtMs >= (pending === 0 ? 0 : spec.watch)),
+    );
+    this.draining = Promise.all(following).then((drains) => {
+      this.drains = drains;
+    });
+    // It is awaited later, unless the services fail first.
+    this.draining.catch(() => {});
+  }
+
+  /** Starts the services in order, and then runs the probes in theirs. Resolves with whether users could be served. */
+  async startUp(probes: readonly CheckSpec[]): Promise<boolean> {
+    const { run } = this;
+    for (const service of this.services) {
+      run.signal.throwIfAborted();
+      await service.start(this.around, run.signal, () => this.broken.abort());
+      const { name, readyMs } = service.facts;
+      if (readyMs !== null) run.emit({ type: "step", phase: "startup", name, durationMs: readyMs });
+    }
+    for (const spec of probes) {
+      const outcome = await this.probe(spec);
+      this.outcomes.set(spec.name, outcome);
+      announce(run, outcome.result);
+      run.emit({ type: "progress", phase: "startup", unit: "items", done: this.outcomes.size, total: probes.length });
+    }
+    this.upAtMs = run.clock();
+    return this.failureOfProbes() === null;
+  }
+
+  /** Gives the workers their time. */
+  async settle(): Promise<void> {
+    const { sinks } = this.around;
+    const { signal } = this.run;
+    await this.draining;
+    const unwatched = this.services.filter(({ spec }) => !spec.ready).map(({ startedAtMs }) => startedAtMs);
+    await sleep(Math.max(0, Math.max(...unwatched) + UNWATCHED_START_MS - performance.now()), null, { signal });
+    const drained = this.drains.reduce((sum, drain) => sum + (drain?.drained ?? 0), 0);
+    const untilMs = this.upAtMs + Math.max(QUIET_MS, ...this.request.drill.outbound.queues.map(({ watch }) => watch));
+    let [taken, takenAtMs] = [sinks.taken, this.run.clock()];
+    // With all that was drained accounted for, a short quiet is enough.
+    const quietMs = (): number => (taken < drained ? QUIET_MS : taken > 0 ? QUIET_MS / 4 : 0);
+    while (this.run.clock() < Math.min(untilMs, takenAtMs + quietMs())) {
+      await sleep(25, null, { signal });
+      if (sinks.taken > taken) [taken, takenAtMs] = [sinks.taken, this.run.clock()];
+    }
+  }
+
+  /** Comes last, since even a GET may change the data or send mail. */
+  async timeWarmAnswers(probes: readonly CheckSpec[]): Promise<void> {
+    const { signal } = this.run;
+    for (const service of this.services) await service.timeWarmAnswer(this.around.gateway, signal);
+    for (const spec of probes) {
+      if (spec.type !== "http") continue;
+      const warmMs = await this.http.warmMs(spec, AbortSignal.any([signal, AbortSignal.timeout(spec.timeout)]));
+      if (warmMs !== null) Object.assign(this.outcomes.get(spec.name)?.result.counts ?? {}, { warmMs });
+    }
+    signal.throwIfAborted();
+  }
+
+  /** The first cause of whatever went wrong: this machine, then a service that ended, and only then `error` or a probe. */
+  async explain(error: unknown): Promise<Failure | null> {
+    const seen = error ?? this.failureOfProbes();
+    if (!seen && !this.broken.signal.aborted) return null;
+    const { gate } = this.around;
+    const wasRefused = this.services.some(({ facts }) => facts.login === "refused");
+    if (!wasRefused) await Promise.allSettled([sleep(EXIT_NOTICE_MS, null, { signal: this.run.signal })]);
+    const exits = this.services.flatMap((service) => service.explainExit(gate) ?? []);
+    const loss = await lossOf(this.copy.server, this.request.copy.database);
+    const killed = exits.find(({ code }) => !blamesBackup(code));
+    const cause = loss ?? this.networkLoss ?? killed ?? gate.fault ?? exits[0];
+    if (cause) return cause;
+    if (error && !(error instanceof DrillError)) throw error;
+    return seen as Failure;
+  }
+
+  private failureOfProbes(): Failure | null {
+    return failureOf([...this.outcomes.values()]);
+  }
+
+  private async probe(spec: CheckSpec): Promise<CheckOutcome> {
+    const sinceMs = performance.now();
+    const request = requestFor(spec, this.request.drill);
+    if (spec.type === "http") request.examine = ({ signal }) => this.http.examine(spec, signal);
+    const outcome = await runCheck(this.run, this.copy, request);
+    const { result } = outcome;
+    if (result.status !== "passed" && result.message) result.message += this.around.gate.complaintSince(sinceMs);
+    if (spec.type === "http") result.database = null;
+    return outcome;
+  }
+}

@@ -1,0 +1,161 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { KeptOutput } from "../checks/kept-output.ts";
+import { killedByMachine, NOT_RUNNABLE } from "../checks/user-program.ts";
+import { startStopwatch } from "../core/clock.ts";
+import { DrillError } from "../core/errors.ts";
+import { formatDuration } from "../core/units.ts";
+import { type ServiceFacts, skippedService } from "../result/services.ts";
+import type { Readiness, ServiceSpec } from "../spec/services.ts";
+import type { DatabaseGate } from "./database/gate.ts";
+import { readBody } from "./http/body.ts";
+import { describeBreak, describeStatus } from "./http/probes.ts";
+import { HttpSession } from "./http/session.ts";
+import type { Gateway } from "./network/gateway.ts";
+import type { ServiceProcess, ServiceSandbox } from "./network/network.ts";
+
+/** What a failed service printed is withheld, but these say why it failed and quote nothing. */
+const CLUES: [RegExp, string][] = [
+  [/address already in use|EADDRINUSE/i, "a port that is taken"],
+  [/read-only file system|EROFS/i, "a read-only folder, which may belong in mounts"],
+  [/No module named|Cannot find (module|package)|cannot load such file/, "a missing module"],
+  [/no such file or directory|ENOENT/i, "a missing file, which may belong in files or mounts"],
+  [/name resolution|could not (translate|resolve) host|getaddrinfo|no such host/i, "a name that may belong in hosts"],
+  [/network is unreachable|ENETUNREACH/i, "an address outside the private network"],
+];
+
+/** One service, from its start to what the report says of it. */
+export class Service {
+  readonly facts: ServiceFacts;
+  readonly output: KeptOutput;
+  /** By `performance.now()`. */
+  startedAtMs = 0;
+  /** Its status, once it has ended. */
+  exitStatus: number | undefined;
+  sandbox: ServiceSandbox | undefined;
+
+  constructor(
+    readonly spec: ServiceSpec,
+    secrets: readonly string[],
+  ) {
+    this.facts = skippedService(spec);
+    this.output = new KeptOutput("service", spec, secrets);
+  }
+
+  place(sandbox: ServiceSandbox): void {
+    this.sandbox = sandbox;
+    Object.assign(this.facts, { isolation: sandbox.isolation, imageId: sandbox.imageId });
+  }
+
+  /** Resolves when it is ready. `onExit` is called whenever it ends. */
+  async start(
+    { gateway, gate }: { gateway: Gateway; gate: DatabaseGate },
+    signal: AbortSignal,
+    onExit: () => void,
+  ): Promise<void> {
+    const { ready, timeout, name } = this.spec;
+    const clock = startStopwatch();
+    this.startedAtMs = performance.now();
+    const child = await (this.sandbox as ServiceSandbox).start();
+    this.facts.status = "running";
+    this.output.follow(child.output);
+    void child.exited.then((status) => {
+      this.exitStatus = status;
+      onExit();
+    });
+    if (!ready) return;
+
+    const late = AbortSignal.timeout(timeout);
+    let why = "it never answered";
+    while (!late.aborted) {
+      const patience = AbortSignal.any([signal, late]);
+      const obstacle = await unlessAborted(this.obstacle(ready, child, gateway, patience), patience);
+      signal.throwIfAborted();
+      if (obstacle === null) return void Object.assign(this.facts, { status: "ready", readyMs: clock() });
+      why = obstacle ?? why;
+      // Often enough that the wait adds little to its time, and seldom enough not to slow it.
+      await sleep(Math.min(1000, 40 + clock() / 50), undefined, { signal });
+    }
+    this.facts.status = "failed";
+    throw this.failure(
+      `was not ready within ${formatDuration(timeout)}: ${why}`,
+      gate,
+      `If "${name}" is only slow, raise its timeout.`,
+    );
+  }
+
+  /** Asks its `ready` URL once more. */
+  async timeWarmAnswer(gateway: Gateway, signal: AbortSignal): Promise<void> {
+    const { ready, timeout } = this.spec;
+    if (!ready || !("url" in ready) || this.facts.coldMs === null) return;
+    const answer = await askUrl(ready.url, gateway, AbortSignal.any([signal, AbortSignal.timeout(timeout)]));
+    this.facts.warmMs = typeof answer === "number" ? answer : null;
+  }
+
+  /** What its end means; null while it runs. */
+  explainExit(gate: DatabaseGate): DrillError | null {
+    const status = this.exitStatus;
+    if (status === undefined) return null;
+    this.facts.status = "failed";
+    const killed = killedByMachine(`The service "${this.spec.name}"`, status);
+    if (killed) return killed;
+    if (NOT_RUNNABLE.includes(status)) {
+      const hint = "A service sees the programs of /usr, or of its image. Put any other in its files or mounts.";
+      return this.failure(`exited with status ${status}: a program is missing or not executable`, gate, hint);
+    }
+    const stay = status === 0 ? "A service must stay in the foreground; run a task that ends as a command check." : "";
+    return this.failure(`exited with status ${status}`, gate, stay);
+  }
+
+  private failure(what: string, gate: DatabaseGate, hint: string): DrillError {
+    const clue = CLUES.find(([pattern]) => pattern.test(this.output.text))?.[1];
+    const context = `${clue ? ` Its output mentions ${clue}.` : ""}${gate.complaintSince(this.startedAtMs)}`;
+    return new DrillError(
+      "service-failed",
+      `The service "${this.spec.name}" ${what}; ${this.output.advice}.${context}`,
+      `${hint} Unless the drill file is at fault, it would fail after a real recovery too. To look around, use pgrehearse run --keep.`.trim(),
+    );
+  }
+
+  /** Why it is not ready yet, or null. */
+  private async obstacle(
+    ready: Readiness,
+    child: ServiceProcess,
+    gateway: Gateway,
+    signal: AbortSignal,
+  ): Promise<string | null> {
+    if ("command" in ready) return (await child.passesReadyCommand()) ? null : "its ready command did not succeed";
+    if ("url" in ready) {
+      const answer = await askUrl(ready.url, gateway, signal);
+      if (typeof answer === "string") return answer;
+      this.facts.coldMs = answer;
+      return null;
+    }
+    try {
+      (await gateway.connect("localhost", ready.port)).destroy();
+      return null;
+    } catch (error) {
+      return describeBreak(error, new URL(`http://localhost:${ready.port}`));
+    }
+  }
+}
+
+/** How long a good answer took, or what was wrong. A redirect is an answer from a running application too. */
+async function askUrl(written: string, gateway: Gateway, signal: AbortSignal): Promise<number | string> {
+  const url = new URL(written);
+  const clock = startStopwatch();
+  try {
+    const { status, body } = await new HttpSession(gateway).send({ url, method: "GET", headers: {} }, signal);
+    await readBody(body, []);
+    return status < 400 ? clock() : `its ready URL answered ${describeStatus(status)}`;
+  } catch (error) {
+    return signal.aborted ? "it never answered" : describeBreak(error, url);
+  }
+}
+
+function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    if (signal.aborted) resolve(undefined);
+    signal.addEventListener("abort", () => resolve(undefined));
+    work.then(resolve, reject);
+  });
+}
