@@ -8,6 +8,7 @@ import type { ExecOptions, Jail, SandboxProcess } from "./sandbox.ts";
 import { PASSWD, SANDBOX_USER } from "./user.ts";
 
 export const LABEL = "org.pgrehearse.sandbox";
+export const USER = `${SANDBOX_USER.uid}:${SANDBOX_USER.gid}`;
 
 export type Handle = ReturnType<ContainerRuntimeClient["container"]["getById"]>;
 type Inspection = Awaited<ReturnType<ContainerRuntimeClient["container"]["inspect"]>>;
@@ -64,7 +65,8 @@ class TetheredContainer extends GenericContainer {
     super(image);
     // `; :` keeps the shell alive as process 1, where it reaps orphans.
     this.withEntrypoint(["sh", "-c", "cat >/dev/null; :"])
-      .withUser(`${SANDBOX_USER.uid}:${SANDBOX_USER.gid}`)
+      // The engine gives capabilities only in a container whose first process is root.
+      .withUser(capabilities.length > 0 ? "0" : USER)
       .withNetworkMode(network)
       .withAddedCapabilities(...capabilities)
       .withDroppedCapabilities("ALL")
@@ -139,7 +141,7 @@ export class Container implements Jail {
       const exec = await this.handle.exec({
         Cmd,
         Env,
-        User: asRoot ? "0" : undefined,
+        User: asRoot ? "0" : USER,
         AttachStdin: true,
         AttachStdout: true,
         AttachStderr: true,

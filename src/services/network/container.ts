@@ -32,6 +32,7 @@ export async function openContainerNetwork(request: NetworkRequest, anyImage: st
   const engine = await connectEngine();
   const { Name, KernelVersion } = await engine.container.dockerode.info();
   const isLocal = Name === hostname() && KernelVersion === release();
+  const seesScratch = isLocal && sandbox.description.transfer === "mount";
   const programs = isLocal ? machinePrograms() : [];
   const major = Number.parseInt(sandbox.description.postgresVersion, 10);
   const binDirs = [...usualBinDirs(major), "/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin", OWN_PROGRAMS];
@@ -59,15 +60,16 @@ export async function openContainerNetwork(request: NetworkRequest, anyImage: st
         throw sandboxUnavailable(message, "Give each service an image.");
       }
       // Only root could delete what an image's own user had written here, so otherwise its files go into the container.
-      const isMounted = isLocal && (runnerIsRoot || !plan.image);
-      const own = plan.image ? [] : [...programs, ...users];
+      const isMounted = seesScratch && (runnerIsRoot || !plan.image);
+      const own = plan.image ? [] : [...programs, ...(isMounted ? users : [])];
       const mounts = new Map(own.map((path) => [path.to, readOnly(path)]));
       for (const { from, to } of isMounted ? plan.shown : []) {
         const copy = await copies.of(from, { forAnyUser: plan.image !== undefined });
         mounts.set(to, { Type: "bind", Source: copy, Target: to });
       }
       const env = plan.image ? plan.env : { PATH: binDirs.join(":"), HOME: "/tmp", ...plan.env };
-      const place = { anyImage, network, mounts: [...mounts.values()], uploads: isMounted ? [] : plan.shown };
+      const uploads = isMounted ? [] : [...plan.shown, ...(plan.image ? [] : users)];
+      const place = { anyImage, network, mounts: [...mounts.values()], uploads };
       const { uid, ...container } = await createServiceContainer(scope, { ...plan, env }, place);
       return { ...container, isolation: { interfaces, hostConnection, uid } };
     },

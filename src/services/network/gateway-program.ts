@@ -83,7 +83,7 @@ function listen(stream: ServerHttp2Stream, port: number, identifies: boolean): v
     const id = String(++accepted);
     waiting.set(id, socket);
     socket.on("error", () => socket.destroy());
-    stream.write(`${JSON.stringify({ id, peer: identifies ? peerOf(socket) : null })}\n`);
+    stream.write(Buffer.from(`${JSON.stringify({ id, peer: identifies ? peerOf(socket) : null })}\n`));
   });
   listener.on("error", (error) => refuse(stream, error));
   listener.listen(port, () => stream.respond({ ":status": 200 }));

@@ -54,13 +54,14 @@ export class Gateway {
     const lines = createInterface(stream).on("error", () => {});
     lines.on("line", (line) => {
       const { id, peer } = JSON.parse(line);
-      if (!this.session.destroyed) onConnection(this.open(`accept/${id}`), peer);
+      if (!this.session.destroyed) onConnection(asConnection(this.open(`accept/${id}`)), peer);
     });
   }
 
   /** Any name stands for loopback, where a service may listen on IPv4 or IPv6. A refusal has a system error's code. */
   async connect(hostname: string, port: number): Promise<Duplex> {
-    const to = async (address: string): Promise<Duplex> => (await this.ask(`connect/${address}/${port}`)).stream;
+    const to = async (address: string): Promise<Duplex> =>
+      asConnection((await this.ask(`connect/${address}/${port}`)).stream);
     if (/^(127(\.\d+){3}|\[::1\])$/.test(hostname)) return to(hostname.replace(/[[\]]/g, ""));
     return to("127.0.0.1").catch((error: unknown) => {
       if (codeOf(error) !== "ECONNREFUSED") throw error;
@@ -85,6 +86,26 @@ export class Gateway {
     const code = headers?.code ?? "ECONNRESET";
     throw Object.assign(new Error(String(code)), { code });
   }
+}
+
+/** It writes one buffer at a time: Node 20 garbles text that is written to an HTTP/2 stream in a batch. */
+function asConnection(stream: ClientHttp2Stream): Duplex {
+  const connection = new Duplex({
+    read: () => stream.resume(),
+    // A write fails only on a stream that has closed, which ends the connection below.
+    write: (chunk, _encoding, done) => stream.write(chunk, () => done()),
+    final: (done) => done(void stream.end()),
+    destroy(error, done) {
+      if (!stream.writableEnded || !stream.readableEnded) stream.destroy();
+      done(error);
+    },
+  });
+  stream.on("data", (chunk) => connection.push(chunk) || stream.pause());
+  stream.on("end", () => connection.push(null));
+  stream.on("close", () => {
+    if (!stream.readableEnded) connection.destroy();
+  });
+  return connection;
 }
 
 /** Joins two connections. One that ends passes on what it had; one that breaks ends the other. */

@@ -5,11 +5,11 @@ import { finished } from "node:stream/promises";
 import { pack } from "tar-fs";
 import { ImageName } from "testcontainers";
 import { messageOf, sandboxUnavailable } from "../../core/errors.ts";
+import { contains } from "../../core/paths.ts";
 import type { Scope } from "../../core/scope.ts";
 import { requireOnlyNetwork } from "../../sandbox/container.ts";
-import { connectEngine, type Handle, LABEL, type Mount, remove } from "../../sandbox/engine.ts";
+import { connectEngine, type Handle, LABEL, type Mount, remove, USER } from "../../sandbox/engine.ts";
 import { unproven } from "../../sandbox/isolation.ts";
-import { SANDBOX_USER } from "../../sandbox/user.ts";
 import { argvOf } from "../../spec/program.ts";
 import {
   SCRATCH_FOLDERS,
@@ -55,7 +55,9 @@ export async function createServiceContainer(
     throw sandboxUnavailable(`No container can be made from ${image}: ${messageOf(error).trim()}`, hint);
   };
   await engine.image.pull(ImageName.fromString(image)).catch(unavailable);
-  const scratch = ["/tmp", ...SCRATCH_FOLDERS].filter((path) => !mounts.some(({ Target }) => Target === path));
+  const scratch = ["/tmp", ...SCRATCH_FOLDERS].filter(
+    (path) => !mounts.some(({ Target }) => Target === path) && !uploads.some(({ to }) => contains(path, to)),
+  );
   const handle = await engine.container
     .create({
       Image: image,
@@ -97,7 +99,7 @@ function commandOf({ image, run, cwd }: ServicePlan): object {
   if (image && typeof run !== "string") return { Cmd: run, WorkingDir: run && cwd };
   const Entrypoint = argvOf(run ?? []);
   if (image) return { Entrypoint, WorkingDir: cwd };
-  return { Entrypoint, WorkingDir: cwd ?? "/tmp", User: `${SANDBOX_USER.uid}:${SANDBOX_USER.gid}` };
+  return { Entrypoint, WorkingDir: cwd ?? "/tmp", User: USER };
 }
 
 /** Which user will read them is the image's secret, so they are open to any. */

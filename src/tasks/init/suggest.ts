@@ -1,5 +1,6 @@
 import type { TableColumn } from "../../postgres/catalog/tables.ts";
 import { exampleBucketUrl } from "../../storage/location.ts";
+import { belongsToJobSystem, jobQueueOf } from "./job-tables.ts";
 import { type ApplicationSchema, familyOf, type KnownTable, snakeCase } from "./schema.ts";
 
 /** An entry for `checks`, or one without a `type` for `outbound.queues`. */
@@ -30,7 +31,9 @@ function columnOf(table: KnownTable, pattern: RegExp, ...families: string[]): Ta
 }
 
 function filled({ tables }: ApplicationSchema): Suggestion[] {
-  const lasting = tables.filter(({ name, pages }) => pages > 0 && !OUTBOX.test(snakeCase(name)));
+  const lasting = tables.filter(
+    (table) => table.pages > 0 && !OUTBOX.test(snakeCase(table.name)) && !belongsToJobSystem(table),
+  );
   return lasting.slice(0, 1).map(({ written, sql }) => ({
     entry: {
       name: `${written} has rows`,
@@ -67,7 +70,7 @@ function capacities({ links }: ApplicationSchema): Suggestion[] {
 
 function references({ links }: ApplicationSchema): Suggestion[] {
   return links
-    .filter(({ declared }) => !declared)
+    .filter(({ declared, table }) => !declared && !belongsToJobSystem(table))
     .map(({ table: { written: table }, column, parent, key }) => ({
       entry: { name: `${table}.${column} exists`, type: "reference", table, column, to: `${parent.written}.${key}` },
       why: `${table}.${column} has no foreign key.`,
@@ -94,17 +97,31 @@ function media({ tables }: ApplicationSchema): Suggestion[] {
   });
 }
 
+function knownQueue(table: KnownTable, all: KnownTable[]): Suggestion | undefined {
+  const queue = jobQueueOf(table, all);
+  if (!queue) return undefined;
+  const { system, pending, since } = queue;
+  return {
+    entry: { name: table.written, table: table.written, pending, since },
+    why: `${table.written} holds the jobs of ${system}.`,
+  };
+}
+
 function queues({ tables }: ApplicationSchema): Suggestion[] {
-  return tables.flatMap((table) => {
-    const done = columnOf(table, DONE, "time", "bool");
-    const status = table.columns.find(({ name }) => /^(status|state)$/i.test(name));
-    if (!OUTBOX.test(snakeCase(table.name)) || !(done || status || /outbox/i.test(table.name))) return [];
-    const guess = status ? `${status.sql} = 'pending'` : "true";
-    const pending = done ? `${done.sql} ${done.type === "bool" ? "is not true" : "is null"}` : guess;
-    return {
-      entry: { name: table.written, table: table.written, pending, since: columnOf(table, MADE, "time")?.name },
-      why: `${table.written} looks like an outbox.`,
-      ...(!done && { doubt: "Set pending to the condition by which the worker picks rows." }),
-    };
-  });
+  const known = tables.flatMap((table) => knownQueue(table, tables) ?? []);
+  const others = tables.filter((table) => !belongsToJobSystem(table));
+  return [...known, ...others.flatMap(guessedQueue)];
+}
+
+function guessedQueue(table: KnownTable): Suggestion | [] {
+  const done = columnOf(table, DONE, "time", "bool");
+  const status = table.columns.find(({ name }) => /^(status|state)$/i.test(name));
+  if (!OUTBOX.test(snakeCase(table.name)) || !(done || status || /outbox/i.test(table.name))) return [];
+  const guess = status ? `${status.sql} = 'pending'` : "true";
+  const pending = done ? `${done.sql} ${done.type === "bool" ? "is not true" : "is null"}` : guess;
+  return {
+    entry: { name: table.written, table: table.written, pending, since: columnOf(table, MADE, "time")?.name },
+    why: `${table.written} looks like an outbox.`,
+    ...(!done && { doubt: "Set pending to the condition by which the worker picks rows." }),
+  };
 }
