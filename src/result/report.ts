@@ -7,8 +7,8 @@ import { gameDaySchema } from "./game-day.ts";
 import { incidentKeys } from "./incident.ts";
 import { productionSchema } from "./production.ts";
 import { projectionSchema } from "./projection.ts";
-import { recoverableSchema, windowSchema } from "./window.ts";
 import { drainSchema, serviceFactsSchema } from "./services.ts";
+import { recoverableSchema, windowSchema } from "./window.ts";
 
 export const SCHEMA_VERSION = 1;
 

@@ -14,7 +14,22 @@ const APPLICATION = `
   create schema machinery; alter extension plpgsql add schema machinery; create table machinery.job(student_id int);
   create table material(id int primary key, object_key text, size_bytes bigint);
   create table outbox(id serial primary key, created_at timestamptz default now(), sent_at timestamptz);
-  insert into outbox default values;`;
+  insert into outbox default values;
+  create table delayed_jobs(id serial, handler text, failed_at timestamp, created_at timestamp);
+  insert into delayed_jobs(failed_at) values (null), (now());
+  create type job_state as enum ('available', 'completed', 'created');
+  create table oban_jobs(id serial, state job_state, inserted_at timestamp);
+  insert into oban_jobs(state) values ('available'), ('completed');
+  create table solid_queue_jobs(id serial, finished_at timestamp, created_at timestamp);
+  create table solid_queue_failed_executions(job_id int);
+  insert into solid_queue_jobs(finished_at) values (null), (null), (now());
+  insert into solid_queue_failed_executions values (1);
+  create schema pgboss; create table pgboss.job(name text, state job_state, created_on timestamptz) partition by list (name);
+  create table pgboss.common partition of pgboss.job default;
+  insert into pgboss.job(state) values ('created'), ('completed');
+  create schema graphile_worker;
+  create table graphile_worker._private_jobs(task_id int, attempts int, max_attempts int, created_at timestamptz);
+  insert into graphile_worker._private_jobs values (1, 0, 25), (1, 25, 25);`;
 
 async function initAndRun(lab, location, options = {}) {
   const written = await lab.call(["init", location], { out: false, ...options });
@@ -40,7 +55,9 @@ test("init writes a drill that passes as it stands, with the guesses that failed
   expect(drill.name).toMatch(/^club-\w+$/);
   expect(text).toMatch(/did not pass.*\n {2}# - .*owner_student_id/);
   expect(text).toMatch(/# - .*type: media, table: material, column: object_key.*size: size_bytes/);
-  expect(report.outbound).toContainEqual(expect.objectContaining({ name: "outbox", pending: 1 }));
+  const jobTables = ["delayed_jobs", "oban_jobs", "solid_queue_jobs", "pgboss.job", "graphile_worker._private_jobs"];
+  for (const name of ["outbox", ...jobTables])
+    expect(report.outbound).toContainEqual(expect.objectContaining({ name, pending: 1 }));
 
   const again = await lab.call(["init", "repo"], { out: false });
   expect([again.exitCode, await readFile(lab.path("drill.yaml"), "utf8")]).toEqual([2, text]);

@@ -20,6 +20,16 @@ describe("unique", () => {
     expect(result.samples.sort()).toEqual(["id=3", "id=4", "id=5"]);
   });
 
+  test("takes an expression, and still knows a misspelt column", async () => {
+    await copy.live.sql(
+      "create table member(id int primary key, login text); insert into member values (1, 'Ann'), (2, 'ann')",
+    );
+    const check = (columns) => copy.check({ type: "unique", table: "member", columns });
+    expect(await check("login")).toMatchObject({ status: "passed" });
+    expect(await check("lower(login)")).toMatchObject({ violations: 1, samples: ["id=1", "id=2"] });
+    expect((await check("logn")).message).toContain('"login"');
+  });
+
   test("does not believe a unique index", async () => {
     await copy.live.sql(`
       create table lied(n int, pad text); insert into lied select g, repeat('x', 500) from generate_series(1, 2000) g;
@@ -127,4 +137,14 @@ test("freshness measures the newest row against the recovery point, and ignores 
   expect(await copy.check({ ...spec, timezone: "UTC" }, at)).toMatchObject({ status: "passed", value: 1_800_000 });
   expect(await copy.check({ ...spec, timezone: "Asia/Tokyo" }, at)).toMatchObject({ status: "failed" });
   expect((await copy.check({ ...spec, table: "seat", column: "n" })).message).toContain("not a date or a time");
+});
+
+test("a queue fails only beyond its maxPending", async () => {
+  const verifyWith = (maxPending) =>
+    copy.verify({ outbound: { queues: [{ name: "mail", table: "hall", pending: "true", maxPending }] } });
+  expect((await verifyWith(3)).failure).toBeNull();
+  expect((await verifyWith(2)).failure).toMatchObject({
+    code: "check-failed",
+    message: expect.stringContaining("3 messages would be sent again, and maxPending is 2"),
+  });
 });
