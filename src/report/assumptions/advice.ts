@@ -109,7 +109,7 @@ const ADVICE = new Map<string, string | null>(
     // What else the repository holds.
     "repo-target-time": "Remove that option to test the repository as it is now.",
     "other-repositories":
-      "Each run picks a copy at random unless the drill file names one; pgrehearse status shows when each last passed.",
+      "Runs take the copies in turn unless the drill file names one; pgrehearse status shows when each last passed.",
     "other-databases": IN_TEXT,
     "backup-cold": "To recover a time that only they cover, thaw them and their WAL first. That can take hours.",
     "backup-empty": "Read the backup job's log to see why it failed.",
