@@ -30,8 +30,8 @@ export async function stateOfDrill(
   ];
   const known = { record, objections, bucketFault: copies.bucketFault?.message ?? null };
   if (!("file" in drill)) return known;
-  const mayHaveLostOne = listedMirrorsOf(record).length !== 1;
-  const mirrorsInFile = mayHaveLostOne ? await mirrorsWrittenIn(drill) : undefined;
+  const hasOnlyEverHadOne = listedMirrorsOf(record).length === 1 && record.outcomes.length === 1;
+  const mirrorsInFile = hasOnlyEverHadOne ? undefined : await mirrorsWrittenIn(drill);
   return { ...known, expectEveryMs: drill.metrics.expectEvery, mirrorsInFile };
 }
 

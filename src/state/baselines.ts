@@ -43,7 +43,7 @@ export async function recallBaseline(
 
 /**
  * Adds what a sound run saw. With nothing to add it still takes the baselines out of an older history, which must
- * happen before retention deletes them.
+ * happen before retention deletes them, and gives the bucket any that it has missed.
  */
 export async function keepBaselines(
   drill: DriftingDrill,
@@ -52,7 +52,9 @@ export async function keepBaselines(
 ): Promise<void> {
   if (!drill.checks.some(({ type }) => type === "drift")) return;
   const { kept, copies } = await readBaselines(drill, signal);
-  const isStored = copies.values.length > 0;
+  const { newest, merged } = copies.revisions;
+  const bucketIsBehind = drill.upload !== undefined && !copies.bucketFault && merged < newest;
+  const isStored = copies.values.length > 0 && !bucketIsBehind;
   // An empty document would later be taken for proof that a bucket which could not be read has nothing.
   const isUnknown = copies.bucketFault !== null && kept.censuses.length === 0;
   if (seen.length === 0 && (isStored || isUnknown)) return;

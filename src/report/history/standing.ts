@@ -104,12 +104,14 @@ export function standingOf(drill: string, runs: readonly RunOutcome[], rules: St
 }
 
 /**
- * A mirror that is gone from the drill file no longer counts. But a file that names an unknown one may only be lying in
- * another folder, or lack a variable, so then it takes a run to tell.
+ * A mirror that is gone from the drill file no longer counts, and one that is put back does. But a file that names an
+ * unknown one may only be lying in another folder, or lack a variable, so then it takes a run to drop any.
  */
 function currentMirrors(record: DrillRecord, inFile: string[] | undefined): string[] {
   const listed = listedMirrorsOf(record);
-  return inFile?.every((mirror) => listed.includes(mirror)) ? inFile : listed;
+  const known = new Set([...listed, ...record.outcomes.map(({ mirror }) => mirror)]);
+  if (inFile?.every((mirror) => known.has(mirror))) return inFile;
+  return [...known].filter((mirror) => listed.includes(mirror) || inFile?.includes(mirror));
 }
 
 function standingOfMirror(location: string, { outcomes }: DrillRecord): MirrorStanding {
