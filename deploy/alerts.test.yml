@@ -92,6 +92,27 @@ tests:
           - exp_labels: { drill: club, severity: critical }
             exp_annotations: { summary: "club would lose 7m 0s of data, which is over its RPO" }
 
+  - name: a missed window alerts once, and not for an accepted loss or beside a failure
+    interval: 5m
+    input_series:
+      - { series: 'pgrehearse_window_met{drill="club"}', values: 0 1 0 }
+      - { series: 'pgrehearse_window_seconds{drill="club",state="proved"}', values: 86400 86400 86400 }
+      - { series: 'pgrehearse_window_seconds{drill="club",state="unproved"}', values: 7200 0 0 }
+      - { series: 'pgrehearse_window_seconds{drill="club",state="lost"}', values: 600 600 900 }
+      - { series: 'pgrehearse_verdict{drill="club",verdict="objective-missed"}', values: 1 0 0 }
+      - { series: 'pgrehearse_mirrors_unproven{drill="club"}', values: 1 0 1 }
+    alert_rule_test:
+      - { eval_time: 0m, alertname: MirrorUnproven, exp_alerts: [] }
+      - eval_time: 0m
+        alertname: RecoveryWindowUnproved
+        exp_alerts:
+          - exp_labels: { drill: club, severity: warning }
+            exp_annotations:
+              summary: "The recovery window of club is missed: 2h 10m 0s is not proved"
+              runbook: runbooks/failed-drill.md
+      - { eval_time: 5m, alertname: RecoveryWindowUnproved, exp_alerts: [] }
+      - { eval_time: 10m, alertname: RecoveryWindowUnproved, exp_alerts: [] }
+
   - name: a long failure burns fast, then slowly, and the alerts end soon after the fix
     interval: 5m
     input_series:

@@ -25,6 +25,7 @@ groups:
             and on (drill) pgrehearse_verdict{verdict="objective-missed"} == 1
             unless on (drill) (pgrehearse_rto_seconds > pgrehearse_rto_objective_seconds)
             unless on (drill) (pgrehearse_rpo_seconds > pgrehearse_rpo_objective_seconds)
+            unless on (drill) pgrehearse_window_met == 0
         labels:
           severity: warning
         annotations:
@@ -62,6 +63,18 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.drill }} would lose {{ $value | humanizeDuration }} of data, which is over its RPO"
+
+      # Damage in the window fails the drill, and so has an alert already.
+      - alert: RecoveryWindowUnproved
+        expr: |
+          sum by (drill) (pgrehearse_window_seconds{state=~"unproved|lost"})
+            and on (drill) pgrehearse_window_met == 0
+            and on (drill) pgrehearse_verdict{verdict="objective-missed"} == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "The recovery window of {{ $labels.drill }} is missed: {{ $value | humanizeDuration }} is not proved"
+          runbook: runbooks/failed-drill.md
 
   # The objective: for 95% of any 30 days, a drill's latest run is a pass. That leaves a budget of 36 hours.
   # Each alert needs a long window, to show that much is spent, and a short one, to show that it is still going on.

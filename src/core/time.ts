@@ -4,6 +4,11 @@ import { UsageError } from "./errors.ts";
 /** Microseconds since 1970 UTC: PostgreSQL's precision, which a Date lacks. Exact in a double until the year 2255. */
 export type Micros = number;
 
+export interface Interval {
+  from: Micros;
+  to: Micros;
+}
+
 export const ONE_SECOND: Micros = 1e6;
 
 const WRITTEN_TIME = /^(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})(?:[T\s]+(\d{1,2}:\d\d(?::\d\d(?:[.,]\d{1,9})?)?)\s*(.*))?$/i;

@@ -5,6 +5,7 @@ import type { Report } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
 import type { BrowserPort } from "../services/ports.ts";
 import { noteChangeOfCluster } from "./assumptions/cluster-change.ts";
+import { withLimitsOfWindow } from "./assumptions/window.ts";
 import { rememberDumps } from "./dump-dates.ts";
 import type { Drill } from "./file/schema.ts";
 import { RunLifecycle } from "./lifecycle.ts";
@@ -14,6 +15,7 @@ import { holdAgainstProduction } from "./production/standing.ts";
 import { withDefaultRpo } from "./report/objectives.ts";
 import { openRepository } from "./stages/open.ts";
 import { recoverTargets } from "./stages/recover.ts";
+import { withRecoverable } from "./stages/recoverable.ts";
 import { checkServiceFiles } from "./stages/serve.ts";
 import { judgeTarget, measureRpo, type TargetResult } from "./target-result.ts";
 import { sourceInTurn } from "./turn.ts";
@@ -71,10 +73,14 @@ export function runDrill(written: Drill, options: DrillOptions): Promise<Publish
     const rehearsal = { asWritten, targets: results.length, expectEveryMs: drill.metrics.expectEvery };
     const judged = results.map((result) => ({ ...judge(result), rehearsal }));
     const ofTargets = { repository, results, reports: await noteChangeOfCluster(run, drill, judged) };
-    const { reports, afterwards }: CoveredTargets =
+    const { reports: covered, afterwards }: CoveredTargets =
       drill.objectives.window === undefined
         ? ofTargets
         : await (await import("./window/window.ts")).coverWindow(lifecycle, drill, ofTargets);
+    const reports = await withRecoverable(
+      repository,
+      covered.map((report) => withLimitsOfWindow(report, drill)),
+    );
     const kept = keep && !options.signal.aborted ? first.recovered : undefined;
     if (!kept && !afterwards) await lifecycle.cleanUp();
     const published = await lifecycle.publish(reports, { keepsLock: afterwards !== undefined });

@@ -11,6 +11,7 @@ import type { Served } from "../services/serve.ts";
 import type { Target } from "../spec/target.ts";
 import { aboutBackupAge, aboutConditions } from "./assumptions/conditions.ts";
 import { runbookAssumptions, timedBy } from "./assumptions/runbook.ts";
+import { aboutAcceptedLosses } from "./assumptions/window.ts";
 import type { Drill } from "./file/schema.ts";
 import { describePhases, type PhaseSpans, withoutEstimates } from "./phase-timer.ts";
 import { describeProduction } from "./production/account.ts";
@@ -125,6 +126,7 @@ export function judgeTarget(
       scratch: repository?.workspace?.root,
     }),
     ...(drill.warnings ?? []),
+    ...aboutAcceptedLosses(drill),
     ...(result.assumptions ?? []),
     ...aboutBackupAge(findings, drill, lostAt),
     ...aboutProjection,

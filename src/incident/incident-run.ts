@@ -14,7 +14,7 @@ import type { ReplayedServer } from "../recovery/physical/cluster.ts";
 import type { ReplayPlan } from "../recovery/physical/plan/plan.ts";
 import type { Physical, PhysicalRecovery, PhysicalRestore } from "../recovery/physical/recovery.ts";
 import type { Watchdog } from "../recovery/watchdog.ts";
-import { assumes } from "../result/assumptions.ts";
+import { ACCEPTED_LOSS, assumes } from "../result/assumptions.ts";
 import type { Assumption, Report } from "../result/report.ts";
 import { requirePhysical } from "../sources/registry.ts";
 import type { Target } from "../spec/target.ts";
@@ -24,7 +24,7 @@ import type { TableSelection } from "./partial/selection.ts";
 import { PendingFiles } from "./pending-files.ts";
 
 /** Of a drill's assumptions, those that bear on what the data was; the rest are about the time of a recovery. */
-const ABOUT_THE_DATA = ["unverified", "other-timelines", "abandoned-timeline", "timezone"];
+const ABOUT_THE_DATA = ["unverified", "other-timelines", "abandoned-timeline", "timezone", ACCEPTED_LOSS];
 const SET_ASIDE = ["host-lacks", "check-skipped", "erasures-skipped"];
 
 const PARTIAL =

@@ -2,8 +2,10 @@ import { formatDuration } from "../core/units.ts";
 import { escapeTerminal } from "../report/escape.ts";
 import { worstOf } from "../report/history/runs.ts";
 import { statusOf } from "../report/sections/verdict.ts";
+import { explainWindow } from "../report/window/gaps.ts";
 import { joined } from "../report/words.ts";
 import type { Report } from "../result/report.ts";
+import { digestOf } from "../result/window.ts";
 import type { Notification } from "../spec/publish.ts";
 import { type HttpRequest, send } from "./http.ts";
 
@@ -74,12 +76,13 @@ function digest({ report, evidence }: AnnouncedReport): object {
     examined,
     violations,
   }));
-  return { target, verdict, failure, rto, rpo, checks, evidence };
+  const window = report.window && { ...explainWindow(report.window), ...digestOf(report.window) };
+  return { target, verdict, failure, rto, rpo, window, checks, evidence };
 }
 
 function slackText({ report, evidence }: AnnouncedReport): string {
   const { label, summary, hint } = statusOf(report);
-  const { rto, rpo } = report;
+  const { rto, rpo, window } = report;
   const lines = [
     `Restore drill ${report.drill} (${report.target.requested}): ${label}`,
     summary.slice(0, 1000),
@@ -87,6 +90,7 @@ function slackText({ report, evidence }: AnnouncedReport): string {
     joined([
       rto.totalMs !== null && `RTO ${formatDuration(rto.totalMs)}`,
       rpo.ms !== null && `RPO ${formatDuration(rpo.ms)}`,
+      window && `window of ${formatDuration(window.objective.limitMs)} ${window.objective.status}`,
     ]),
     `Report: ${evidence}, from ${report.runner.host}`,
   ];

@@ -1,6 +1,6 @@
 import type { BaseDestination } from "../backup/base-writer.ts";
 import type { Scope } from "../core/scope.ts";
-import type { Micros } from "../core/time.ts";
+import type { Interval, Micros } from "../core/time.ts";
 import type { Server } from "../postgres/server.ts";
 import type { PassEvidence } from "../result/pass-evidence.ts";
 import type { RecoveryExtent } from "../result/projection.ts";
@@ -28,6 +28,8 @@ export interface Recovery<T extends RecoveryTypes = RecoveryTypes> {
   fetch(plans: readonly T["plan"][], request: RestoreRequest): Promise<FetchedBackup<LoadedBackup<T>>>;
   /** The time of the repository's newest data, whatever the target. It throws if that cannot be told. */
   newestDataAt(): Promise<Micros>;
+  /** The times that the listing shows to be recoverable, oldest first. Some may be single moments. */
+  listedTimes(): Promise<Interval[]>;
   describe(progress: RecoveryProgress<T>): RecoveryAccount;
 }
 

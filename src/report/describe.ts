@@ -11,6 +11,7 @@ import { recordSection, recoverySection, subjectOf, termsSection } from "./secti
 import { servicesSection } from "./sections/services.ts";
 import { pathSection, timelineSection } from "./sections/timeline.ts";
 import { statusOf } from "./sections/verdict.ts";
+import { recoverableSection, windowSections } from "./window/section.ts";
 import { formatInstant } from "./words.ts";
 
 export const KINDS: Record<Report["kind"], string> = {
@@ -39,11 +40,13 @@ function recovery(report: Report): Pick<Document, "figures" | "sections"> {
       ? [pathSection, timelineSection, beliefsSection, recordSection, termsSection]
       : [
           findingsSection,
+          windowSections,
           gameDaySection,
           pathSection,
           timelineSection,
           projectionSection,
           recoverySection,
+          recoverableSection,
           checksSection,
           servicesSection,
           outboundSection,
@@ -51,7 +54,7 @@ function recovery(report: Report): Pick<Document, "figures" | "sections"> {
           recordSection,
           termsSection,
         ];
-  return { figures: figuresOf(report), sections: sections.map((section) => section(report)) };
+  return { figures: figuresOf(report), sections: sections.flatMap((section) => section(report)) };
 }
 
 /** These answer a question about the past, and their running time is no RTO. */

@@ -1,4 +1,5 @@
 import type { Phase } from "../result/report.ts";
+import type { WindowSpan } from "../result/window.ts";
 
 /** What every report, comparison and postmortem says, apart from how it looks. All strings are plain, untrusted text. */
 export interface Document {
@@ -56,7 +57,8 @@ export type Block =
   | { type: "facts"; facts: Fact[] }
   | { type: "table"; columns: GridColumn[]; rows: Cell[][] }
   | TimelineBlock
-  | PathBlock;
+  | PathBlock
+  | WindowBlock;
 
 export interface TimeSpan {
   fromMs: number;
@@ -96,6 +98,15 @@ export interface PathPart {
   name: string;
   basis: Phase["basis"];
   ms: number;
+}
+
+/** A recovery window on one scale, from its oldest time to its newest. */
+export interface WindowBlock {
+  type: "window";
+  from: string;
+  to: string;
+  parts: (TimeSpan & { state: WindowSpan["state"]; label: string })[];
+  legend: { state: WindowSpan["state"]; label: string; duration: string }[];
 }
 
 export function rich(cell: Cell): RichCell {

@@ -1,8 +1,11 @@
 import { type ComponentChild, h } from "preact";
 import { render } from "preact-render-to-string";
 import { formatDuration } from "../core/units.ts";
+import { ACCEPTED_LOSS } from "../result/assumptions.ts";
 import type { CheckResult } from "../result/check.ts";
 import type { Objective, Report } from "../result/report.ts";
+import { describeLoss } from "./window/describe.ts";
+import { explainWindow } from "./window/gaps.ts";
 
 interface TestCase {
   name: string;
@@ -11,6 +14,8 @@ interface TestCase {
   message?: string | null;
   detail?: string;
 }
+
+const OBJECTIVE_OUTCOMES = { met: "passed", missed: "failure", untested: "skipped" } as const;
 
 /** Characters that XML 1.0 cannot hold even when escaped. */
 const NOT_XML = /[^\t\n\r\u0020-\ud7ff\ue000-\ufffd\u{10000}-\u{10ffff}]/gu;
@@ -24,6 +29,7 @@ export function renderJunit(report: Report): string {
     ...stepCases(report),
     ...objectiveCase("RTO", rto.totalMs, rto.objective),
     ...objectiveCase("RPO", rpo.ms, rpo.objective),
+    ...windowCases(report),
   ];
   const total = (outcome: TestCase["outcome"]): number => cases.filter((one) => one.outcome === outcome).length;
   const totals = {
@@ -77,9 +83,30 @@ function stepCases({ gameDay }: Report): TestCase[] {
 
 function objectiveCase(name: string, ms: number | null, objective: Objective): TestCase[] {
   if (!objective) return [];
-  const outcome = ({ met: "passed", missed: "failure", untested: "skipped" } as const)[objective.status];
+  const outcome = OBJECTIVE_OUTCOMES[objective.status];
   const message = `${ms === null ? "untested" : formatDuration(ms)}, against ${formatDuration(objective.limitMs)}`;
   return [{ name: `objective: ${name}`, outcome, message }];
+}
+
+/** An accepted loss fails no build, and is no pass either. */
+function windowCases({ window, assumptions }: Report): TestCase[] {
+  const accepted = assumptions
+    .filter(({ id }) => id === ACCEPTED_LOSS)
+    .map(({ text }, n): TestCase => ({ name: `accepted loss ${n + 1}`, outcome: "skipped", message: text }));
+  if (!window) return accepted;
+  const { summary, hint } = explainWindow(window);
+  const outcome = OBJECTIVE_OUTCOMES[window.objective.status];
+  const open = window.losses
+    .filter((loss) => loss.accepted === null)
+    .map(
+      (loss): TestCase => ({
+        name: `loss: ${loss.name}`,
+        outcome: "failure",
+        message: loss.message,
+        detail: describeLoss(window, loss),
+      }),
+    );
+  return [{ name: "objective: window", outcome, message: summary, detail: hint }, ...open, ...accepted];
 }
 
 function caseElement({ name, ms, outcome, message, detail }: TestCase, classname: string): ComponentChild {

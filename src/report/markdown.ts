@@ -9,10 +9,11 @@ import {
   type Section,
 } from "./document.ts";
 import { escapeMarkdown } from "./escape.ts";
-import { drawBar, spellPath } from "./text-bar.ts";
+import { drawBar, drawWindow, spellPath, spellWindow } from "./text-bar.ts";
 import { joined } from "./words.ts";
 
 const BAR_WIDTH = 24;
+const WINDOW_WIDTH = 56;
 
 export function toMarkdown({ kind, title, subtitle, status, subject = [], figures, sections }: Document): string {
   const parts = [
@@ -56,6 +57,8 @@ function write(block: Block): string {
       return grid(block.columns, block.rows);
     case "path":
       return spellPath(block).map(escapeMarkdown).join("\n\n");
+    case "window":
+      return `${inline({ text: drawWindow(block, WINDOW_WIDTH), code: true })}\n\n${escapeMarkdown(spellWindow(block))}`;
     case "timeline":
       return grid(
         columnsOf(["Phase", "Basis", ">Time", "When", "Detail"]),

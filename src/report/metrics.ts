@@ -2,6 +2,7 @@ import { Gauge, Registry } from "prom-client";
 import { PHASES } from "../core/phases.ts";
 import { checkResultSchema } from "../result/check.ts";
 import { type Report, reportSchema } from "../result/report.ts";
+import { type RecoveryWindow, timeByState } from "../result/window.ts";
 import { measuredPhases, worstOf } from "./history/runs.ts";
 
 type MetricSample = [value: number | null | undefined, labels?: Record<string, string>];
@@ -16,7 +17,7 @@ export function renderMetrics(
   expectEveryMs: number,
   failedMirrors: number,
 ): Promise<string> {
-  const { drill, verdict, startedAt, rto, rpo } = worstOf(reports);
+  const { drill, verdict, startedAt, rto, rpo, window } = worstOf(reports);
   const most = (pick: (report: Report) => number | null | undefined, unit = 1): number | null => {
     const values = reports.flatMap((report) => pick(report) ?? []);
     return values.length > 0 ? Math.max(...values) / unit : null;
@@ -54,7 +55,38 @@ export function renderMetrics(
     ],
     ["restored_bytes", "Size of the base backup once unpacked.", [most((report) => report.recovery?.restoredBytes)]],
     ["wal_bytes", "WAL replayed.", [most((report) => report.recovery?.walBytes)]],
+    ...(window ? windowFamilies(window) : []),
   ]);
+}
+
+function windowFamilies({
+  objective,
+  spans,
+  losses,
+  provedFrom,
+  readSince,
+  durationMs,
+}: RecoveryWindow): MetricFamily[] {
+  const timestamp = (time: string | null): number | null => (time === null ? null : Date.parse(time) / 1000);
+  const accepted = losses.filter((loss) => loss.accepted !== null).length;
+  return [
+    ["window_objective_seconds", "How far back every point must be proved.", [objective.limitMs / 1000]],
+    ["window_met", "1 if the recovery window is proved, else 0.", [Number(objective.status === "met")]],
+    [
+      "window_seconds",
+      "How much of the recovery window is in each state.",
+      ...timeByState(spans).map(([state, ms]): MetricSample => [ms / 1000, { state }]),
+    ],
+    [
+      "window_losses",
+      "Losses in the recovery window.",
+      [losses.length - accepted, { status: "open" }],
+      [accepted, { status: "accepted" }],
+    ],
+    ["window_proved_from_timestamp_seconds", "Every later point is proved.", [timestamp(provedFrom)]],
+    ["window_read_since_timestamp_seconds", "All that is proved has been read since.", [timestamp(readSince)]],
+    ["window_work_seconds", "The last drill's work on the window, outside its RTO.", [durationMs / 1000]],
+  ];
 }
 
 /** Kept apart from the rest, so that a failed run leaves it standing without anyone having to remember it. */

@@ -12,11 +12,12 @@ import {
   type Tone,
 } from "./document.ts";
 import { escapeTerminal } from "./escape.ts";
-import { drawBar, spellPath } from "./text-bar.ts";
+import { drawBar, drawWindow, spellPath, spellWindow } from "./text-bar.ts";
 
 const INDENT = "  ";
 const GAP = "  ";
 const NARROWEST_COLUMN = 20;
+const WINDOW_WIDTH = 70;
 
 export interface Screen {
   color: boolean;
@@ -74,6 +75,11 @@ function write(block: Block, screen: Screen): string[] {
       return spellPath(block).flatMap((line) => lines(line, screen));
     case "timeline":
       return timeline(block, screen);
+    case "window":
+      return [
+        drawWindow(block, Math.max(10, Math.min(WINDOW_WIDTH, screen.width))),
+        ...lines(spellWindow(block), screen),
+      ];
   }
 }
 

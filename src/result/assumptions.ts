@@ -1,5 +1,8 @@
 import type { Assumption } from "./report.ts";
 
+/** The id of each loss that the drill file accepts. */
+export const ACCEPTED_LOSS = "loss-accepted";
+
 /** An id, and its text if it applies to this run. */
 export type Candidates = Record<string, string | false | undefined>;
 

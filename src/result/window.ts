@@ -1,5 +1,10 @@
 import * as z from "zod";
 
+/** The usual reasons for which a span is unproved. */
+export const TOO_FAR = "the repository does not reach back so far";
+export const NO_ARCHIVE = "the drill names no WAL archive, so only the end of each backup can be recovered";
+export const NOT_YET = "not proved yet";
+
 const time = z.string().describe("ISO 8601, UTC");
 const interval = z.object({ from: time, to: time });
 
@@ -40,3 +45,43 @@ export const recoverableSchema = z.array(interval);
 export type RecoveryWindow = z.infer<typeof windowSchema>;
 export type WindowSpan = z.infer<typeof spanSchema>;
 export type WindowLoss = z.infer<typeof lossSchema>;
+
+/** How a window stood, in a size that does not grow with the number of its backups. */
+export type WindowDigest = Omit<RecoveryWindow, "restored" | "backups" | "reread" | "durationMs">;
+
+export function digestOf({ objective, provedFrom, readSince, isOutOfTime, spans, losses }: WindowDigest): WindowDigest {
+  return { objective, provedFrom, readSince, isOutOfTime, spans: joinSpans(spans, ["state", "why", "loss"]), losses };
+}
+
+/** Neighbours that are alike in these fields become one span, which has no other field. */
+export function joinSpans(spans: readonly WindowSpan[], fields: ["state", ...(keyof WindowSpan)[]]): WindowSpan[] {
+  const joined: WindowSpan[] = [];
+  for (const span of spans) {
+    const { from, to, state } = span;
+    const last = joined.at(-1);
+    if (last && fields.every((field) => last[field] === span[field])) last.to = to;
+    else joined.push({ from, to, state, ...Object.fromEntries(fields.map((field) => [field, span[field]])) });
+  }
+  return joined;
+}
+
+export function durationOf({ from, to }: Pick<WindowSpan, "from" | "to">): number {
+  return Date.parse(to) - Date.parse(from);
+}
+
+type TimeInState = [state: WindowSpan["state"], ms: number];
+
+/** For every state, the proved time first. */
+export function timeByState(spans: readonly WindowSpan[]): [TimeInState, ...TimeInState[]] {
+  const inState = (state: WindowSpan["state"]): TimeInState => [
+    state,
+    spans.reduce((sum, span) => sum + (span.state === state ? durationOf(span) : 0), 0),
+  ];
+  return spanSchema.shape.state.options.map(inState) as [TimeInState, ...TimeInState[]];
+}
+
+/** The times that count against the objective. */
+export function openGapsIn({ spans, losses }: Pick<RecoveryWindow, "spans" | "losses">): WindowSpan[] {
+  const accepted = new Set(losses.flatMap(({ name, accepted: reason }) => (reason === null ? [] : name)));
+  return spans.filter(({ state, loss = "" }) => (state === "unproved" || state === "lost") && !accepted.has(loss));
+}

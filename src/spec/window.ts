@@ -1,6 +1,14 @@
 import * as z from "zod";
 import { duration, text } from "./fields.ts";
 
+const LEAST_BUDGET_MS = 3_600_000;
+/** A steady night takes about two drills, so this leaves room to catch up. */
+const BUDGET_IN_DRILLS = 4;
+
+export function defaultBudgetMs(drillMs: number): number {
+  return Math.max(LEAST_BUDGET_MS, BUDGET_IN_DRILLS * drillMs);
+}
+
 const acceptedSchema = z.strictObject({
   loss: text.describe("Its name in the report, such as wal:000000010000000000000003"),
   reason: text.describe("Every report shows it"),

@@ -7,7 +7,7 @@ import type { Beliefs } from "./beliefs.ts";
 
 /** Everything the exercise takes on trust. `compare` judges each by its id against a real run. */
 export function tabletopAssumptions(drill: Drill, beliefs: Beliefs, rto: Report["rto"]): Assumption[] {
-  const { checks, tabletop } = drill;
+  const { checks, objectives, tabletop } = drill;
   return applicable({
     ...reading(drill, beliefs, rto),
     ...Object.fromEntries(
@@ -22,6 +22,8 @@ export function tabletopAssumptions(drill: Drill, beliefs: Beliefs, rto: Report[
     "repository-readable": "The repository can be reached and read, with the credentials and keys at hand.",
     "backup-restorable": "A backup exists, is intact, and PostgreSQL starts from it.",
     "wal-complete": beliefs.hasWal && "The WAL archive is unbroken from that backup to the target.",
+    window:
+      objectives.window !== undefined && `Any point in the last ${formatDuration(objectives.window)} can be recovered.`,
     "data-valid":
       checks.length > 0
         ? `The restored data passes the drill's ${count(checks.length, "check")}.`

@@ -23,6 +23,7 @@ const DISPENSABLE = [
   "history",
   "upload",
   "objectives",
+  "window",
   "tabletop",
   "slo",
   "outbound",

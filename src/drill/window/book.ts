@@ -3,7 +3,7 @@ import { type DrillError, messageOf } from "../../core/errors.ts";
 import { redact } from "../../core/secrets.ts";
 import { formatTime, type Micros, microsOf } from "../../core/time.ts";
 import type { Failure } from "../../result/report.ts";
-import type { RecoveryWindow } from "../../result/window.ts";
+import { NOT_YET, type RecoveryWindow } from "../../result/window.ts";
 import { StateOutOfReach } from "../../state/store.ts";
 import {
   type BackupEntry,
@@ -127,7 +127,7 @@ export class LedgerBook {
 
   /** Why a task's part of the window has no proof. */
   whyUnproved(key: string): string {
-    return this.obstacles.get(key)?.message ?? "not proved yet";
+    return this.obstacles.get(key)?.message ?? NOT_YET;
   }
 
   /** The loss goes if `examine` gets past it, and does not record it again. */

@@ -3,12 +3,13 @@ import type { Dump } from "../../backup/dump/dump.ts";
 import { formatTime, type Micros, microsOf } from "../../core/time.ts";
 import type { Logical, LogicalRecovery } from "../../recovery/logical/recovery.ts";
 import type { Failure } from "../../result/report.ts";
+import { TOO_FAR } from "../../result/window.ts";
 import type { BackupEntry } from "../../state/window-ledger.ts";
 import type { Repository } from "../stages/open.ts";
 import type { TargetResult } from "../target-result.ts";
 import { idOf, type LedgerBook } from "./book.ts";
 import { Examiner, isDamage, type Visit } from "./examine.ts";
-import { type Span, type Survey, TOO_FAR, type WindowProver } from "./survey.ts";
+import type { Span, Survey, WindowProver } from "./survey.ts";
 
 /** Proves how far back loadable dumps go. Each stands for the times until the next one was taken. */
 export class DumpWindow implements WindowProver {

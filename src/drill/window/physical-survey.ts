@@ -3,12 +3,13 @@ import { type Micros, microsOf } from "../../core/time.ts";
 import { damagedBackup } from "../../recovery/physical/plan/choose.ts";
 import type { Era } from "../../recovery/physical/plan/eras.ts";
 import { descendsFrom } from "../../recovery/physical/plan/timeline-table.ts";
+import { TOO_FAR } from "../../result/window.ts";
 import { ColdObject } from "../../storage/storage.ts";
 import { idOf, type LedgerBook } from "./book.ts";
 import type { Absentee, EraLayout } from "./era-spans.ts";
 import { isArchived, isNeeded, type Leg, legOf, type Turn, turnsOf } from "./legs.ts";
 import type { Member } from "./members.ts";
-import { type Loss, TOO_FAR } from "./survey.ts";
+import type { Loss } from "./survey.ts";
 
 /** What the listing shows, and what the ledger knows to be damaged. */
 export interface Inventory {

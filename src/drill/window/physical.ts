@@ -4,6 +4,7 @@ import type { Micros } from "../../core/time.ts";
 import { type Era, erasSince } from "../../recovery/physical/plan/eras.ts";
 import { descendsFrom } from "../../recovery/physical/plan/timeline-table.ts";
 import type { Physical, PhysicalRecovery } from "../../recovery/physical/recovery.ts";
+import { NO_ARCHIVE, TOO_FAR } from "../../result/window.ts";
 import type { Source } from "../../sources/source.ts";
 import type { BackupLoss, Proof } from "../../state/window-ledger.ts";
 import { ColdObject } from "../../storage/storage.ts";
@@ -17,9 +18,7 @@ import { filesOf, isArchived, type Leg, lastSound, legOf } from "./legs.ts";
 import { entryOf, type Member, membersOf, servesFrom } from "./members.ts";
 import { type EraPlan, lineOf, planEra } from "./physical-survey.ts";
 import { PhysicalTrials } from "./physical-trials.ts";
-import { type Loss, type Reading, type Span, type Survey, type Task, TOO_FAR, type WindowProver } from "./survey.ts";
-
-const NO_ARCHIVE = "the drill names no WAL archive, so only the end of each backup can be recovered";
+import type { Loss, Reading, Span, Survey, Task, WindowProver } from "./survey.ts";
 
 /** Proves the window of base backups and WAL, leg by leg. */
 export class PhysicalWindow implements WindowProver {

@@ -1,5 +1,5 @@
 import { redact } from "../../core/secrets.ts";
-import { formatTime, type Micros, timeOrNull } from "../../core/time.ts";
+import { formatTime, type Micros, microsOf, timeOrNull } from "../../core/time.ts";
 import type { Failure } from "../../result/report.ts";
 import type { RecoveryWindow, WindowLoss, WindowSpan } from "../../result/window.ts";
 import type { Ledger } from "../../state/window-ledger.ts";
@@ -10,6 +10,11 @@ export interface WindowBounds {
   limitMs: number;
   start: Micros;
   now: Micros;
+}
+
+export function boundsOf(limitMs: number, at: Date): WindowBounds {
+  const now = microsOf(at);
+  return { limitMs, now, start: Math.max(1, now - Math.round(limitMs * 1000)) };
 }
 
 export type WindowWork = Pick<RecoveryWindow, "restored" | "reread" | "durationMs" | "isOutOfTime">;

@@ -2,8 +2,6 @@ import type { Micros } from "../../core/time.ts";
 import type { WindowSpan } from "../../result/window.ts";
 import type { TargetResult } from "../target-result.ts";
 
-export const TOO_FAR = "the repository does not reach back so far";
-
 export interface Span extends Pick<WindowSpan, "state" | "backup" | "why" | "loss"> {
   from: Micros;
   to: Micros;

@@ -1,6 +1,7 @@
 import { blamesBackup } from "../../core/errors.ts";
 import { redact } from "../../core/secrets.ts";
-import { describeLoss } from "../../report/sections/window.ts";
+import { describeLoss } from "../../report/window/describe.ts";
+import { howToAccept } from "../../report/window/gaps.ts";
 import type { Failure, Report } from "../../result/report.ts";
 import { verdictOf } from "../../result/verdict.ts";
 import type { RecoveryWindow } from "../../result/window.ts";
@@ -30,10 +31,9 @@ export function damageIn(window: RecoveryWindow): Failure | null {
   if (!newest?.code) return null;
   const more = open.length > LOSSES_NAMED ? [`The report lists ${open.length - LOSSES_NAMED} more.`] : [];
   const described = open.slice(0, LOSSES_NAMED).map((loss) => `${loss.message} ${describeLoss(window, loss)}`);
-  const accept = `window: { accept: [{ loss: ${JSON.stringify(newest.name)}, reason: … }] }`;
   return {
     code: newest.code,
     message: [...described, ...more].join(" "),
-    hint: `${REMEDIES[newest.code] ?? PUT_IT_BACK} To live with it until it leaves the window, add this to the drill file: ${accept}`,
+    hint: `${REMEDIES[newest.code] ?? PUT_IT_BACK} ${howToAccept(newest.name)}`,
   };
 }

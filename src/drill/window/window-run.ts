@@ -66,6 +66,12 @@ export class WindowRun {
     return { window, trouble: this.trouble };
   }
 
+  /** The window as the ledger and the listing show it, and how many proofs it lacks. Nothing is restored or saved. */
+  async preview(): Promise<{ window: RecoveryWindow; proofsLeft: number }> {
+    const survey = await this.prover.survey();
+    return { window: this.standing(survey), proofsLeft: survey.proofs.length };
+  }
+
   done(): WindowWork {
     const { reread, isOutOfTime } = this;
     return { restored: [...this.book.restored], reread, durationMs: roundMs(this.clock()), isOutOfTime };

@@ -1,18 +1,14 @@
-import { microsOf } from "../../core/time.ts";
-import { describeWindow } from "../../report/sections/window.ts";
+import { describeWindow } from "../../report/window/describe.ts";
 import { isRehearsal, type Report } from "../../result/report.ts";
+import { defaultBudgetMs } from "../../spec/window.ts";
 import type { Drill } from "../file/schema.ts";
 import type { RunLifecycle } from "../lifecycle.ts";
 import type { Repository, UnlistedRepository } from "../stages/open.ts";
 import type { TargetResult } from "../target-result.ts";
 import { isDamage } from "./examine.ts";
-import { untestedWindow, type WindowOutcome } from "./standing.ts";
+import { boundsOf, untestedWindow, type WindowOutcome } from "./standing.ts";
 import { damageIn, withWindow } from "./verdict.ts";
 import { WindowRun } from "./window-run.ts";
-
-const LEAST_BUDGET_MS = 3_600_000;
-/** A steady night takes about two drills, so this leaves room to catch up. */
-const BUDGET_IN_DRILLS = 4;
 
 interface JudgedTargets {
   repository: Repository | UnlistedRepository;
@@ -36,10 +32,8 @@ export async function coverWindow(
   { repository, results, reports }: JudgedTargets,
 ): Promise<CoveredTargets> {
   const { run } = lifecycle;
-  const now = microsOf(run.startedAt);
-  const limitMs = drill.objectives.window ?? 0;
-  const bounds = { limitMs, now, start: Math.max(1, now - Math.round(limitMs * 1000)) };
-  const budgetMs = drill.window.budget ?? Math.max(LEAST_BUDGET_MS, BUDGET_IN_DRILLS * run.clock());
+  const bounds = boundsOf(drill.objectives.window ?? 0, run.startedAt);
+  const budgetMs = drill.window.budget ?? defaultBudgetMs(run.clock());
   const covered = (outcome: WindowOutcome): Report[] => reports.map((report) => withWindow(report, outcome));
   const isAsWritten = reports.every(isRehearsal);
   const metDamage = results.some(({ failure, verified }) => isDamage(failure) || isDamage(verified?.failure));

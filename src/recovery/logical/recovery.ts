@@ -2,7 +2,7 @@ import { join } from "node:path";
 import type { DumpListing, DumpStore } from "../../backup/dump/dump.ts";
 import { asText } from "../../backup/dump/identifiers.ts";
 import { DrillError } from "../../core/errors.ts";
-import { formatTime, type Micros } from "../../core/time.ts";
+import { formatTime, type Interval, type Micros } from "../../core/time.ts";
 import { queryOnce } from "../../postgres/server.ts";
 import { OLDEST_MAJOR } from "../../sandbox/binaries.ts";
 import type { Sandbox } from "../../sandbox/sandbox.ts";
@@ -105,6 +105,11 @@ export class LogicalRecovery implements Recovery<Logical> {
     if (isInFuture(newest.takenAt))
       throw new Error(`${newest.label} is dated in the future, ${formatTime(newest.takenAt)}.`);
     return newest.takenAt;
+  }
+
+  async listedTimes(): Promise<Interval[]> {
+    const moments = new Set(this.own.dumps.map(({ takenAt }) => takenAt));
+    return [...moments].sort((a, b) => a - b).map((time) => ({ from: time, to: time }));
   }
 
   describe({ plan, loaded }: RecoveryProgress<Logical>): RecoveryAccount {

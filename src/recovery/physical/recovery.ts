@@ -1,7 +1,7 @@
 import type { BaseWriter } from "../../backup/base-writer.ts";
 import { DamagedFile } from "../../backup/damage.ts";
 import { DrillError } from "../../core/errors.ts";
-import type { Micros } from "../../core/time.ts";
+import type { Interval, Micros } from "../../core/time.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
 import type { Target } from "../../spec/target.ts";
 import type {
@@ -28,6 +28,7 @@ import { refuseOutdatedPin } from "./plan/production.ts";
 import { pinnedTimeline } from "./plan/routes.ts";
 import { standInFor } from "./plan/stand-in.ts";
 import type { TimelineFacts } from "./plan/timeline-table.ts";
+import { listedTimes } from "./plan/windows.ts";
 
 export interface Physical {
   plan: ReplayPlan;
@@ -109,6 +110,10 @@ export class PhysicalRecovery implements Recovery<Physical> {
 
   newestDataAt(): Promise<Micros> {
     return this.watchdog.watch("reading the archive's end", newestDataIn(this.contents, this.drill.timeline));
+  }
+
+  listedTimes(): Promise<Interval[]> {
+    return listedTimes(this.contents, this.drill.timeline);
   }
 
   describe(progress: RecoveryProgress<Physical>): RecoveryAccount {

@@ -1,3 +1,4 @@
+import { ACCEPTED_LOSS } from "../../result/assumptions.ts";
 import type { Assumption } from "../../result/report.ts";
 
 /** The finding's own text says what to do. */
@@ -24,6 +25,8 @@ const ADVICE = new Map<string, string | null>(
     "mirror-failed": IN_TEXT,
     "mirror-chosen": IN_TEXT,
     "mirror-unproven": IN_TEXT,
+    [ACCEPTED_LOSS]:
+      "It no longer fails the drill. Remove it from window.accept once it is mended or has left the window.",
     "other-cluster": IN_TEXT,
     "later-hole": "Put the missing WAL back from another copy, or take a new base backup.",
     "damaged-backups": "Find out what damaged them, and do not count them in your retention.",

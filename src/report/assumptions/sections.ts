@@ -10,6 +10,7 @@ const STANDING = new Set([
   ...["hardware", "provision", "local-storage", "credentials", "binaries", "application", "stepped"],
   ...["procedure", "settings", "archive-tail", "other-backups", "integrity-standard"],
   ...["archive-get", "source-commands", "no-file-checksums", "dump-contents"],
+  ...["checks", "rto", "older", "rot", "unwatched", "dumps"].map((name) => `window-${name}`),
   // The failure's hint repeats it.
   "mirror-offers",
   ...["partial-restore", "whole-restore", "bisect-samples", "salvage-scope"],

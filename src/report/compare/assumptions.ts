@@ -1,7 +1,10 @@
 import { formatBytes, formatDuration } from "../../core/units.ts";
 import { assumes } from "../../result/assumptions.ts";
 import type { Assumption, Report } from "../../result/report.ts";
+import { openGapsIn } from "../../result/window.ts";
 import { measuredPhases } from "../history/runs.ts";
+import { describeWindow } from "../window/describe.ts";
+import { causeOf } from "../window/gaps.ts";
 import { formatTransfer, joined, listOf } from "../words.ts";
 import { type Mismatch, shortening } from "./mismatches.ts";
 import { believedSize, isCached, isOtherDatabase, isTabletopAgainstReal, phaseOf } from "./sides.ts";
@@ -61,11 +64,17 @@ const JUDGES: Record<string, AssumptionRule> = {
   "repository-readable": (_, real) =>
     refutedBy(real, "source-unavailable") ?? confirmedBy("fetch" in measuredPhases(real), "the backup was read"),
   "backup-restorable": (_, real) =>
-    refutedBy(real, "no-backup", "backup-damaged", "target-before-backup", "integrity-failed") ??
+    refutedBy(real, "no-backup", "backup-damaged", "target-before-backup", "integrity-failed", "backups-disagree") ??
     confirmedBy(recovered(real), `${real.recovery?.backup} was restored`),
   "wal-complete": (paper, real) =>
     refutedBy(real, "wal-gap", "wal-corrupt", "target-not-reached", "replay-failed") ??
     confirmedBy(recovered(real) && reachesTarget(paper, real), `replayed to ${real.target.requested}`),
+  window(_, { window }) {
+    if (!window) return null;
+    // Work that is left, or cold, shows nothing either way.
+    const isRefuted = openGapsIn(window).some((gap) => ["loss", "too-short", "no-archive"].includes(causeOf(gap)));
+    return [isRefuted ? false : window.objective.status === "met" || null, describeWindow(window)];
+  },
   "data-valid": (_, real) =>
     refutedBy(real, "check-failed") ??
     confirmedBy(
@@ -81,7 +90,9 @@ export function judgeAssumptions(a: Report, b: Report, mismatches: readonly Mism
   const canLift = a.kind === b.kind && a.kind !== "tabletop" && !b.failure;
   const isSameCluster = !mismatches.some(({ id }) => id === "other-cluster");
   const judged = a.assumptions.map((assumption): JudgedAssumption => {
-    if (canLift && isSameCluster && !assumes(b, assumption.id))
+    // A run without a window has not lifted what another's window left untested.
+    const isOfOtherWork = assumption.id.startsWith("window-") && !b.window;
+    if (canLift && isSameCluster && !isOfOtherWork && !assumes(b, assumption.id))
       return { ...assumption, status: "lifted", evidence: null };
     const [holds = null, evidence = null] =
       (isTabletopAgainstReal(a, b) && judge(assumption.id, a, b, mismatches)) || [];

@@ -1,6 +1,6 @@
 import type { JSX } from "preact";
 import { type Block, type Cell, type GridColumn, rich } from "../document.ts";
-import { PathChart, TimelineChart } from "./charts.tsx";
+import { PathChart, TimelineChart, WindowChart } from "./charts.tsx";
 
 /** A column of cells this short keeps them whole, and lets the prose beside it wrap. */
 const SHORT = 20;
@@ -46,6 +46,8 @@ function BlockView({ block }: { block: Block }): JSX.Element {
       return <TimelineChart {...block} />;
     case "path":
       return <PathChart {...block} />;
+    case "window":
+      return <WindowChart {...block} />;
   }
 }
 

@@ -1,7 +1,7 @@
 import type { JSX } from "preact";
 import { formatDuration } from "../../core/units.ts";
-import { type PathBlock, type TimelineBlock, type TimeSpan, totalOf } from "../document.ts";
-import { formatShare } from "../words.ts";
+import { type PathBlock, type TimelineBlock, type TimeSpan, totalOf, type WindowBlock } from "../document.ts";
+import { formatInstant, formatShare } from "../words.ts";
 
 const MINUTE = 60_000;
 const HOUR = 60 * MINUTE;
@@ -107,5 +107,32 @@ export function PathChart({ lanes }: PathBlock): JSX.Element {
         </figure>
       ))}
     </>
+  );
+}
+
+/** Each state has a pattern as well as a colour. */
+export function WindowChart({ from, to, parts, legend }: WindowBlock): JSX.Element {
+  const endMs = parts.at(-1)?.toMs ?? 0;
+  const summary = legend.map(({ label, duration }) => `${label} ${duration}`).join(", ");
+  return (
+    <figure class="window">
+      <div class="spans" role="img" aria-label={summary}>
+        {parts.map(({ state, fromMs, toMs, label }) => (
+          <i class={state} title={label} style={`width:${percent(toMs - fromMs, endMs)}`} />
+        ))}
+      </div>
+      <div class="ends">
+        <span>{formatInstant(from)}</span>
+        <span>{formatInstant(to)}</span>
+      </div>
+      <ul class="legend">
+        {legend.map(({ state, label, duration }) => (
+          <li>
+            <i class={state} />
+            {label} <b>{duration}</b>
+          </li>
+        ))}
+      </ul>
+    </figure>
   );
 }

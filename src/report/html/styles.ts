@@ -76,6 +76,14 @@ i.pale { opacity: .3 }
 .limit { position: absolute; top: -.25rem; bottom: -1.25rem; border-left: 2px solid var(--ink) }
 .limit span { position: absolute; bottom: -.15rem; left: .3rem; font-size: .78rem; white-space: nowrap }
 .limit.late span { left: auto; right: .4rem }
+.window { margin: .6rem 0 }
+.spans { display: flex; height: 1.9rem; border-radius: 3px; overflow: hidden }
+.spans i { min-width: 2px }
+.spans .lost, .spans .unproved { min-width: 5px }
+.ends { display: flex; justify-content: space-between; gap: 1rem; margin: .15rem 0 .25rem; color: var(--muted); font-size: .78rem }
+i.proved { --hue: #2b9a5b } i.no-primary { --hue: #7686a3 } i.idle { --hue: var(--line) }
+i.unproved { --hue: #e0a02e; background-image: repeating-linear-gradient(135deg, transparent 0 4px, #fff9 4px 6px) }
+i.lost { --hue: #d12f3a; background-image: repeating-linear-gradient(45deg, transparent 0 3px, #0006 3px 6px) }
 .legend { display: flex; flex-wrap: wrap; gap: 0 1.1rem; margin: 0; padding: 0; list-style: none; font-size: .85rem }
 .legend li { margin: .1rem 0 }
 .legend i { display: inline-block; width: .75rem; height: .75rem; margin-right: .35rem; border-radius: 2px }

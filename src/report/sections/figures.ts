@@ -2,6 +2,7 @@ import { count, formatBytes, formatDuration } from "../../core/units.ts";
 import { assumes } from "../../result/assumptions.ts";
 import type { Objective, Report } from "../../result/report.ts";
 import type { Cell, Figure } from "../document.ts";
+import { windowFigure } from "../window/section.ts";
 import { formatInstant, listOf } from "../words.ts";
 import { budgetAtStakeFigure } from "./error-budget.ts";
 import { untestedStepsNote } from "./game-day.ts";
@@ -11,7 +12,7 @@ const ON_PAPER = "on paper";
 export function figuresOf(report: Report): Figure[] {
   const budget = report.errorBudget ? [budgetAtStakeFigure(report.errorBudget)] : [];
   if (report.discarded) return [discardedFigure(report.discarded, report.rpo), rtoFigure(report), ...budget];
-  return [rtoFigure(report), rpoFigure(report), ...budget];
+  return [rtoFigure(report), rpoFigure(report), ...(report.window ? [windowFigure(report.window)] : []), ...budget];
 }
 
 /** The archive's lag is the lesser part of what a restore to an earlier point loses. */

@@ -68,7 +68,7 @@ export function recordSection(report: Report): Section {
 }
 
 /** For a reader who has never seen the tool. */
-export function termsSection({ kind, services }: Report): Section {
+export function termsSection({ kind, services, window }: Report): Section {
   const onPaper = kind === "tabletop";
   const blocks = facts([
     [
@@ -86,6 +86,11 @@ export function termsSection({ kind, services }: Report): Section {
       onPaper
         ? "The longest that a commit can be missing from the repository."
         : "The age of the newest archived record when the run started: what you could have lost if the primary had failed at that moment. It is zero if production was asked, and had committed nothing since.",
+    ],
+    [
+      "Recovery window",
+      window &&
+        "Proved: a backup was restored and replayed through that time, in this run or from the same objects in an earlier one. Unproved: not yet, or in doubt. Lost: it cannot be recovered. No primary: no server is known to have been running. Idle: after the archive's last record, which is the RPO's matter.",
     ],
     [
       "Evidence",

@@ -2,6 +2,7 @@ import { count, formatDuration } from "../../core/units.ts";
 import { assumes } from "../../result/assumptions.ts";
 import type { Report, Verdict } from "../../result/report.ts";
 import type { Document, Tone } from "../document.ts";
+import { explainWindow } from "../window/gaps.ts";
 import { joined } from "../words.ts";
 import { culpritStatus, extractStatus, salvageStatus } from "./incident.ts";
 
@@ -35,9 +36,16 @@ export function statusOf(report: Report): Document["status"] {
   const left = commits > 0 && `It discards ${isLowerBound ? "at least " : ""}${count(commits, "later commit")}.`;
   const inMemory = assumes(report, "scratch-in-memory") && "The copy was restored into memory, not onto a disk.";
   const aboutRpo = report.production?.transactionsBehind ? NOT_IDLE : MAY_BE_IDLE;
+  const window = report.window && explainWindow(report.window);
   const hint =
-    joined([left && KEEP_LATER_WORK, report.rpo.objective?.status === "missed" && aboutRpo], " ") || undefined;
-  return { label, tone, summary: joined([inMemory, recovered(report), left, ...misses(report)], " "), hint };
+    joined([left && KEEP_LATER_WORK, report.rpo.objective?.status === "missed" && aboutRpo, window?.hint], " ") ||
+    undefined;
+  return {
+    label,
+    tone,
+    summary: joined([inMemory, recovered(report), left, ...misses(report), window?.summary], " "),
+    hint,
+  };
 }
 
 /** A tabletop proves nothing, so it is never shown in the colour of a pass. */

@@ -1,6 +1,7 @@
 import { type Beliefs, declaredBeliefs, withCatalogue } from "../../drill/assumptions/beliefs.ts";
 import { runbookAssumptions } from "../../drill/assumptions/runbook.ts";
 import { tabletopAssumptions } from "../../drill/assumptions/tabletop.ts";
+import { aboutAcceptedLosses } from "../../drill/assumptions/window.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import { RunLifecycle } from "../../drill/lifecycle.ts";
 import type { PipelineOptions, PublishedReport } from "../../drill/options.ts";
@@ -40,7 +41,11 @@ export async function reckon(run: Run, drill: Drill): Promise<Report> {
     phases,
     rto: inDoubt ? { ...rto, totalMs: null, objective: objectiveOf(drill.objectives.rto, null) } : rto,
     rpo: paperRpo(beliefs, drill.objectives.rpo),
-    assumptions: [...tabletopAssumptions(drill, beliefs, rto), ...runbookAssumptions(drill)],
+    assumptions: [
+      ...tabletopAssumptions(drill, beliefs, rto),
+      ...aboutAcceptedLosses(drill),
+      ...runbookAssumptions(drill),
+    ],
   };
   const objectives = { rto: findings.rto.objective, rpo: findings.rpo.objective };
   return assembleReport(run, drill, findings, judge("tabletop", { objectives }, failure));

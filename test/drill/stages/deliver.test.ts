@@ -2,7 +2,9 @@ import { readdir, readFile, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { execa } from "execa";
 import { describe, expect, onTestFinished, vi } from "vitest";
+import { TOO_FAR } from "../../../src/result/window.ts";
 import { sampleReport } from "../../report/sample.ts";
+import { sampleWindow } from "../../report/window/sample.ts";
 import { FAILED, lacks, receiver, test } from "../../support/desk.ts";
 import { loopbackProxy } from "../../support/http-proxy.ts";
 import { waitFor } from "../../support/programs.ts";
@@ -135,7 +137,7 @@ describe("metrics", () => {
     skip(await lacks("promtool"), "promtool is not installed");
     const { rto, rpo } = sampleReport();
     const objective = { limitMs: 1000, status: "met" };
-    const outcomes = [{ rto: { ...rto, objective }, rpo: { ...rpo, ms: 5, objective } }];
+    const outcomes = [{ rto: { ...rto, objective }, rpo: { ...rpo, ms: 5, objective }, window: sampleWindow() }];
     await desk.record({ keys: { name: 'a "b" \\c', metrics: { textfileDir: "text" } }, outcomes });
     const text = await scrape(desk.path("text"));
     await execa({ input: text })`promtool check metrics`;
@@ -175,4 +177,21 @@ describe("metrics", () => {
     expect(text).toContain("pgrehearse_last_success_timestamp_seconds{");
     expect(text).not.toContain("pgrehearse_rto_seconds");
   });
+});
+
+test("each kind of notification says why a missed window is no pass", async ({ desk }) => {
+  const { url, requests } = await receiver();
+  const notify = [
+    { type: "slack", url },
+    { type: "webhook", url },
+    { type: "pagerduty", url, routingKey: "0123456789abcdef0123456789abcdef" },
+  ];
+  const parts = [
+    [24, "unproved", { why: TOO_FAR }],
+    [48, "proved"],
+  ];
+  const outcomes = [{ verdict: "objective-missed", window: sampleWindow(parts, { status: "missed" }) }];
+  await desk.record({ keys: { notify }, outcomes });
+  expect(requests).toHaveLength(3);
+  for (const request of requests) expect(JSON.stringify(request)).toContain("reaches back only 2d");
 });

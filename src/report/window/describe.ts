@@ -1,17 +1,23 @@
-import { formatDuration } from "../../core/units.ts";
-import type { RecoveryWindow, WindowLoss, WindowSpan } from "../../result/window.ts";
+import { count, formatDuration } from "../../core/units.ts";
+import type { WindowDigest, WindowLoss, WindowSpan } from "../../result/window.ts";
 import { formatInstant, joined, listOf } from "../words.ts";
 
 /** One sentence on how the window stands. */
-export function describeWindow({ objective, provedFrom }: RecoveryWindow): string {
+export function describeWindow(window: WindowDigest): string {
+  const { objective, provedFrom } = window;
   const name = `The recovery window of ${formatDuration(objective.limitMs)}`;
-  if (objective.status === "met") return `${name} is proved.`;
+  if (objective.status === "met") return `${joined([`${name} is proved`, describeAccepted(window)])}.`;
   if (objective.status === "untested") return `${name} could not be judged.`;
   return provedFrom ? `${name} is proved only from ${formatInstant(provedFrom)}.` : `${name} is not proved.`;
 }
 
+export function describeAccepted({ losses }: WindowDigest): string | null {
+  const accepted = losses.filter((loss) => loss.accepted !== null).length;
+  return accepted > 0 ? `apart from ${count(accepted, "accepted loss", "accepted losses")}` : null;
+}
+
 /** What a loss means for whoever has to recover. */
-export function describeLoss({ spans }: RecoveryWindow, { name, standIn }: WindowLoss): string {
+export function describeLoss({ spans }: Pick<WindowDigest, "spans">, { name, standIn }: WindowLoss): string {
   const own = spans.filter(({ loss }) => loss === name);
   const last = own.at(-1);
   if (standIn) return `Its times can still be recovered from ${standIn}, with more WAL to replay.`;
@@ -32,6 +38,6 @@ export function describeLoss({ spans }: RecoveryWindow, { name, standIn }: Windo
   );
 }
 
-function describeTimes({ from, to }: WindowSpan): string {
+export function describeTimes({ from, to }: Pick<WindowSpan, "from" | "to">): string {
   return `${formatInstant(from)} to ${formatInstant(to)}`;
 }
