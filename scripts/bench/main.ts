@@ -9,6 +9,7 @@ import { S3Server } from "../../test/support/s3.ts";
 import { timeCommands } from "./commands.ts";
 import * as contend from "./contenders.ts";
 import { race } from "./measure.ts";
+import { restoredForWindow, steadyNight } from "./nights.ts";
 import { checkProjections } from "./projections.ts";
 import { repositoriesOf, uploadToCloud } from "./repositories.ts";
 import { SHAPES } from "./shapes.ts";
@@ -152,6 +153,22 @@ const RACES = {
     await fiveTargets(await lean("ledger", 1), "standard");
     const updates = await open("updates");
     for (const integrity of ["standard", "off"]) await fiveTargets(updates, integrity);
+  },
+
+  async window() {
+    const restores = [];
+    for (const [days, target] of [
+      [7, "0.4x"],
+      [30, ""],
+    ]) {
+      const nights = await steadyNight(values.dir, days, Number(values.scale));
+      await warmCache(nights.lab);
+      const { plain, night } = await race({ plain: nights.plain, night: nights.night }, conditions);
+      restores.push((await restoredForWindow(nights)).length);
+      row(`a steady night with a window of ${days} days`, night, "a plain drill", plain, target);
+      row("that plain drill", plain, "", null, "");
+    }
+    console.log(`| backups restored for 30 days | ${restores[1]} | for 7 days | ${restores[0]} | | no more | |`);
   },
 
   async extract() {

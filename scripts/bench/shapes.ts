@@ -63,6 +63,13 @@ export const SHAPES = {
     activity: (live, scale) =>
       randomUpdates(live, { rows: 1e7 * scale, walBytes: 4 * GB * scale, transactions: 1000 * scale }),
   },
+  nights: {
+    title: "random updates, night after night",
+    query: "select count(*) from pgbench_accounts where abalance > 0",
+    base: accounts,
+    activity: (live, scale, share) =>
+      randomUpdates(live, { rows: 1e7 * scale, walBytes: 4 * GB * scale * share, transactions: 1000 * scale }),
+  },
   ledger: {
     title: "twenty tables of which one changes",
     query: "select count(*) from month20 where amount >= 0",

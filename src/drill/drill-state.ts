@@ -23,12 +23,16 @@ export async function stateOfDrill(
   signal: AbortSignal,
 ): Promise<KnownState & { bucketFault: string | null }> {
   const { record, copies } = await readRecord(drill, signal);
+  const ledger = await readWindows(drill, signal).catch(keepThrown(DrillError));
+  const windows = ledger instanceof DrillError ? [] : ledger;
+  const isLedgerDamaged = ledger instanceof DrillError && !(ledger instanceof StateOutOfReach);
   // Any further reason for which a drill is failed, whatever its runs say, belongs in this list.
   const objections = [
     ...copies.damage.map(({ message }) => message),
-    ...(await damageSincePass(drill, record, signal)),
+    ...(isLedgerDamaged ? [ledger.message] : []),
+    ...damageSincePass(windows, record),
   ];
-  const known = { record, objections, bucketFault: copies.bucketFault?.message ?? null };
+  const known = { record, objections, windows, bucketFault: copies.bucketFault?.message ?? null };
   if (!("file" in drill)) return known;
   const hasOnlyEverHadOne = listedMirrorsOf(record).length === 1 && record.outcomes.length === 1;
   const mirrorsInFile = hasOnlyEverHadOne ? undefined : await mirrorsWrittenIn(drill);
@@ -36,9 +40,7 @@ export async function stateOfDrill(
 }
 
 /** Damage in the window's ledger that no verdict has told of, such as an ad hoc run finds. A later pass has seen it mended. */
-async function damageSincePass(drill: KeptDrill, record: DrillRecord, signal: AbortSignal): Promise<string[]> {
-  const windows = await readWindows(drill, signal).catch(keepThrown(DrillError));
-  if (windows instanceof DrillError) return windows instanceof StateOutOfReach ? [] : [windows.message];
+function damageSincePass(windows: Awaited<ReturnType<typeof readWindows>>, record: DrillRecord): string[] {
   const listed = listedMirrorsOf(record);
   return windows.flatMap(({ location, window }) => {
     if (listed.length > 1 && !listed.includes(location)) return [];

@@ -22,7 +22,7 @@ export async function sealRuns(
   key: KeyObject | null,
   about: object = {},
 ): Promise<void> {
-  const reports = runs.map(({ folder, drill, kind, runId, startedAt, target, verdict, failure }) => ({
+  const reports = runs.map(({ folder, drill, kind, runId, startedAt, target, verdict, failure, window }) => ({
     path: folder,
     drill,
     kind,
@@ -31,6 +31,7 @@ export async function sealRuns(
     target,
     verdict,
     failure,
+    window: window && { ...window.objective, provedFrom: window.provedFrom },
   }));
   await writeFile(join(root, FILES.index), jsonText({ ...about, reports }), { mode: 0o600 });
   await seal(root, key);

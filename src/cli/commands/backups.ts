@@ -1,7 +1,9 @@
 import type { Command } from "commander";
-import { formatBytes } from "../../core/units.ts";
+import { formatBytes, formatDuration } from "../../core/units.ts";
 import { loadForRecovery } from "../../drill/file/for-recovery.ts";
 import { type Block, paragraph, table } from "../../report/document.ts";
+import { windowPicture } from "../../report/window/picture.ts";
+import { lossList, spanTable } from "../../report/window/section.ts";
 import { formatInstant, formatNumber } from "../../report/words.ts";
 import { listRepository, type RepositoryListing } from "../../tasks/backups/listing.ts";
 import { mirrorOption } from "../options.ts";
@@ -16,7 +18,7 @@ export function define(command: Command, signal: AbortSignal): void {
     .addHelpText("after", "\nExample:\n  pgrehearse backups drill.yaml")
     .action(async (path: string, { json, mirror }: { json?: boolean; mirror?: number }) => {
       const listing = await listRepository(await loadForRecovery(path), { signal, tell, mirror });
-      printListing(listing, blocksOf(listing), json);
+      printListing(listing, [...blocksOf(listing), ...windowBlocksOf(listing)], json);
       if (listing.backups.length === 0) process.exitCode = listing.cold.length > 0 ? 4 : 1;
     });
 }
@@ -77,4 +79,21 @@ function blocksOf({ mirrors = [], backups, damaged, cold, timelines, holes, wind
     ),
     paragraph("This is judged from the listing. Only a drill finds damage inside a file.", "muted"),
   ];
+}
+
+function windowBlocksOf({ mirrors, window }: RepositoryListing): Block[] {
+  const each = mirrors?.map((mirror) => ({ ...mirror, name: ` on mirror ${mirror.number}` })) ?? [
+    { window, name: "", isShown: true },
+  ];
+  return each.flatMap(({ window: own, name, isShown }) => {
+    if (!own) return [];
+    const title = `The recovery window of ${formatDuration(own.limitMs)}${name}. A drill's proof counts only while its objects are listed unchanged; the next drill proves the rest.`;
+    return [
+      paragraph(""),
+      paragraph(title),
+      ...windowPicture(own.spans),
+      ...lossList(own),
+      ...(isShown ? spanTable(own.spans) : []),
+    ];
+  });
 }

@@ -66,6 +66,7 @@ async function writeFirstDrill(
     const on = draft.suggestions.filter(({ doubt }) => !doubt).length;
     const off = draft.suggestions.length - on;
     tell(`Wrote ${count(on, "suggestion")} that passed, and ${off} more as comments.`);
+    tell(draft.window.remarks.join(" "));
     process.stdout.write(`${file}\n`);
     if (production) explainRole(production, file, hasAnswered);
   }

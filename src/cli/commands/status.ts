@@ -3,8 +3,8 @@ import { parseAt } from "../../core/errors.ts";
 import { parseDuration } from "../../core/units.ts";
 import { type DrillOutline, loadOutlines } from "../../drill/file/outline.ts";
 import { paragraph } from "../../report/document.ts";
-import { fleetBlocks, fleetSummary } from "../../report/history/fleet.ts";
-import { formatInstant } from "../../report/words.ts";
+import { fleetBlocks, fleetSummary, scopeOfProof } from "../../report/history/fleet.ts";
+import { formatInstant, joined } from "../../report/words.ts";
 import { type DrillStatus, statusOfDrills } from "../../tasks/status/status.ts";
 import { tell } from "../terminal/live-lines.ts";
 import { printListing } from "../terminal/print-listing.ts";
@@ -43,7 +43,8 @@ async function printStatus(paths: string[], { maxAge, json, out }: StatusFlags, 
   for (const { drill, uploadsUnread } of statuses)
     if (uploadsUnread) tell(`warning: ${drill}: only this machine's history was read: ${uploadsUnread}`);
   const { headline, tone, lines } = fleetSummary(statuses);
-  printListing(statuses, [...fleetBlocks(statuses), paragraph([`${headline}.`, ...lines].join(" "), tone)], json);
+  const summary = joined([`${headline}.`, ...lines, scopeOfProof(statuses)], " ");
+  printListing(statuses, [...fleetBlocks(statuses), paragraph(summary, tone)], json);
   if (statuses.some(({ state }) => state !== "proven")) process.exitCode = 1;
 }
 

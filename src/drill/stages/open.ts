@@ -13,7 +13,7 @@ import type { Run } from "../../result/run.ts";
 import { defaultScratch } from "../../sandbox/scratch.ts";
 import { createWorkspace, sweepWorkspaces, type Workspace } from "../../sandbox/workspace.ts";
 import { hasWalArchive, openSource } from "../../sources/registry.ts";
-import type { AnySource, DumpRepository, Source, SourceContext } from "../../sources/source.ts";
+import type { DumpRepository, Source, SourceContext } from "../../sources/source.ts";
 import type { WalArchive } from "../../wal/archive.ts";
 import { recallDumps } from "../dump-dates.ts";
 import type { Drill } from "../file/schema.ts";
@@ -123,8 +123,7 @@ async function listDumps(source: DumpRepository, drill: Drill, watchdog: Watchdo
   return new LogicalRecovery(await source.listDumps(watchdog.signal), source, drill, watchdog);
 }
 
-export interface ListedSource {
-  source: AnySource;
+export interface ListedSource extends OpenedSource {
   recovery: PhysicalRecovery | LogicalRecovery;
   watchdog: Watchdog;
 }
@@ -139,7 +138,7 @@ export async function readRepository(
   const watchdog = new Watchdog(signal, drill.sandbox.stallAfter, tell);
   const earlierDumps = await recallDumps(drill, signal, tell);
   const opened = await openDrillSource(drill, scope, watchdog, { workspace, earlierDumps });
-  return { source: opened.source, recovery: await list(opened, drill, watchdog), watchdog };
+  return { ...opened, recovery: await list(opened, drill, watchdog), watchdog };
 }
 
 async function makeWorkspace(drill: Drill, scope: Scope): Promise<Workspace> {

@@ -43,7 +43,8 @@ export async function writeBundle(
   const page = renderDashboard(standings, histories, { subtitle, unreadable: unreadable.length, reports: copies });
   await writeFile(join(out.path, FILES.dashboard), page);
   await out.finish();
-  await sealRuns(out.path, copies, key, { from, to, exportedAt: new Date().toISOString(), unreadable });
+  const status = standings.map(({ drill, state, covers, windows }) => ({ drill, state, covers, windows }));
+  await sealRuns(out.path, copies, key, { from, to, exportedAt: new Date().toISOString(), unreadable, status });
 }
 
 /** What has happened since a period ended says nothing of it. */

@@ -6,16 +6,17 @@ import { VERDICTS } from "../sections/verdict.ts";
 import { joined, listOf } from "../words.ts";
 import { CHART_STYLES, Chart } from "./chart.tsx";
 import { changeCell, concernsOf, factBlocks, troubleBlocks } from "./describe.ts";
-import { fleetBlocks, fleetSummary } from "./fleet.ts";
+import { fleetBlocks, fleetSummary, scopeOfProof } from "./fleet.ts";
 import { groupBy, type PastRun } from "./runs.ts";
-import type { Standing } from "./standing.ts";
+import { mirrorNamesOf, type Standing } from "./standing.ts";
 import type { DrillHistory } from "./trend.ts";
+import { pastLossBlocks, windowBlocks } from "./windows.ts";
 
 const STYLES = `${CHART_STYLES}
 .phases { display: grid; grid-template-columns: repeat(auto-fill, minmax(13rem, 1fr)); gap: 1rem 1.5rem; margin: 1.25rem 0 }
 .phases svg { height: 3.5rem }
 .phases figcaption { display: flex; justify-content: space-between; gap: .5rem }
-section > figure { margin-top: 1.25rem }
+section > figure:not(.window) { margin-top: 1.25rem }
 `;
 
 interface DashboardContents {
@@ -33,6 +34,7 @@ export function renderDashboard(
   { subtitle, unreadable, reports = [] }: DashboardContents,
 ): string {
   const { headline, tone, lines } = fleetSummary(standings);
+  const scope = scopeOfProof(standings);
   const watched = histories.filter((history) => concernsOf(history).length > 0).map(({ drill }) => drill);
   const byName = new Map(histories.map((history) => [history.drill, history]));
   const troubles = groupBy(
@@ -54,16 +56,19 @@ export function renderDashboard(
         {lines.map((line) => (
           <p>{line}</p>
         ))}
+        {scope && <p>{scope}</p>}
         {watched.length > 0 && <p>Slowing down: {listOf(watched)}.</p>}
         {unreadable > 0 && <p>Left out, since they could not be read: {count(unreadable, "report")}.</p>}
       </div>
-      <Blocks blocks={fleetBlocks(standings)} />
+      <Blocks blocks={fleetBlocks(standings, { withWindows: false })} />
       {[...names].map((drill) => {
         const [history, standing] = [byName.get(drill), standingByName.get(drill)];
-        if (!history && !troubles.has(drill)) return null;
+        const windows = standing ? windowBlocks(standing.windows, mirrorNamesOf(standing)) : [];
+        if (!history && !troubles.has(drill) && windows.length === 0) return null;
         return (
           <section>
             <h2>{drill}</h2>
+            <Blocks blocks={[...windows, ...pastLossBlocks(history?.runs ?? [], standing?.windows ?? [])]} />
             {history && standing && <DrillView history={history} standing={standing} />}
             <Blocks blocks={troubleBlocks(troubles.get(drill) ?? [])} />
           </section>

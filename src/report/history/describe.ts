@@ -7,6 +7,7 @@ import { type Forecast, MIN_DAYS } from "./forecast.ts";
 import type { PastRun } from "./runs.ts";
 import type { Standing } from "./standing.ts";
 import type { DrillHistory, Trend } from "./trend.ts";
+import { describeCoverage } from "./windows.ts";
 
 const SPARKS = "▁▂▃▄▅▆▇█";
 const SPARK_RUNS = 20;
@@ -21,16 +22,23 @@ export function concernsOf({ trends, forecast }: DrillHistory): string[] {
 
 export function factBlocks(
   { runs, last, verdicts, lastPassedAt, forecast }: DrillHistory,
-  { backups }: Standing,
+  { backups, covers }: Standing,
 ): Block[] {
   const tally = Object.entries(verdicts).map(
     ([verdict, n]) => `${formatNumber(n)} ${VERDICTS[verdict as Verdict].label.toLowerCase()}`,
   );
+  const judged = runs.flatMap(({ window }) => window?.objective.status ?? []);
+  const met = judged.filter((status) => status === "met");
   const objective = last.rtoLimitMs !== null && `against an objective of ${formatDuration(last.rtoLimitMs)}`;
   return facts([
     ["Runs", `${formatNumber(runs.length)} since ${runs[0]?.startedAt.slice(0, 10)}: ${joined(tally)}`],
     ["Last run", { ...verdictCell(last), notes: [formatInstant(last.startedAt)] }],
     ["Last pass", lastPassedAt ? formatInstant(lastPassedAt) : { text: "never", tone: "bad" }],
+    ["Which covered", covers && describeCoverage(covers)],
+    [
+      "Recovery window",
+      judged.length > 0 ? `met in ${formatNumber(met.length)} of ${count(judged.length, "run")}` : null,
+    ],
     ["Backups restored", backups.join(", ")],
     ["RTO", last.totalMs === null ? null : joined([formatDuration(last.totalMs), objective])],
     ["RPO", formatOptionalDuration(last.rpoMs)],

@@ -1,7 +1,8 @@
 import { count, formatBytes, formatDuration, nameSome } from "../../core/units.ts";
 import { type Block, type Cell, type RichCell, type Tone, table } from "../document.ts";
 import { formatInstant, formatNumber } from "../words.ts";
-import { type DrillState, STATES, type Standing } from "./standing.ts";
+import { type DrillState, mirrorNamesOf, STATES, type Standing } from "./standing.ts";
+import { describeCoverage, notesOnWindows } from "./windows.ts";
 
 const LABELS: Record<DrillState, { label: string; tone: Tone }> = {
   failed: { label: "Failed", tone: "bad" },
@@ -36,15 +37,31 @@ export function fleetSummary(standings: readonly Standing[]): { headline: string
   };
 }
 
-export function fleetBlocks(standings: readonly Standing[]): Block[] {
+/** Keeps "proven" from being taken for more than it is. */
+export function scopeOfProof(standings: readonly Standing[]): string | null {
+  const narrow = standings.filter(({ state, covers }) => state === "proven" && covers?.windowMs === null);
+  if (narrow.length === 0) return null;
+  const names = narrow.map(({ drill }) => drill);
+  return `Proven only at their targets, with no objectives.window: ${nameSome(names, MOST_NAMED)}.`;
+}
+
+/** A page draws the windows below the table instead. */
+export function fleetBlocks(standings: readonly Standing[], { withWindows = true } = {}): Block[] {
   const rows = standings.map((standing): Cell[] => {
-    const { drill, state, lastPass, lastRun, backups } = standing;
+    const { drill, state, lastPass, lastRun, covers, backups } = standing;
     // A missed objective is the figure that matters; any other failure has none.
     const figures = lastRun?.verdict === "objective-missed" ? lastRun : lastPass;
     const bytes = figures?.restoredBytes;
     return [
-      { text: drill, notes: notesOn(standing) },
+      {
+        text: drill,
+        notes: [
+          ...notesOn(standing),
+          ...(withWindows ? notesOnWindows(standing.windows, mirrorNamesOf(standing)) : []),
+        ],
+      },
       { text: LABELS[state].label, tone: LABELS[state].tone },
+      covers && state !== "failed" ? describeCoverage(covers) : "",
       lastPass ? formatInstant(lastPass.startedAt).slice(0, 16) : "none found",
       bytes ? formatBytes(bytes) : "",
       againstLimit(figures?.totalMs, figures?.rtoLimitMs),
@@ -52,7 +69,7 @@ export function fleetBlocks(standings: readonly Standing[]): Block[] {
       backups[0] ?? "",
     ];
   });
-  return table(["Drill", "State", "Last pass (UTC)", ">Size", ">RTO", ">RPO", "Backup"], rows);
+  return table(["Drill", "State", "Covers", "Last pass (UTC)", ">Size", ">RTO", ">RPO", "Backup"], rows);
 }
 
 function notesOn({ reason, mirrors, clusterChange }: Standing): string[] {

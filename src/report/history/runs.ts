@@ -2,6 +2,7 @@ import type { PhaseName } from "../../core/phases.ts";
 import type { CheckResult } from "../../result/check.ts";
 import type { InformedTurn } from "../../result/drill-record.ts";
 import type { Report, Verdict } from "../../result/report.ts";
+import { digestOf, type WindowDigest } from "../../result/window.ts";
 
 /** The little of a report that trends need, so that years of them fit in memory. */
 export interface PastRun {
@@ -29,6 +30,7 @@ export interface PastRun {
   location: string | null;
   mirrors: string[];
   turn?: InformedTurn;
+  window?: WindowDigest;
   /** Those that ran. */
   driftChecks?: Pick<CheckResult, "name" | "status">[];
   phases: Partial<Record<PhaseName, number>>;
@@ -62,6 +64,7 @@ export function summarise(report: Report, folder: string): PastRun {
     location: source?.location ?? null,
     mirrors: source?.mirrors ?? [],
     turn: rehearsal?.turn,
+    window: report.window && digestOf(report.window),
     driftChecks: report.checks
       .filter(({ type, durationMs }) => type === "drift" && durationMs !== null)
       .map(({ name, status }) => ({ name, status })),

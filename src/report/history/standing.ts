@@ -8,6 +8,7 @@ import {
 } from "../../result/drill-record.ts";
 import { describeOutcome, doubtAbout, isPass, type RunOutcome, recordAfter } from "./run-outcome.ts";
 import { type PastRun, worstOf } from "./runs.ts";
+import { type Coverage, coverageOf, currentWindows, type KnownWindow, type MirrorWindow } from "./windows.ts";
 
 /** Worst first. */
 export const STATES = ["failed", "never-run", "overdue", "proven"] as const;
@@ -27,6 +28,10 @@ export interface Standing {
   maxAgeMs: number;
   lastRun: PastRun | null;
   lastPass: PastRun | null;
+  /** What its last pass proved. */
+  covers: Coverage | null;
+  /** Of each mirror that has one. */
+  windows: MirrorWindow[];
   /** Those that its latest passes restored, newest first. */
   backups: string[];
   /** Empty unless the repository has several copies. */
@@ -49,6 +54,8 @@ export interface KnownState {
   record?: DrillRecord;
   /** Reasons for which it is failed, whatever its runs say. */
   objections?: string[];
+  /** As the ledger has them. */
+  windows?: KnownWindow[];
   /** The drill file's, which outranks what its last run recorded. */
   expectEveryMs?: number;
   mirrorsInFile?: string[];
@@ -76,8 +83,7 @@ export function standingOf(drill: string, runs: readonly RunOutcome[], rules: St
   const mirrors = currentMirrors(record, rules.mirrorsInFile);
   const [failure] = openFailures(record, mirrors);
   const judge = (): [DrillState, string | null] => {
-    if (newest && !isPass(newest))
-      return ["failed", doubtAbout(newest) ?? lastRun?.failure ?? "an objective was missed"];
+    if (newest && !isPass(newest)) return ["failed", doubtAbout(newest) ?? lastRun?.failure ?? missedIn(lastRun)];
     if (failure && mirrors.length > 1)
       return ["failed", `the last run on ${failure.mirror} ${describeOutcome(failure)}`];
     if (failure) return ["failed", `its last run ${describeOutcome(failure)}`];
@@ -97,10 +103,24 @@ export function standingOf(drill: string, runs: readonly RunOutcome[], rules: St
     maxAgeMs,
     lastRun,
     lastPass,
+    covers: passes[0] ? coverageOf(passes[0].targets) : null,
+    windows: currentWindows(
+      reported.flatMap(({ targets }) => targets.slice(0, 1)),
+      rules.windows ?? [],
+      mirrors,
+    ),
     backups: [...new Set(proofs.flatMap(({ backup }) => backup ?? []))].slice(0, BACKUPS_SHOWN),
     mirrors: mirrors.length > 1 ? mirrors.map((mirror) => standingOfMirror(mirror, record)) : [],
     clusterChange: lastChangeIn(reported),
   };
+}
+
+function missedIn(run: PastRun | null): string {
+  return run?.window?.objective.status === "missed" ? "the recovery window was missed" : "an objective was missed";
+}
+
+export function mirrorNamesOf({ mirrors }: Standing): string[] {
+  return mirrors.map(({ location }) => location);
 }
 
 /**

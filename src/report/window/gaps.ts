@@ -31,8 +31,8 @@ export function causeOf({ loss, why = "" }: WindowSpan): GapCause {
 }
 
 /** How the window stands, with each reason for which it is missed. */
-export function explainWindow(window: WindowDigest): { summary: string; hint?: string } {
-  const reasons = window.objective.status === "missed" ? explainGaps(window) : [];
+export function explainWindow(window: WindowDigest, { butLosses = false } = {}): { summary: string; hint?: string } {
+  const reasons = window.objective.status === "missed" ? explainGaps(window, { butLosses }) : [];
   const hints = reasons.map(({ hint }) => hint);
   return {
     summary: joined([describeWindow(window), ...reasons.map(({ text }) => text)], " "),

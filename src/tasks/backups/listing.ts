@@ -13,6 +13,7 @@ import { ColdObject } from "../../storage/storage.ts";
 import { isWalFault } from "../../wal/follow.ts";
 import { historyName, timelineOf } from "../../wal/names.ts";
 import { type ListedMirror, readBestMirror } from "./mirrors.ts";
+import type { ListedWindow } from "./window.ts";
 
 export interface RepositoryListing {
   source: { type: string; location: string };
@@ -27,6 +28,8 @@ export interface RepositoryListing {
   /** Files that are absent although later ones exist. */
   holes: { timeline: number; first: string; last: string; files: number }[];
   windows: { from: string; to: string; timeline: number; backups: string[] }[];
+  /** Only with `objectives.window`. */
+  window?: ListedWindow;
 }
 
 interface ListedBackup extends Pick<Backup, "label" | "postgresMajor" | "storedBytes"> {
@@ -56,9 +59,13 @@ export function listRepository(
   { signal, tell, mirror }: { signal: AbortSignal; tell(text: string): void; mirror?: number },
 ): Promise<RepositoryListing> {
   return withScope(async (scope) => {
-    const { source, recovery, watchdog, mirrors } = await readBestMirror(drill, mirror, { scope, signal, tell });
+    const { source, recovery, watchdog, mirrors, window } = await readBestMirror(drill, mirror, {
+      scope,
+      signal,
+      tell,
+    });
     const named = { type: drill.source.type, location: redact(source.facts().location) };
-    if ("listing" in recovery) return { source: named, mirrors, ...listDumps(recovery.listing) };
+    if ("listing" in recovery) return { source: named, mirrors, window, ...listDumps(recovery.listing) };
     const { clusters, pending } = recovery.contents;
     const [repository] = clusters;
     const reaches: BackupReach[] = [];
@@ -81,6 +88,7 @@ export function listRepository(
     return {
       source: named,
       mirrors,
+      window,
       backups,
       ...listUnusable(repository.catalogue.damaged),
       timelines,
@@ -88,10 +96,10 @@ export function listRepository(
         repository,
         reaches.filter(({ route }) => route.index === repository.index),
       ),
-      windows: mergeWindows(reaches).map((window) => ({
-        ...window,
-        from: formatTime(window.from),
-        to: formatTime(window.to),
+      windows: mergeWindows(reaches).map((times) => ({
+        ...times,
+        from: formatTime(times.from),
+        to: formatTime(times.to),
       })),
     };
   });

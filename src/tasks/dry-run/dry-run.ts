@@ -12,6 +12,8 @@ import { findMainFile } from "../../postgres/configuration.ts";
 import type { DumpPlan } from "../../recovery/logical/plan.ts";
 import type { ReplayPlan } from "../../recovery/physical/plan/plan.ts";
 import { describeCondition } from "../../recovery/physical/stop.ts";
+import { escapeTerminal } from "../../report/escape.ts";
+import { describeWindowPlan, planWindow, type WindowPlan } from "./window.ts";
 
 interface TargetPlan {
   requested: string;
@@ -32,6 +34,8 @@ export interface DrillPlan {
   integrity: Drill["integrity"];
   targets: TargetPlan[];
   checks: { name: string; type: string }[];
+  /** Only a run of the drill as written proves it. */
+  window?: WindowPlan;
 }
 
 /** What a run would do, from the same planner. It reads the repository and restores nothing. */
@@ -43,13 +47,15 @@ export function dryRun(
     if (drill.config) await findMainFile(drill.config);
     const inTurn = { ...drill, source: await sourceInTurn(drill, signal) };
     const asked = await withProductionsAnswer(inTurn, signal, (text) => tell?.(redact(text)));
-    const { source, recovery } = await readRepository(asked, scope, signal, { tell });
+    const listed = await readRepository(asked, scope, signal, { tell });
+    const { source, recovery } = listed;
     const now = new Date();
     const targets: TargetPlan[] = [];
     for (const target of drill.targets) {
       const planned = await recovery.plan(target, { now, backup });
       targets.push("dump" in planned ? dumpPlanOf(planned) : planOf(planned));
     }
+    const limitMs = drill.isAimed || backup !== undefined ? undefined : drill.objectives.window;
     const plan: DrillPlan = {
       drill: drill.name,
       source: { type: drill.source.type, location: redact(source.facts().location) },
@@ -58,6 +64,7 @@ export function dryRun(
       integrity: drill.integrity,
       targets,
       checks: drill.checks.map(({ name, type }) => ({ name, type })),
+      window: limitMs === undefined ? undefined : await planWindow(asked, listed, { limitMs, signal, tell }),
     };
     return { plan, text: describe(plan) };
   });
@@ -94,7 +101,7 @@ function planOf({ target: { requested }, backup, route, until, seed }: ReplayPla
   };
 }
 
-function describe({ drill, source, sandbox, procedure, integrity, targets, checks }: DrillPlan): string {
+function describe({ drill, source, sandbox, procedure, integrity, targets, checks, window }: DrillPlan): string {
   const lines = targets.flatMap(({ requested, stopsAt, seed, backup, timeline, wal }) => [
     `Target     ${requested}: stops at ${stopsAt}${seed === null ? "" : ` (seed ${seed})`}`,
     `  Backup   ${[backup.label, backup.kind, backup.endedBy && `ended by ${backup.endedBy}`, backup.storedBytes && formatBytes(backup.storedBytes)].filter(Boolean).join(", ")}`,
@@ -108,6 +115,7 @@ function describe({ drill, source, sandbox, procedure, integrity, targets, check
     `Plan for ${drill}; nothing is restored.`,
     `Source     ${source.type}, ${source.location}`,
     ...lines,
+    ...(window ? describeWindowPlan(window).map(escapeTerminal) : []),
     `Sandbox    ${sandbox.type}${sandbox.image ? `, ${sandbox.image}` : ""}`,
     `Recovery   ${procedure}`,
     `Integrity  ${integrity}`,

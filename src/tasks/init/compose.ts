@@ -4,6 +4,7 @@ import { packageFile } from "../../core/package.ts";
 import { VERBATIM_KEYS } from "../../spec/fields.ts";
 import type { TriedSuggestions } from "./study.ts";
 import type { Suggestion } from "./suggest.ts";
+import type { SuggestedWindow } from "./window.ts";
 
 const SCHEMA = pathToFileURL(packageFile("schemas/drill.schema.json"));
 
@@ -11,6 +12,7 @@ export interface DrillDraft extends TriedSuggestions {
   name: string;
   source: Record<string, string>;
   image: string | undefined;
+  window: SuggestedWindow;
   /** With its `${VAR}` unexpanded. */
   production?: string;
   /** Null if the backup lacks the configuration, and it was not found. */
@@ -18,7 +20,16 @@ export interface DrillDraft extends TriedSuggestions {
 }
 
 /** The text of a first drill file. */
-export function compose({ name, source, image, production, config, database, suggestions }: DrillDraft): string {
+export function compose({
+  name,
+  source,
+  image,
+  production,
+  config,
+  database,
+  window,
+  suggestions,
+}: DrillDraft): string {
   const checks = suggestions.filter(({ entry }) => entry.type);
   const queues = suggestions.filter(({ entry }) => !entry.type);
   const lacksWal = source.type === "basebackup" && !source.wal;
@@ -51,7 +62,7 @@ export function compose({ name, source, image, production, config, database, sug
     image ? `sandbox: ${flow({ type: "container", image })}` : "# sandbox: { type: container, image: IMAGE }",
     "",
     "# A drill that recovers correctly but misses one of these exits with 3. Unless set, rpo is 72h.",
-    "# objectives: { rto: 1h, rpo: 5m }",
+    ...objectives(window),
     "",
     "checks:",
     "  # Warns if a table or a column is gone since the last pass, or half of a table's rows.",
@@ -71,9 +82,26 @@ export function compose({ name, source, image, production, config, database, sug
   return `${lines.join("\n")}\n`;
 }
 
+function objectives({ span, budget, remarks }: SuggestedWindow): string[] {
+  const comments = remarks.map((remark) => `# ${asOneLine(remark)}`);
+  if (!span) return [...comments, "# objectives: { rto: 1h, rpo: 5m, window: 7d }"];
+  return [
+    "objectives:",
+    "  # rto: 1h",
+    "  # rpo: 5m",
+    ...comments.map((comment) => `  ${comment}`),
+    `  window: ${span}`,
+    ...(budget ? ["# Long enough for the first run to prove the whole window.", `window: { budget: ${budget} }`] : []),
+  ];
+}
+
+function asOneLine(text: string): string {
+  return text.replace(/[\p{Cc}\s]+/gu, " ").trim();
+}
+
 function listing(suggestions: Suggestion[], indent: string): string[] {
   return suggestions.flatMap(({ entry, why, doubt }) => [
-    `${indent}# ${`${why} ${doubt ?? ""}`.replace(/[\p{Cc}\s]+/gu, " ").trim()}`,
+    `${indent}# ${asOneLine(`${why} ${doubt ?? ""}`)}`,
     `${indent}${doubt ? "# " : ""}- ${flow(entry)}`,
   ]);
 }

@@ -19,6 +19,7 @@ import { findConfig } from "./find-config.ts";
 import type { ProductionKey } from "./production.ts";
 import { type InitHints, recognise } from "./recognise.ts";
 import { study } from "./study.ts";
+import { suggestWindow } from "./window.ts";
 
 const ELSEWHERE = "give --out a file elsewhere";
 
@@ -54,7 +55,7 @@ export async function initDrill(
   const keys = drillSchema.parse({ name: "init", source, database, production: production?.url, ...sandbox });
   const drill = { ...keys, runbook: undefined, file: { path: file, text: "" } };
   await refuseInsideRepository([drill], file, ELSEWHERE);
-  const { report, found, hasAnswered } = await RunLifecycle.around(drill, options, async (lifecycle) => {
+  const { report, found, asked } = await RunLifecycle.around(drill, options, async (lifecycle) => {
     const { run } = lifecycle;
     // Its role may be yet to be made. If it does answer, it says which timeline to follow.
     const asked = await withProductionsAnswer(drill, run.signal, (text) =>
@@ -69,7 +70,7 @@ export async function initDrill(
     const unlessDamaged = (error: unknown): undefined | Promise<never> =>
       report.failure ? undefined : Promise.reject(error);
     const found = recovered && (await study(run, drill, recovered).catch(unlessDamaged));
-    return { report, found, hasAnswered: answered(asked) !== undefined };
+    return { report, found, asked };
   });
   const unrecognised = report.assumptions.find(({ id }) => id === "not-a-backup");
   // The kind of repository was only our guess.
@@ -94,6 +95,7 @@ export async function initDrill(
   const composed = {
     ...found,
     name,
+    window: await suggestWindow({ ...asked, database: found.database }, report.rto.measuredMs, options.signal),
     image,
     production: production?.written,
     config: config && asWritten(config, dirname(file)),
@@ -101,7 +103,7 @@ export async function initDrill(
   };
   await create(file, compose(composed));
   draft = composed;
-  return { report, draft, hasAnswered };
+  return { report, draft, hasAnswered: answered(asked) !== undefined };
 }
 
 /** Paths below the drill file's folder are relative, so that the two can move together. */

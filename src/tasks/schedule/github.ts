@@ -6,7 +6,18 @@ import { shellJoin } from "../../core/shell.ts";
 import { listOf } from "../../report/words.ts";
 import { packagesFor } from "../../sources/registry.ts";
 import { cronExpression } from "./cadence.ts";
-import { addressOfStores, keyFileVariables, neededVariables, type Schedule, type ScheduledJob } from "./job.ts";
+import {
+  addressOfStores,
+  adviceOnLedger,
+  keyFileVariables,
+  neededVariables,
+  type Schedule,
+  type ScheduledJob,
+  windowOf,
+} from "./job.ts";
+
+/** Leaves two thirds of a hosted runner's time for the targets, and for the steps that end after the budget. */
+const LONGEST_BUDGET_MS = 2 * 3_600_000;
 
 /** One workflow, with a job for each drill so that one failure does not stop the rest. */
 export function githubSchedule(jobs: ScheduledJob[]): Schedule {
@@ -31,8 +42,20 @@ export function githubSchedule(jobs: ScheduledJob[]): Schedule {
       ...jobs
         .filter(({ written }) => (written.source as { type?: string }).type === "command")
         .map(({ id }) => `${id}: add a step that installs the programs which its source runs.`),
+      ...jobs.flatMap(adviceOnWindow),
     ],
   };
+}
+
+function adviceOnWindow(job: ScheduledJob): string[] {
+  const window = windowOf(job);
+  const mayOverrun = window !== null && (window.budgetMs ?? Number.POSITIVE_INFINITY) > LONGEST_BUDGET_MS;
+  const advice = [
+    adviceOnLedger(job),
+    mayOverrun &&
+      "GitHub ends a job after 6 hours. If a drill takes over half an hour, set window.budget to 2h or less.",
+  ];
+  return advice.flatMap((line) => (line ? `${job.id}: ${line}` : []));
 }
 
 function workflowJob(job: ScheduledJob, ownTime: boolean): object {

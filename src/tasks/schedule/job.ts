@@ -5,7 +5,7 @@ import { loadDrill } from "../../drill/file/load.ts";
 import { anyVariable } from "../../drill/file/outline.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import { shortDigest } from "../../result/files.ts";
-import { text } from "../../spec/fields.ts";
+import { duration, text } from "../../spec/fields.ts";
 import { LIBPQ_VARIABLES } from "../../spec/production-url.ts";
 import { readYamlFile } from "../../spec/yaml-file.ts";
 import { storesNamedIn } from "../../storage/location.ts";
@@ -101,6 +101,23 @@ export function addressOfStores(job: ScheduledJob): Record<string, string> {
 export function carriedOver(names: readonly string[]): Record<string, string> {
   const values = names.map((name) => [name, process.env[name] ?? ""] as const);
   return Object.fromEntries(values.filter(([, value]) => /^\P{Cc}+$/u.test(value) && !/:[^/]*@|[?&]sig=/.test(value)));
+}
+
+const WINDOW_KEYS = z.object({
+  objectives: z.object({ window: z.string() }),
+  window: z.object({ budget: duration.optional().catch(undefined) }).optional(),
+});
+
+/** Null if it proves none. It is read from the file as written, whose variables may not be set here. */
+export function windowOf({ written, loaded }: ScheduledJob): { budgetMs: number | undefined } | null {
+  const { data } = WINDOW_KEYS.safeParse(written);
+  return data ? { budgetMs: loaded?.window.budget ?? data.window?.budget } : null;
+}
+
+/** For a runner that keeps no disk. */
+export function adviceOnLedger(job: ScheduledJob): string | false {
+  const isKept = windowOf(job) === null || job.written.upload !== undefined;
+  return !isKept && "without `upload` the window's ledger is lost after each run, which then proves it all anew.";
 }
 
 /** `status` and the alerts judge a drill by `metrics.expectEvery`, which no scheduler can set. */

@@ -7,7 +7,14 @@ import { listOf } from "../../report/words.ts";
 import { BUCKET_URL, parseBucketUrl } from "../../storage/location.ts";
 import { cronExpression } from "./cadence.ts";
 import { type PodIdentity, podLabels } from "./identity.ts";
-import { addressOfStores, keyFileVariables, neededVariables, type Schedule, type ScheduledJob } from "./job.ts";
+import {
+  addressOfStores,
+  adviceOnLedger,
+  keyFileVariables,
+  neededVariables,
+  type Schedule,
+  type ScheduledJob,
+} from "./job.ts";
 import { type PodSize, sizePod } from "./size.ts";
 
 /** The user that the Dockerfile makes. */
@@ -151,6 +158,7 @@ function adviceOn(job: ScheduledJob, { storageGi, guessedBecause }: PodSize, ide
         `give --service-account, or put a key file in the Secret ${id}-files, and ${name}=/secrets/FILE in the Secret ${id}.`,
     ),
     !written.upload && "the drill has no `upload`, so only the pod's log will keep its report.",
+    adviceOnLedger(job),
     paths.length > 0 && `the pod will not have ${listOf(paths)}; use ${BUCKET_URL} URLs, or mount them.`,
     guessedBecause && `its volume of ${storageGi}Gi is a guess, so give --size: ${guessedBecause}.`,
     /^(namespace|container)$/.test(type) &&

@@ -3,6 +3,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { execa } from "execa";
 import { beforeEach, describe, expect } from "vitest";
+import { parse } from "yaml";
 import { parseTime } from "../../../src/core/time.ts";
 import { onAnyVersion } from "../../support/any-version.ts";
 import { startFromBackup } from "../../support/failover.ts";
@@ -43,6 +44,54 @@ describe("three nights of backups", () => {
     const second = await lab.run(WINDOW);
     expectMet(second, []);
     expect(second.report.window.reread).toEqual(["tuesday", expect.stringContaining(" to ")]);
+  });
+
+  test("backups and a dry run count a proof only while its objects are there, and change no state", async () => {
+    const { lab, steps } = shared;
+    const drill = await lab.drill(WINDOW);
+    const json = async (...args) => JSON.parse((await lab.call([...args, drill, "--json"], { out: false })).stdout);
+    const statesIn = (report) => [2, 4, 7].map((step) => stateAt({ report }, steps[step], { hoursLater: 13 }));
+    expect(statesIn(await json("backups"))).toEqual(["proved", "proved", "proved"]);
+
+    await rename(join(lab.backups, "monday"), lab.path("expired"));
+    await rename(walOf(7), lab.path("aside"));
+    try {
+      const listing = await json("backups");
+      expect(statesIn(listing)).toEqual(["unproved", "proved", "lost"]);
+      expect(listing.window.losses).toMatchObject([{ name: `wal:${steps[7].segment}` }]);
+    } finally {
+      await rename(lab.path("aside"), walOf(7));
+    }
+    const { window } = await json("run", "--dry-run").finally(() =>
+      rename(lab.path("expired"), join(lab.backups, "monday")),
+    );
+    expect(window).toMatchObject({ backups: ["tuesday", "wednesday"], proofsLeft: 0 });
+    expect(window.obstacles).toEqual([expect.stringContaining("reaches back only")]);
+    await execa("diff", ["-r", lab.path("state"), lab.path("proved")]);
+  });
+
+  test("without a window, a report has the listing's times on each side of a hole", async () => {
+    const { lab, steps } = shared;
+    await rename(walOf(3), lab.path("aside"));
+    const { report } = await lab.run().finally(() => rename(lab.path("aside"), walOf(3)));
+    const isListed = (step) =>
+      report.recoverable.some(({ from, to }) => {
+        const time = parseTime(steps[step].after) + 13 * 3600e6;
+        return parseTime(from) <= time && time <= parseTime(to);
+      });
+    expect([1, 3, 5, 7].map(isListed)).toEqual([false, false, true, true]);
+  });
+
+  test("init switches on what would outlast the oldest backup, and a hole cuts that short", async () => {
+    const { lab } = shared;
+    const init = async (file) => {
+      const { stderr } = await lab.call(["init", "repo", "--out", file], { out: false });
+      return { stderr, window: parse(await readFile(lab.path(file), "utf8")).objectives?.window };
+    };
+    expect(await init("sound.yaml")).toEqual({ window: "2d", stderr: expect.stringContaining("more restores") });
+    await rename(walOf(5), lab.path("aside"));
+    const cut = await init("cut.yaml").finally(() => rename(lab.path("aside"), walOf(5)));
+    expect(cut).toEqual({ window: "1d", stderr: expect.stringContaining(shared.steps[5].segment) });
   });
 
   test("a longer promise than the repository keeps is missed, with how far it is proved", async () => {

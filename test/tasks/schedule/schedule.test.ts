@@ -210,3 +210,11 @@ describe("schedule", () => {
     expect(compiled).toMatchObject({ stdout: "", exitCode: 0 });
   });
 });
+
+test("a window lengthens the pod's deadline, even where the file's variables are not set", async ({ desk }) => {
+  const drill = await desk.drillFile({ objectives: { window: "7d" }, window: { budget: "3h" }, ...SECRET });
+  const { stdout, stderr } = await desk.cli(["schedule", drill, "--format", "kubernetes", "--size", "36GB"]);
+  // Four hours for the target, the budget, and five restores of an hour.
+  expect(stdout).toContain(`activeDeadlineSeconds: ${12 * 3600}`);
+  expect(stderr).toContain("ledger is lost");
+});
