@@ -1,7 +1,8 @@
 import { closeSync, linkSync, mkdirSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import { newRunId } from "../../src/result/start-run.ts";
 import { Geometry } from "../../src/wal/names.ts";
-import { CLI, Lab } from "../../test/support/lab-folder.ts";
+import { Lab } from "../../test/support/lab-folder.ts";
+import { CLI } from "../../test/support/warm-command.ts";
 import { race } from "./measure.ts";
 
 const [SEGMENTS, RUNS, DRILLS, COMMITS, ROWS] = [500_000, 5000, 500, 100_000, 1_000_000];

@@ -1,8 +1,8 @@
 import { writeFile } from "node:fs/promises";
 import { availableParallelism, totalmem } from "node:os";
 import { stringify } from "yaml";
-import { CLI } from "../../test/support/lab-folder.ts";
 import { HOST_MAJOR, isRoot, OWNER } from "../../test/support/programs.ts";
+import { CLI } from "../../test/support/warm-command.ts";
 
 /** A contender is `{ argv, env }`: one whole process that restores, verifies, syncs and cleans up, and fails if the answer is wrong. */
 export async function pgrehearse({ lab, query, answer, checks: others = [] }, source, keys = {}, env = {}) {

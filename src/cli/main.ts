@@ -6,6 +6,9 @@ import { cancelledStatus, exitStatus, verdictOf } from "../result/verdict.ts";
 import { listenForInterruption } from "./interruption.ts";
 import { buildProgram } from "./program.ts";
 
+// The tests run the command many times in one process.
+export { forgetSecrets } from "../core/secrets.ts";
+
 const interruption = listenForInterruption();
 
 /** Expected faults print a sentence; a bug prints its stack. */

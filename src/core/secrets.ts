@@ -19,6 +19,11 @@ export function hideValue(value: string, shownAs = "***"): void {
   if (value.length >= SHORTEST) hidden.set(value, shownAs);
 }
 
+/** For a process that runs unrelated commands one after another. */
+export function forgetSecrets(): void {
+  hidden.clear();
+}
+
 /** Hides the values of the variables whose names say that they are secrets, such as PGPASSWORD. */
 export function hideSecretVariables(env: NodeJS.ProcessEnv): void {
   for (const [name, value = ""] of Object.entries(env)) if (SECRET_NAME.test(name)) hideValue(value);

@@ -1,6 +1,6 @@
 import { mkdir, writeFile } from "node:fs/promises";
 import { execa } from "execa";
-import { CLI } from "./lab-folder.ts";
+import { CLI } from "./warm-command.ts";
 
 /** The commands of those steps of a report's cut-over list whose text matches. */
 export function commandsOf(report, about = /./) {

@@ -12,7 +12,7 @@ import { loadDrill } from "../../src/drill/file/load.ts";
 import { RunLifecycle } from "../../src/drill/lifecycle.ts";
 import { newRunId } from "../../src/result/start-run.ts";
 import { sampleReport } from "../report/sample.ts";
-import { CLI } from "./lab.ts";
+import { runCommand } from "./warm-command.ts";
 
 export const never = new AbortController().signal;
 export const FAILED = {
@@ -77,7 +77,7 @@ export class Desk {
   }
 
   cli(args, env = {}) {
-    return execa("node", [CLI, ...args], { cwd: this.root, env, reject: false, all: true, stdin: "ignore" });
+    return runCommand(args, { cwd: this.root, env });
   }
 }
 

@@ -2,16 +2,11 @@ import { deepEqual } from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { appendFile, chmod, chown, lstat, mkdtemp, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
-import { execa } from "execa";
 import { stringify } from "yaml";
 import { Cluster, SCHEMA } from "./cluster.ts";
 import { OWNER, runAsOwner } from "./programs.ts";
 import { templateFor } from "./template.ts";
-
-export const CLI = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
-/** Node's arguments for it. A test's drill is over before V8's optimiser has paid for itself. */
-export const RUN_CLI = ["--no-opt", CLI];
+import { runCommand, spawnCommand } from "./warm-command.ts";
 
 /** One test's folder. `repo` is what production owns and must never change; `scratch` is pgrehearse's TMPDIR. */
 export class Lab {
@@ -89,26 +84,25 @@ export class Lab {
     return this.path(file);
   }
 
-  /** Starts the built command without waiting for it. */
-  spawn(args, { env = {}, ...options } = {}) {
-    const home = { TMPDIR: this.scratch, XDG_STATE_HOME: this.path("state") };
-    return execa("node", [...RUN_CLI, ...args.map(String)], {
-      cwd: this.root,
-      env: { ...home, ...env },
-      reject: false,
-      all: true,
-      ...options,
-    });
+  /** Starts the built command in a process of its own, without waiting for it. */
+  spawn(args, options = {}) {
+    return spawnCommand(args, this.atHome(options));
+  }
+
+  /** Runs the built command to its end. */
+  cli(args, options = {}) {
+    return runCommand(args, this.atHome(options));
+  }
+
+  atHome({ env = {}, ...options }) {
+    return { cwd: this.root, env: { TMPDIR: this.scratch, XDG_STATE_HOME: this.path("state"), ...env }, ...options };
   }
 
   /** Runs the built command, and holds it to leaving the repository as it was and no scratch data behind. */
   async call(args, { out = true, ...options } = {}) {
     const outDir = this.path(`out${++this.calls}`);
     const before = await this.fingerprint();
-    const { exitCode, stdout, stderr, all } = await this.spawn([...args, ...(out ? ["--out", outDir] : [])], {
-      stdin: "ignore",
-      ...options,
-    });
+    const { exitCode, stdout, stderr, all } = await this.cli([...args, ...(out ? ["--out", outDir] : [])], options);
     deepEqual(await this.fingerprint(), before);
     deepEqual(
       (await readdir(this.scratch)).filter((name) => name.startsWith("pgrehearse-run-")),

@@ -3,7 +3,8 @@ import { join } from "node:path";
 import { test as base, expect } from "vitest";
 import { Lab } from "./lab-folder.ts";
 
-export { CLI, Lab } from "./lab-folder.ts";
+export { Lab } from "./lab-folder.ts";
+export { CLI } from "./warm-command.ts";
 
 /** `test("…", async ({ lab }) => …)` gives each test a lab of its own. */
 export const test = base.extend({
