@@ -12,7 +12,7 @@ import { streamCompressedTar } from "../../src/backup/unpack/stream-tar.ts";
 import { unpack } from "../../src/backup/unpack/unpack.ts";
 import { TarReader } from "../../src/formats/tar.ts";
 import { DiskStorage } from "../../src/storage/disk.ts";
-import { flip, test } from "../support/lab.ts";
+import { flip, Lab, test } from "../support/lab.ts";
 
 const TMPFS = 0x01021994;
 const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
@@ -104,9 +104,10 @@ test("small files that threads write arrive whole, and one that cannot be made i
 });
 
 test("a file that the page cache has no room for is written past it, and a full disk is still noticed", async ({
-  lab,
   skip,
 }) => {
+  const lab = await Lab.create({ onDisk: true });
+  onTestFinished(() => lab.close());
   const [from, to] = [lab.path("from"), lab.path("to")];
   await Promise.all([writeFile(from, randomBytes(LEAST_UNCACHED_BYTES)), writeFile(to, "")]);
   const uncached = openUncached(to);

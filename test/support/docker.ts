@@ -1,46 +1,25 @@
-import { mkdtemp, rm } from "node:fs/promises";
 import { execa } from "execa";
 import { afterAll, beforeAll } from "vitest";
-import { HOST_MAJOR, isRoot, waitFor } from "./programs.ts";
+import { engineAnswers } from "./engines.ts";
+import { HOST_MAJOR, isRoot } from "./programs.ts";
+import { askForServer } from "./run-servers.ts";
 import { suiteFor } from "./suites.ts";
 
-const answers = async () => !(await execa("docker", ["info"], { reject: false })).failed;
-const engineRunning = await answers();
+const engineRunning = await engineAnswers();
 
 /** Why container tests cannot run here, or undefined. Pass it to `context.skip`, which prints it. */
 export const noDocker = engineRunning || isRoot ? undefined : "no Docker engine answers, and only root can start one";
 
-/** For the tests of this file: the engine that answers, or else a private one with no bridge and no firewall rules. */
+/** For the tests of this file: the engine that answers, or else a private one. */
 export function useDocker() {
   if (engineRunning || noDocker) return;
-  let home: string;
-  let engine: ReturnType<typeof execa>;
   beforeAll(async () => {
-    home = await mkdtemp("/tmp/engine-");
-    process.env.DOCKER_HOST = `unix://${home}/docker.sock`;
-    const places = {
-      host: process.env.DOCKER_HOST,
-      "data-root": `${home}/data`,
-      "exec-root": `${home}/exec`,
-      pidfile: `${home}/pid`,
-    };
-    const flags = Object.entries(places).map(([flag, value]) => `--${flag}=${value}`);
-    const offline = ["--bridge=none", "--iptables=false", "--ip-forward=false", "--ip-masq=false"];
-    const PATH = `${process.env.PATH}:/usr/sbin:/sbin`;
-    engine = execa("dockerd", [...flags, ...offline], {
-      stdio: "ignore",
-      reject: false,
-      env: { PATH },
-      forceKillAfterDelay: 30_000,
-    });
-    await waitFor(answers, "the Docker engine");
+    process.env.DOCKER_HOST = await askForServer("/engine/borrow");
   });
   afterAll(async () => {
-    engine.kill();
-    await engine;
-    await execa("umount", [`${home}/exec/netns/default`, `${home}/data`], { reject: false });
-    await rm(home, { recursive: true, force: true });
+    const host = process.env.DOCKER_HOST;
     delete process.env.DOCKER_HOST;
+    if (host) await askForServer(`/engine/return?${new URLSearchParams({ host })}`);
   });
 }
 

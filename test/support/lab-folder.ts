@@ -17,8 +17,10 @@ export class Lab {
   /** Keys that every drill of this lab gets, such as a sandbox. */
   defaults = { sandbox: { type: "namespace" } };
 
-  static async create() {
-    const lab = new Lab(await mkdtemp("/tmp/lab-"));
+  /** A run's labs are in memory where that is possible, unless they ask to be `onDisk`. */
+  static async create({ onDisk = false } = {}) {
+    const parent = (!onDisk && process.env.TEST_LABS) || "/tmp";
+    const lab = new Lab(await mkdtemp(`${parent}/lab-`));
     await chmod(lab.root, 0o755);
     await chown(lab.root, OWNER.uid, OWNER.gid);
     await lab.sh("mkdir", "-p", lab.backups, lab.wal);

@@ -16,6 +16,7 @@ import { execa } from "execa";
 import { afterAll, beforeAll } from "vitest";
 import { inParallel } from "../../src/core/parallel.ts";
 import { waitFor } from "./programs.ts";
+import { askForServer } from "./run-servers.ts";
 
 const CREDENTIALS = { accessKeyId: "rehearsal", secretAccessKey: "rehearsal-secret-key" };
 
@@ -32,7 +33,7 @@ export class S3Server {
   daemons = [];
 
   async start() {
-    this.home = await mkdtemp("/tmp/ceph-");
+    this.home = await mkdtemp(`${process.env.TEST_LABS ?? "/tmp"}/ceph-`);
     const [monitorPort, port] = await Promise.all([freePort(), freePort()]);
     this.connect(`http://127.0.0.1:${port}`);
     await this.boot(monitorPort, port).catch(async (error) => {
@@ -162,9 +163,7 @@ export class S3Server {
 export function useS3() {
   const server = new S3Server();
   beforeAll(async () => {
-    const answer = await fetch(process.env.TEST_S3_STARTER);
-    if (!answer.ok) throw new Error(await answer.text());
-    server.connect(await answer.text());
+    server.connect(await askForServer("/s3"));
     Object.assign(process.env, server.env);
   });
   afterAll(() => server.client?.destroy());
