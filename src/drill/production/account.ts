@@ -64,7 +64,9 @@ export function describeProduction(
   const sizeBytes = sizes.reduce((sum, bytes) => sum + bytes, 0) || null;
   const isDump = account?.evidence.isDump === true;
   const isOwnCluster = isDump || account?.facts.systemId === String(systemId);
-  const isCompared = isOwnCluster && result.sandbox !== undefined && result.verified?.survey !== undefined;
+  // The minor version matters most when replay has failed, and then there is no copy to ask for the rest.
+  const hasSandbox = isOwnCluster && result.sandbox !== undefined;
+  const isCompared = hasSandbox && result.verified?.survey !== undefined;
   const { restoredBytes, baseBytes } = account?.facts ?? {};
   const growth = isOwnCluster && !isDump && sizeBytes && restoredBytes ? sizeBytes / restoredBytes : 0;
   const isEndChecked = standing !== undefined && hasWalArchive(drill.source);
@@ -82,12 +84,17 @@ export function describeProduction(
     assumptions: applicable({
       "archiver-failing": archiverTrouble(production),
       ...standing?.findings,
-      ...(isCompared && aboutLikeness(production, drill, result, account)),
+      "timeline-left-behind": aboutLeftBehind(production, result),
+      ...(hasSandbox && aboutLikeness(production, drill, result, account)),
+      "likeness-unknown":
+        hasSandbox &&
+        !isCompared &&
+        "The copy could not be queried, so its extensions, collations and databases were not compared with production's.",
       "databases-undumped": account && aboutUndumped(production, drill, result, account),
       "production-unanswered": unanswered.length > 0 && `Production did not tell ${unanswered.join("; nor ")}.`,
     }),
     lifts: [
-      ...(isCompared ? ["binaries"] : []),
+      ...(hasSandbox ? ["binaries"] : []),
       ...(isEndChecked ? ["archive-tail"] : []),
       ...(standing && (drill.timeline ?? timeline) === timeline ? ["other-timelines", "abandoned-timeline"] : []),
     ],
@@ -112,6 +119,15 @@ function faultOf(
     "source-unavailable",
     "The repository's newest backup cannot be opened, so nothing shows that it is production's.",
     "pgrehearse backups says what is wrong with it.",
+  );
+}
+
+function aboutLeftBehind(production: Production, { repository, plan }: TargetProgress): string | false {
+  if (!repository || !isPhysical(repository) || !plan) return false;
+  const { repository: followed, route } = plan as ReplayPlan;
+  return (
+    followed.leftBehind.has(route.timeline) &&
+    `This target lies on timeline ${route.timeline}, which production's timeline ${production.timeline} does not descend from. Only the repository shows that it was production then.`
   );
 }
 

@@ -17,6 +17,7 @@ import type { WalRecord } from "../../wal/record.ts";
 import type { Route } from "../../wal/route.ts";
 import type { Drill } from "../file/schema.ts";
 import { addressOf, answered } from "./consult.ts";
+import { timelinesLeftBehind } from "./left-behind.ts";
 
 const WRONG_SERVER =
   "Point the backup job at production, and take a base backup now. If production was upgraded or made anew, give it an archive of its own too. If the backups are the right ones, correct the drill file's source or production: URL.";
@@ -44,7 +45,7 @@ export async function alongProduction(
 }
 
 /**
- * The newest cluster's repository, narrowed to the timelines that production descends from. It throws if the repository
+ * The newest cluster's repository, narrowed to the timelines that production may have been on. It throws if the repository
  * is not production's. Undefined if it has no backup to say that of, which the planner explains.
  */
 async function productionsLine(
@@ -71,7 +72,10 @@ async function productionsLine(
   }
   if (!live) throw lacksTimeline(production);
   await refuseOtherWriter(line, live, request);
-  return withoutSegmentsInFlight(line, live.route, production);
+  const leftBehind = await timelinesLeftBehind(line, live);
+  const settled = withoutSegmentsInFlight(line, live.route, production);
+  const isUnchanged = leftBehind.size === 0 && settled === whole.catalogue.wal;
+  return isUnchanged ? line : whole.along(production.timeline, leftBehind, settled);
 }
 
 export function otherCluster(label: string, systemId: bigint | string, production: Primary): DrillError {
@@ -163,18 +167,14 @@ async function contradictsCheckpoint(
 }
 
 /** An asynchronous archiver finishes out of order. A hole that production has yet to fill is the archive's end, and no gap. */
-async function withoutSegmentsInFlight(
-  line: PhysicalRepository,
-  route: Route,
-  production: Production,
-): Promise<PhysicalRepository> {
+function withoutSegmentsInFlight(line: PhysicalRepository, route: Route, production: Production): ReadonlySet<string> {
   const { geometry, catalogue, backups } = line;
   const hole = route.firstAbsent(lastSegmentOwed(production, route) + 1);
   const isNeeded = backups.some(
     (backup) => descendsFrom(route.lineage, backup) && geometry.segmentAt(backup.endLsn ?? backup.startLsn) >= hole,
   );
-  if (hole > route.last || isNeeded || !production.archiver.waiting) return line;
+  if (hole > route.last || isNeeded || !production.archiver.waiting) return catalogue.wal;
   const isInFlight = (name: string): boolean =>
     !name.endsWith(".history") && timelineOf(name) === route.timeline && geometry.numberOf(name) > hole;
-  return line.along(production.timeline, new Set([...catalogue.wal].filter((name) => !isInFlight(name))));
+  return new Set([...catalogue.wal].filter((name) => !isInFlight(name)));
 }

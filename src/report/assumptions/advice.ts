@@ -17,6 +17,8 @@ const ADVICE = new Map<string, string | null>(
     "archiver-failing":
       "Read production's log for the cause. Until that is mended, its pg_wal grows, and that WAL would be lost with it.",
     "stray-timelines": "Switch archiving off in every copy of production, and move their files out of the repository.",
+    "timeline-left-behind":
+      "That is right if a recovery went back behind it. If it was a test, move its files out of the repository.",
     "archive-lagging": "If it is not there within 15 minutes, or the RPO if that is longer, the next drill fails.",
     "databases-undumped": "Add them to the dump job, unless they are backed up elsewhere or can be lost.",
     "databases-differ": "That is as it should be only if they were made or dropped after the archive's end.",
@@ -32,7 +34,8 @@ const ADVICE = new Map<string, string | null>(
     "damaged-backups": "Find out what damaged them, and do not count them in your retention.",
     "unreadable-wal": "Store those files in a form that can be read, or move them out of the archive.",
     "abandoned-timeline": IN_TEXT,
-    "other-timelines": "If one of those is production's, name it with timeline: in the drill file.",
+    "other-timelines":
+      "If one of those is production's, name it with timeline: in the drill file. With production: there, each drill asks.",
     "no-wal-archive": "Archive WAL, and name the archive with source.wal in the drill file.",
     "backup-old":
       "If it is the newest, check that the backup job still runs. If the gap is intended, set tabletop.backupEvery.",
@@ -48,7 +51,8 @@ const ADVICE = new Map<string, string | null>(
     "libraries-absent":
       "Install it here and on any server that you recover to, or set sandbox.image to an image that has it.",
     "extensions-absent": IN_TEXT,
-    "libraries-inferred": "Name production's configuration with config: in the drill file.",
+    "libraries-inferred":
+      "Name production's configuration with config: in the drill file, or for drills set production: there.",
     "version-differs": "Install production's release here and where you would recover, or name it in sandbox.image.",
     "extension-files-differ": "Install production's releases here and on any server that you recover to.",
     "extensions-differ": "That is as it should be only if they were changed after the backup's newest data.",

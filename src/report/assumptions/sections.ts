@@ -9,6 +9,7 @@ const STANDING = new Set([
   ...HUMAN_PHASES.map((name) => `phase-${name}`),
   ...["hardware", "provision", "local-storage", "credentials", "binaries", "application", "stepped"],
   ...["procedure", "settings", "archive-tail", "other-backups", "integrity-standard"],
+  ...["likeness-unknown", "rpo-bounded"],
   ...["archive-get", "source-commands", "no-file-checksums", "dump-contents"],
   ...["checks", "rto", "older", "rot", "unwatched", "dumps"].map((name) => `window-${name}`),
   // The failure's hint repeats it.

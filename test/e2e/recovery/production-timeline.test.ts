@@ -112,7 +112,9 @@ test("a standby that has recycled its WAL takes over, although its last segment 
   expectFailure(await lab.run({ target: live.steps[4].after }), "target-not-reached");
 });
 
-test("a time in the pause of a clean switchover is reached", async ({ lab }) => {
+test("a time in the pause of a clean switchover is reached, and one after it although a recovery has undone it", async ({
+  lab,
+}) => {
   const live = await production(lab);
   const conf = `primary_conninfo = 'host=${lab.root} port=${live.port} user=postgres'`;
   const standby = await startFromBackup(lab, "monday", "standby", { conf });
@@ -121,6 +123,17 @@ test("a time in the pause of a clean switchover is reached", async ({ lab }) => 
   const pause = await standby.sql("select now()");
   await standby.sql("select pg_promote()");
   await standby.step();
+  await standby.step();
   await standby.stop();
   expectPassed(await lab.run({ target: pause }), 3);
+
+  // A recovery then goes back to timeline 1, so production no longer descends from the timeline that it was on.
+  const third = await startFromBackup(lab, "monday", "third", { conf: "recovery_target_timeline = current" });
+  await third.sql("select pg_promote(); insert into step values (30)");
+  await third.step();
+  const asking = { production: `postgresql://postgres@/club?host=${lab.root}&port=${third.port}` };
+  const outcome = await lab.run({ ...asking, target: standby.steps[4].after });
+  expectPassed(outcome, 4);
+  expect(outcome.report.production).toMatchObject({ timeline: 3, transactionsBehind: 0 });
+  expect(outcome.report.assumptions.map(({ id }) => id)).toContain("timeline-left-behind");
 });

@@ -15,10 +15,22 @@ export function asAsked(archive) {
   });
 }
 
-/** The timeline of production's own past at a moment. One that a later recovery went back on altogether is not. */
-export function ancestorAt({ model }, { timeline, tick }) {
-  if (timeline.cluster !== model.production.cluster) return timeline;
-  return model.timelines.findLast((it) => descendsFrom(model.production, it) && it.createdAt <= tick);
+/**
+ * Whether a moment or a record lies where production's own past is silent, while a timeline that it does not descend
+ * from had begun. Production's answer says nothing of then, so the repository alone must do.
+ */
+export function isBeyondItsPast({ model }, { moment, record }) {
+  const { production, timelines } = model;
+  const { timeline, tick } = moment ?? record ?? {};
+  if (timeline?.cluster !== production.cluster) return false;
+  const isOwn = (it) => descendsFrom(production, it);
+  if (!isOwn(timeline)) return timeline.createdAt < production.createdAt;
+  return timelines.some((other) => {
+    const resumed = timelines.find((it) => isOwn(it) && it.createdAt > other.createdAt);
+    if (other.cluster !== production.cluster || isOwn(other) || !resumed) return false;
+    const isSilent = !production.records.some((it) => it.tick > other.createdAt && it.tick < resumed.createdAt);
+    return isSilent && other.createdAt <= tick && tick < resumed.createdAt;
+  });
 }
 
 /** What must fail the drill whatever its target, because the repository is not production's. */

@@ -1,5 +1,5 @@
 import { isCommit } from "../history/model.ts";
-import { ancestorAt, asAsked, judgeTrueRpo, refusals, withLostEnd } from "./asked.ts";
+import { asAsked, isBeyondItsPast, judgeTrueRpo, refusals, withLostEnd } from "./asked.ts";
 import { allowForRepeatedTime, judgeRpo } from "./clock.ts";
 import { distinct, excused, failure, isRecovered, withFaults } from "./outcomes.ts";
 import { alongProduction, wasCarriedOn } from "./production.ts";
@@ -26,7 +26,7 @@ function predictAsked(whole, target, { rpo, timeline }) {
   const refused = refusals(whole, target, timeline);
   if (refused.length > 0) return distinct([...refused, ...damageElsewhere(whole, target, rpo)]);
   const archive = asAsked(whole);
-  const recovered = requireLiveArchive(archive, recover(archive, target));
+  const recovered = requireLiveArchive(archive, recover(isBeyondItsPast(whole, target) ? whole : archive, target));
   let outcomes = withLostEnd(archive, [...recovered, ...damageElsewhere(archive, target, rpo)]);
   if (target.moment) outcomes = allowForRepeatedTime(archive, target.moment, outcomes);
   return distinct(rpo === "off" ? outcomes : judgeTrueRpo(archive, outcomes));
@@ -85,8 +85,7 @@ function beforeNewClustersBackup(archive, target) {
 }
 
 function recoverToTime(archive, target) {
-  const { tick } = target.moment;
-  const timeline = archive.isAsked ? ancestorAt(archive, target.moment) : target.moment.timeline;
+  const { tick, timeline } = target.moment;
   return alongProduction(archive, timeline, tick, (then) => toTimeAlong(archive, then, target));
 }
 

@@ -2,7 +2,7 @@ import { isCommit } from "../history/model.ts";
 
 /**
  * The histories that no repository could settle. Each has a twin in which another timeline is production, and which
- * leaves the same files. Everywhere else, and whenever it asks production, a drill must follow the model's own.
+ * leaves the same files. Everywhere else, and wherever production's answer reaches, a drill must follow the model's own.
  */
 export const UNDECIDABLE = {
   quiet: "production has been quiet since a test restore, as it would be after a real recovery",

@@ -115,7 +115,7 @@ function wasProduction(timelines: readonly TimelineFacts[], facts: TimelineFacts
 }
 
 /** The server's clock at the route's end, or at `fork`. */
-async function lastTimeBefore({ supply }: PhysicalRepository, route: Route, fork?: Lsn): Promise<Micros | null> {
+export async function lastTimeBefore({ supply }: PhysicalRepository, route: Route, fork?: Lsn): Promise<Micros | null> {
   const segment = fork === undefined ? route.last + 1 : route.geometry.segmentAt(fork);
   let time: Micros | null = null;
   if (fork !== undefined) {

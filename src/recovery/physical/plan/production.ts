@@ -18,7 +18,9 @@ import {
  */
 export function contenders(all: readonly TimelineFacts[]): TimelineFacts[] {
   let standing: TimelineFacts[] = [];
-  for (const younger of all) {
+  // One that production has gone back behind must not stand in for it, even with the same commits.
+  const vouchedAt = all.findLastIndex(({ isVouchedFor }) => isVouchedFor);
+  for (const younger of all.filter(({ isVouchedFor }, at) => isVouchedFor || at > vouchedAt)) {
     if (standing.some((older) => productionOf(older, younger) === older)) continue;
     if (standing.some((older) => standsInFor(older, younger))) continue;
     standing = [...standing.filter((older) => productionOf(older, younger) === null), younger];
@@ -112,7 +114,9 @@ export function successorAfter(
 function onlyOne(standing: TimelineFacts[]): TimelineFacts {
   const [first] = standing;
   if (first && standing.length === 1) return first;
-  const hint = `Find out which is production, and name it in the drill file, as in timeline: ${first?.timeline}; or set production: there, and each drill asks it. Then take a new base backup, and keep other servers from archiving here.`;
+  const hint = standing.some(({ isVouchedFor }) => isVouchedFor)
+    ? `Production has since gone back behind that time, so it cannot tell. Find out which was production then, and name it in the drill file for this target, as in timeline: ${first?.timeline}.`
+    : `Find out which is production, and name it in the drill file, as in timeline: ${first?.timeline}; or set production: there, and each drill asks it. Then take a new base backup, and keep other servers from archiving here.`;
   // Without a history, inherited commits look like a timeline's own, and a promoted standby's leftovers like damage.
   const faults = [...standing.map(({ historyFault }) => historyFault), ...standing.map(({ hidden }) => hidden?.fault)];
   const cold = [...faults, ...standing.map(({ coldBeginning }) => coldBeginning)].find(

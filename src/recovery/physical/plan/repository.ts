@@ -20,8 +20,10 @@ export class PhysicalRepository {
   /** Newest first, by the order of the WAL, since a clock can be wrong. */
   readonly backups: Backup[];
   readonly index: WalIndex;
-  /** Set if production itself has named its timeline. Only that one and its ancestors then have backups and facts. */
+  /** Set if production itself has named its timeline. Only that one, its ancestors and `leftBehind` then have backups and facts. */
   liveTimeline: number | undefined;
+  /** Those that may have been production until a recovery went back behind them. */
+  leftBehind: ReadonlySet<number> = new Set();
   /** The same without production's word, as a real recovery sees it. */
   whole: PhysicalRepository = this;
   private readonly histories = new Map<number, Promise<string>>();
@@ -49,13 +51,18 @@ export class PhysicalRepository {
   }
 
   /** What is left of it once production has said that it is on this timeline. `wal` replaces the listing. */
-  async along(timeline: number, wal: ReadonlySet<string> = this.catalogue.wal): Promise<PhysicalRepository> {
+  async along(
+    timeline: number,
+    leftBehind: ReadonlySet<number> = new Set(),
+    wal: ReadonlySet<string> = this.catalogue.wal,
+  ): Promise<PhysicalRepository> {
     const { supply, catalogue, geometry, index, whole } = this;
     const isOnLine = await mayLeadTo(this, timeline);
-    const backups = catalogue.backups.filter((backup) => isOnLine(backup.endTimeline ?? backup.timeline));
+    const isKept = (number: number): boolean => isOnLine(number) || leftBehind.has(number);
+    const backups = catalogue.backups.filter((backup) => isKept(backup.endTimeline ?? backup.timeline));
     const narrowed = { ...catalogue, backups, wal };
     const line = new PhysicalRepository(supply, narrowed, geometry, wal === catalogue.wal ? index : undefined);
-    return Object.assign(line, { liveTimeline: timeline, whole });
+    return Object.assign(line, { liveTimeline: timeline, leftBehind, whole });
   }
 
   /** The text of a timeline's history file, or null if the archive has none. */

@@ -21,17 +21,18 @@ interface ListedWal {
   geometry: Geometry;
   backups: Backup[];
   liveTimeline: number | undefined;
+  leftBehind: ReadonlySet<number>;
   lineage(timeline: number): Promise<Lineage | null>;
 }
 
 /** When each timeline began and took its last commit, oldest first. Of a lone timeline nothing is read. */
 export async function readTimelines(repository: ListedWal): Promise<TimelineFacts[]> {
-  const { index, backups, supply, liveTimeline } = repository;
+  const { index, backups, supply, liveTimeline, leftBehind } = repository;
   const ofBackups = backups.flatMap(({ timeline, endTimeline = timeline }) => [timeline, endTimeline]);
   const numbers = [...new Set([...index.timelines, ...ofBackups])].sort((a, b) => a - b);
   const listed = await inParallel(numbers, AT_ONCE, supply.signal, (timeline) => fromListing(repository, timeline));
   const live = listed.find(({ timeline }) => timeline === liveTimeline);
-  const onLine = live ? listed.filter(({ timeline }) => isAncestorOf(live, timeline)) : listed;
+  const onLine = listed.filter(({ timeline }) => !live || isAncestorOf(live, timeline) || leftBehind.has(timeline));
   // One that left nothing but its name lives on in its descendants, or was over before the archive begins.
   const isOnlyAncestor = (facts: TimelineFacts): boolean =>
     facts !== live &&
@@ -49,7 +50,7 @@ export async function readTimelines(repository: ListedWal): Promise<TimelineFact
     .filter((facts) => !isOnlyAncestor(facts))
     .map((facts) => ({
       ...facts,
-      isVouchedFor: facts === live || live?.historyFault === null,
+      isVouchedFor: facts === live || (live?.historyFault === null && !leftBehind.has(facts.timeline)),
       route: new Route(index, facts.route.lineage, new Set(), leftAt(facts.timeline)),
     }));
   if (all.length === 1) return all;

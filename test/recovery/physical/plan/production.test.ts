@@ -99,3 +99,10 @@ test("a named timeline is refused only once a descendant has all its commits and
   expect(pinned({ commit: [90, 40] }, { commit: [90, 40] })).not.toThrow();
   expect(pinned({ commit: [90, 80] }, { commit: [110, 60] })).not.toThrow();
 });
+
+test("a timeline that production has gone back behind has its own times, and never stands in for production", () => {
+  const first = { ...timeline(1, {}, { commit: [90, 40] }), isVouchedFor: true };
+  const live = { ...timeline(3, { 3: 50 }, { began: 200, commit: [90, 40] }), isVouchedFor: true };
+  expect(productionAt([first, second({ commit: [150, 60] }), live], seconds(120)).timeline).toBe(2);
+  expect(productionNow([first, second({ commit: [90, 40] }), { ...live, hasWal: false }]).timeline).not.toBe(2);
+});
