@@ -47,7 +47,7 @@ export function machineFault(error: unknown, database: string): DrillError | nul
     return new DrillError(
       "sandbox-unavailable",
       `The copy has not loaded a library that the database "${database}" needs: ${error.message}.`,
-      "Install it in the sandbox, and give production's configuration with config: if the backup lacks it.",
+      "Install it in the sandbox, and give production's configuration with config:, or for drills production:, if the backup lacks it.",
     );
   }
   const lost = fromServer

@@ -32,6 +32,8 @@ export interface Archiver {
   resetAt: Micros | null;
   /** When the server started or last read its configuration. */
   configuredAt: Micros;
+  /** archive_timeout, if production is seen to be keeping to it. No commit in its current segment is much older. */
+  switchesEvery?: Micros | null;
   /** The finished segments that it has yet to archive. Undefined if they could not be listed. */
   waiting?: { count: number; oldest: { name: string; since: Micros } | null };
   /** When each of the newest segments in pg_wal was last written to, by name. */

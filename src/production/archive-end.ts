@@ -1,5 +1,5 @@
 import { DrillError } from "../core/errors.ts";
-import { formatTime, type Micros } from "../core/time.ts";
+import { formatTime, type Micros, ONE_SECOND } from "../core/time.ts";
 import { count, formatAge } from "../core/units.ts";
 import { CLOCK_SLACK } from "../wal/clock.ts";
 import type { Route } from "../wal/route.ts";
@@ -102,6 +102,18 @@ function lackingSince({ archiver }: Witness, { route, firstLacking, time }: Arch
   const finishedAt = (isSameWay ? writtenAt.get(route.nameAt(firstLacking)) : undefined) ?? time;
   const known = [allArchivedBy, finishedAt].filter((each) => each !== null);
   return known.length > 0 ? Math.min(...known) : null;
+}
+
+/**
+ * The greatest age of a commit in the segments from `firstLacking` on, if archive_timeout proves one. After a quiet
+ * spell the archive's end is old, however young the commits are that it lacks. The timeout counts whole seconds.
+ */
+export function oldestUnarchived(
+  { archiver, flushedLsn }: Witness,
+  { route, firstLacking }: ArchiveEnd,
+): Micros | null {
+  const isCurrent = firstLacking >= route.geometry.segmentAt(flushedLsn);
+  return isCurrent && archiver.switchesEvery ? archiver.switchesEvery + ONE_SECOND : null;
 }
 
 /** A sentence if the archiver is failing or stuck. Production keeps that WAL, so nothing is lost until production is. */

@@ -106,11 +106,17 @@ async function readTransactions(session: ProductionSession): Promise<Transaction
 async function readArchiver(session: ProductionSession): Promise<Archiver> {
   const waiting = await session.optional("which WAL waits to be archived", () => readWaiting(session));
   // What only stores WAL never reports having replayed any. A logical receiver has a database.
-  const mode = await session.one<Pick<Archiver, "isOn" | "isStreamed" | "configuredAt">>(`
+  // The checkpointer keeps archive_timeout, counting from its own start, and looks at it before each of these waits.
+  const mode = await session.one<Pick<Archiver, "isOn" | "isStreamed" | "configuredAt" | "switchesEvery">>(`
     select current_setting('archive_mode') <> 'off' as "isOn", ${micros("pg_conf_load_time()")} as "configuredAt",
       exists(select from pg_stat_get_wal_senders() sender join pg_stat_get_activity(null) activity using (pid)
         where sender.state in ('catchup', 'streaming') and replay_lsn is null and datid is null
-          and application_name <> 'pg_basebackup') as "isStreamed"`);
+          and application_name <> 'pg_basebackup') as "isStreamed",
+      (select setting::float8 * 1e6 from pg_settings, pg_stat_get_activity(null)
+        where name = 'archive_timeout' and setting <> '0' and backend_type = 'checkpointer'
+          and wait_event in ('CheckpointerMain', 'CheckpointWriteDelay')
+          and greatest(backend_start, pg_conf_load_time()) < now() - (setting || ' s')::interval - interval '1 s'
+        limit 1) as "switchesEvery"`);
   // Before 15 this waits for the statistics collector, which may be slow or absent.
   const figures = await session.optional("its archiver's figures", () => readFigures(session));
   const written = await session.optional("when its WAL was written", () =>

@@ -68,6 +68,7 @@ test("a transaction that was prepared before the archive's end and commits after
   const outcome = await run();
   expect(outcome.exitCode, outcome.printed).toBe(3);
   expect(outcome.report.production.transactionsBehind).toBe(1);
+  expect(outcome.stdout).toContain("autovacuum's ANALYZE");
 });
 
 test("a failing archiver is reported, with what the copy lacks of production", async () => {

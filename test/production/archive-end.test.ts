@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { archiverTrouble, gapAtEnd } from "../../src/production/archive-end.ts";
+import { archiverTrouble, gapAtEnd, oldestUnarchived } from "../../src/production/archive-end.ts";
 import { Geometry } from "../../src/wal/names.ts";
 
 const geometry = new Geometry(2 ** 24);
@@ -100,4 +100,11 @@ test("an archiver is in trouble while its last try failed or its queue is old, a
   expect(archiverTrouble(production(failedAt(1)))).toContain(`could not archive ${nameAt(15)}`);
   expect(archiverTrouble(production({ waiting: waitingFrom(15, 30) }))).toContain("30m behind. It has 5 segments");
   expect(archiverTrouble(production({ ...failedAt(11), waiting: waitingFrom(19, 0) }))).toBeUndefined();
+});
+
+test("archive_timeout bounds the age of what the archive lacks, but only of the current segment", () => {
+  const switching = production({ switchesEvery: 60e6 });
+  expect(oldestUnarchived(switching, endingBefore(20, 9000))).toBe(61e6);
+  expect(oldestUnarchived(switching, endingBefore(19, 9000))).toBeNull();
+  expect(oldestUnarchived(production(), endingBefore(20, 9000))).toBeNull();
 });

@@ -126,6 +126,15 @@ test("by production's own log it is one named, read-only transaction that takes 
   });
 });
 
+test("archive_timeout counts only once it has been in force for that long", async () => {
+  const switchesEvery = async () => (await ask(urlOf())).archiver.switchesEvery;
+  expect(await switchesEvery()).toBeNull();
+  await withSettings(["archive_timeout = '1h'"], async () => expect(await switchesEvery()).toBeNull());
+  await withSettings(["archive_timeout = 1"], () =>
+    expect.poll(switchesEvery, { interval: 700, timeout: 30_000 }).toBe(1e6),
+  );
+});
+
 test("a locked catalog is not waited for: it costs its own answer, or the whole if nothing can be had without it", async () => {
   const whileLocked = async (catalog, work) => {
     await admin.query(`begin; lock table ${catalog} in access exclusive mode`);

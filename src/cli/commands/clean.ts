@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import { DrillError, ifThrown } from "../../core/errors.ts";
-import { loadSilentDrill } from "../../drill/file/load.ts";
+import { loadOfflineDrill } from "../../drill/file/load.ts";
 import { sweepDrafts } from "../../evidence/drafts.ts";
 import { escapeTerminal } from "../../report/escape.ts";
 import { sweepContainers } from "../../sandbox/engine.ts";
@@ -15,7 +15,7 @@ export function define(command: Command): void {
 }
 
 async function clean(paths: readonly string[]): Promise<void> {
-  const drills = await Promise.all(paths.map((path) => loadSilentDrill(path)));
+  const drills = await Promise.all(paths.map((path) => loadOfflineDrill(path)));
   const parents = new Set([defaultScratch(), ...drills.flatMap(({ sandbox }) => sandbox.workDir ?? [])]);
   // Where no engine answers, no run has left a container.
   const containers = await sweepContainers().catch(ifThrown(DrillError, []));

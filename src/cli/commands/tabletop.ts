@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { loadSilentDrill } from "../../drill/file/load.ts";
+import { loadOfflineDrill } from "../../drill/file/load.ts";
 import { runTabletop } from "../../tasks/tabletop/tabletop.ts";
 import { type ReportFlags, runAndPrint } from "../terminal/observer.ts";
 
@@ -10,7 +10,7 @@ export function define(command: Command, signal: AbortSignal): void {
     .option("--json", "print the report as JSON")
     .addHelpText("after", "\nExample:\n  pgrehearse tabletop drill.yaml --out paper")
     .action(async (path: string, flags: ReportFlags) => {
-      const drill = await loadSilentDrill(path);
+      const drill = await loadOfflineDrill(path);
       await runAndPrint(flags, signal, (options) => runTabletop(drill, options));
     });
 }

@@ -15,6 +15,11 @@ export function loadSilentDrill(path: string): Promise<Drill> {
   return readDrill(path, process.env, ["notify", "metrics"]);
 }
 
+/** The same, for one that does not ask production either. */
+export function loadOfflineDrill(path: string): Promise<Drill> {
+  return readDrill(path, process.env, ["notify", "metrics", "production"]);
+}
+
 async function readDrill(path: string, env: NodeJS.ProcessEnv, unused: readonly string[]): Promise<Drill> {
   // A real recovery reads the file elsewhere, and does not stop for this key.
   const schema = drillSchema.superRefine(({ production }, context) => {

@@ -2,9 +2,9 @@ import { lastByteOf } from "../../backup/catalogue.ts";
 import { DrillError, keepThrown, messageOf } from "../../core/errors.ts";
 import type { Lsn } from "../../core/lsn.ts";
 import { formatTime, type Micros } from "../../core/time.ts";
-import { count } from "../../core/units.ts";
+import { count, formatDuration } from "../../core/units.ts";
 import type { Production } from "../../production/answer.ts";
-import { type ArchiveEnd, gapAtEnd, lastSegmentOwed } from "../../production/archive-end.ts";
+import { type ArchiveEnd, gapAtEnd, lastSegmentOwed, oldestUnarchived } from "../../production/archive-end.ts";
 import { COMPARABLE_WAL_BYTES, countBehind, readArchivedTransactions } from "../../production/transactions-behind.ts";
 import { datedEndOf, newestOf, reachableFrom } from "../../recovery/physical/plan/audit.ts";
 import { contenders } from "../../recovery/physical/plan/production.ts";
@@ -64,7 +64,7 @@ async function standingOf(
 ): Promise<ArchiveStanding> {
   const { geometry } = line;
   const live = (await line.timeline(production.timeline)) as TimelineFacts;
-  const { backup } = await newestOf(line);
+  const { backup, route } = await newestOf(line);
   const time = await datedEndOf(line).catch(keepThrown(Error));
   const counted = await countFrom(line, live, production, results).catch(keepThrown(Error));
   line.supply.signal.throwIfAborted();
@@ -83,12 +83,23 @@ async function standingOf(
   const fault = hasArchive ? gapAtEnd(production, archiveEnd, writtenRpoMs) : null;
   const onTheWay = hasArchive && !fault ? lastSegmentOwed(production, live.route) - firstLacking + 1 : 0;
   const heldTo = [end, geometry.startOf(firstLacking), backup.endLsn ?? 0n].reduce((a, b) => (a > b ? a : b));
+  const isUnbroken = hasArchive && route.timeline === live.timeline && reachableFrom(route, backup) >= firstLacking - 1;
+  // The count has read the archive's last segment, and found it sound.
+  const oldest = isUnbroken && transactionsBehind ? oldestUnarchived(production, archiveEnd) : null;
+  const rpo = rpoOf(production, time, transactionsBehind, drill, lostAt);
+  const boundMs = oldest !== null && oldest / 1000 < (rpo.rpo.ms ?? 0) ? oldest / 1000 : null;
   return {
     transactionsBehind,
     walBytesBehind: Math.max(0, Number(production.flushedLsn - heldTo)),
     fault,
-    rpo: rpoOf(production, time, transactionsBehind, drill, lostAt),
+    rpo:
+      boundMs === null
+        ? rpo
+        : { lostAt, rpo: { ...rpo.rpo, ms: boundMs, objective: objectiveOf(drill.objectives.rpo, boundMs) } },
     findings: {
+      "rpo-bounded":
+        boundMs !== null &&
+        `The RPO is an upper bound. The archive lacks only production's current segment, and under its archive_timeout no commit there is older than ${formatDuration(boundMs)}.`,
       "archive-lagging":
         onTheWay > 0 &&
         `Production has handed over ${count(onTheWay, "segment")}, from ${live.route.nameAt(firstLacking)}, that the repository does not have yet.`,

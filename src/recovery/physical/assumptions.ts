@@ -55,7 +55,7 @@ export function aboutBackup({ base, configuration, context }: LoadedBase, drill:
       drill.recovery === "tuned"
         ? "This RTO is for pgrehearse restore, which tunes PostgreSQL for replay and fetches WAL in advance. To time a recovery with production's settings, set recovery: as-configured."
         : absent.length > 0
-          ? `Replay was not as configured: ${absent.join(", ")} could not be read, so PostgreSQL's defaults stood in. Set config: in the drill file.`
+          ? `Replay was not as configured: ${absent.join(", ")} could not be read, so PostgreSQL's defaults stood in. Set config: in the drill file${drill.production ? "" : ", or for drills production:"}.`
           : "Replay used production's memory and checkpoint settings and no read-ahead; unpacking and fetching were still pgrehearse's.",
     "files-cloned":
       base.isCloned === true &&
@@ -111,7 +111,7 @@ export function aboutArchive(
   });
   return {
     "archive-tail":
-      "If the newest WAL never reached the archive, or was deleted from it, the only sign is a longer RPO.",
+      "If the newest WAL never reached the archive, or was deleted from it, the only sign is a longer RPO. A drill finds that out only if production: in the drill file answers.",
     "partial-segment":
       final &&
       final.listedAs !== final.name &&

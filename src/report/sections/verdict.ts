@@ -14,12 +14,17 @@ export const VERDICTS: Record<Verdict, { label: string; tone: Tone }> = {
   cancelled: { label: "Cancelled", tone: "muted" },
 };
 
-const MAY_BE_IDLE =
-  "Either archiving has stopped, or the database has been idle. Set production: in the drill file, and each drill tells which. Or commit something in production, run SELECT pg_switch_wal(), and look at pg_stat_archiver: " +
+const MAY_BE_IDLE = "Either archiving has stopped, or the database has been idle.";
+const ASK_PRODUCTION = "Set production: in the drill file, and each drill tells which.";
+const TELL_BY_HAND =
+  "To tell now, commit something in production, run SELECT pg_switch_wal(), and look at pg_stat_archiver: " +
   "if last_archived_wal moves on, archiving works. Then set archive_timeout and have a job commit something regularly, or set objectives.rpo to off.";
 
 const NOT_IDLE =
-  "Production has committed since the archive's end, if only for ANALYZE. Set its archive_timeout to less than the objective, and see that pg_stat_archiver moves on.";
+  "Production has committed since the archive's end. That may be only autovacuum's ANALYZE, which pg_monitor cannot tell from a user's commit. Set its archive_timeout to less than the objective, and see that pg_stat_archiver moves on.";
+
+const NO_ARCHIVE =
+  "Without a WAL archive, everything since the newest backup would be lost. Check that the backup job runs. Then back up more often, archive WAL, or raise objectives.rpo.";
 
 const KEEP_LATER_WORK =
   "To keep them, leave production running and undo only the bad transactions: pgrehearse transactions lists them, and pgrehearse salvage --xid writes the patch.";
@@ -35,17 +40,24 @@ export function statusOf(report: Report): Document["status"] {
   const { commits = 0, isLowerBound } = report.discarded ?? {};
   const left = commits > 0 && `It discards ${isLowerBound ? "at least " : ""}${count(commits, "later commit")}.`;
   const inMemory = assumes(report, "scratch-in-memory") && "The copy was restored into memory, not onto a disk.";
-  const aboutRpo = report.production?.transactionsBehind ? NOT_IDLE : MAY_BE_IDLE;
   const window = report.window && explainWindow(report.window);
   const hint =
-    joined([left && KEEP_LATER_WORK, report.rpo.objective?.status === "missed" && aboutRpo, window?.hint], " ") ||
-    undefined;
+    joined(
+      [left && KEEP_LATER_WORK, report.rpo.objective?.status === "missed" && aboutRpo(report), window?.hint],
+      " ",
+    ) || undefined;
   return {
     label,
     tone,
     summary: joined([inMemory, recovered(report), left, ...misses(report), window?.summary], " "),
     hint,
   };
+}
+
+function aboutRpo(report: Report): string {
+  if (report.source?.type === "dump" || assumes(report, "no-wal-archive")) return NO_ARCHIVE;
+  if (report.production?.transactionsBehind) return NOT_IDLE;
+  return joined([MAY_BE_IDLE, !report.production && ASK_PRODUCTION, TELL_BY_HAND], " ");
 }
 
 /** A tabletop proves nothing, so it is never shown in the colour of a pass. */
