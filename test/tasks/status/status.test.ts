@@ -1,9 +1,11 @@
 import { existsSync } from "node:fs";
 import { mkdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { execa } from "execa";
 import { expect } from "vitest";
 import { sampleReport } from "../../report/sample.ts";
 import { FAILED, test } from "../../support/desk.ts";
+import { CLI } from "../../support/lab.ts";
 import { waitFor } from "../../support/programs.ts";
 
 const ran = (targets, asWritten = true) => ({ rehearsal: { asWritten, targets, expectEveryMs: 86_400_000 } });
@@ -95,7 +97,11 @@ test("a run that is going changes nothing, and once it is killed the drill has f
     },
   };
   await desk.record({ keys });
-  const running = desk.cli(["run", "drill.yaml"], { TMPDIR: desk.root });
+  const running = execa("node", [CLI, "run", "drill.yaml"], {
+    cwd: desk.root,
+    env: { TMPDIR: desk.root },
+    reject: false,
+  });
   await waitFor(() => existsSync(desk.path("listing")), "the listing");
   expect((await statusOf(desk, "drill.yaml")).exitCode).toBe(0);
   running.kill("SIGKILL");
