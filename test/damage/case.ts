@@ -4,7 +4,7 @@ import { Lab } from "../support/lab-folder.ts";
 import { runAsOwner } from "../support/programs.ts";
 import { copyWithDamage } from "./damage.ts";
 import { drawCase } from "./draw.ts";
-import { checkServer, drill } from "./drill.ts";
+import { checkServer, drill, proveWindow } from "./drill.ts";
 import { playHistory } from "./history.ts";
 import { judge } from "./judge.ts";
 import { interrogate } from "./oracle.ts";
@@ -58,6 +58,11 @@ async function runCase(history, healthyAt, drawn, folder) {
     // Some are read as in a container whose files the runner cannot see.
     check: async (integrity) => noted(integrity, await checkServer(server, integrity, { isHidden: seed % 5 === 0 })),
     uncompared,
+    async compare() {
+      const losses = await withBackups(history, drawn, `${folder}-window`, { earlier: true }, proveWindow);
+      result.said += `; window: ${losses.map(({ message }) => message).join(" ") || "no loss"}`;
+      return losses.some(({ code }) => code === "backups-disagree");
+    },
     async ask() {
       const heard = await interrogate(server);
       result.contradictions = heard.contradictions;
@@ -66,7 +71,7 @@ async function runCase(history, healthyAt, drawn, folder) {
     },
   });
   const unrecoverable = {
-    check: async (integrity) => noted(integrity, await drillUnrecoverable(history, drawn, `${folder}-drill`)),
+    check: async (integrity) => noted(integrity, await withBackups(history, drawn, `${folder}-drill`, {}, drill)),
     uncompared,
     ask: async () => ({ contradictions: [{ about: "rows", text: "stock PostgreSQL cannot recover it" }] }),
   };
@@ -76,10 +81,12 @@ async function runCase(history, healthyAt, drawn, folder) {
   return { ...result, outcome };
 }
 
-async function drillUnrecoverable(history, { damage, stop }, folder) {
+/** Lends `work` a folder whose `backups` has the damaged backup, and perhaps the one before it. */
+async function withBackups(history, { damage, stop }, folder, { earlier = false }, work) {
   await runAsOwner(["mkdir", "-p", join(folder, "backups")]);
   await copyWithDamage(history, damage, join(folder, "backups/later"));
-  const outcome = await drill(folder, history.wal, stop);
+  if (earlier) await runAsOwner(["cp", "-al", history.earlier, join(folder, "backups/earlier")]);
+  const outcome = await work(folder, history.wal, stop);
   await rm(folder, { recursive: true });
   return outcome;
 }

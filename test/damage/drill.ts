@@ -17,14 +17,25 @@ function outcomeOf(failure) {
 }
 
 /** Drills the backups in `folder`/backups, through the library: starting the command would double a case's cost. */
-export async function drill(folder, wal, stop) {
+async function reportOn(folder, wal, keys) {
   const file = join(folder, "drill.yaml");
   const source = { type: "basebackup", backups: "./backups", wal };
   const name = folder.replace(/\W+/g, "-").slice(1);
-  await writeFile(file, stringify({ name, source, database: "postgres", sandbox: { type: "namespace" } }));
-  const options = { target: `${stop.kind}:${stop.at}`, signal: AbortSignal.timeout(PATIENCE_MS) };
-  const [{ report }] = await runDrill(file, options);
+  await writeFile(file, stringify({ name, source, database: "postgres", sandbox: { type: "namespace" }, ...keys }));
+  const [{ report }] = await runDrill(file, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  return report;
+}
+
+export async function drill(folder, wal, stop) {
+  const report = await reportOn(folder, wal, { target: `${stop.kind}:${stop.at}` });
   return { ...outcomeOf(report.failure), assumptions: report.assumptions };
+}
+
+/** The losses that a window finds with no integrity checks, so by the comparison alone. */
+export async function proveWindow(folder, wal) {
+  const keys = { target: "immediate", integrity: "off", objectives: { window: "1d" } };
+  const checks = [{ name: "answers", type: "sql", query: "select 1", expect: { equals: 1 } }];
+  return (await reportOn(folder, wal, { ...keys, checks })).window.losses;
 }
 
 /** Only a drill's integrity checks, on the server that the oracle asks too, which saves two restores a case. */

@@ -4,7 +4,7 @@ export const OUTCOMES = {
   "damaged, failed": true,
   "contradicts itself in its values, failed at deep": true,
   "differs from the healthy copy, failed at deep": true,
-  "only a second backup can show it": true,
+  "only a second backup can show it, and did": true,
   "answers as the healthy copy does, passed": true,
   "FALSE ALARM": false,
   "FALSE PASS": false,
@@ -14,7 +14,8 @@ export const OUTCOMES = {
 /**
  * `standard` must notice rows that are missing or in excess, and wrong keys in any index that its report does not name as
  * `uncompared`. Broken constraints and compressed values may take `deep`.
- * `copy` can `check` itself at a level, and `ask` the oracle. Neither is done where it could not change the outcome.
+ * A copy that gives other answers without contradicting itself must disagree with the earlier backup.
+ * `copy` can `check` itself at a level, `ask` the oracle and `compare` itself. None is done where it could not change the outcome.
  */
 export async function judge(damage, copy, askHealthy) {
   const standard = await copy.check("standard");
@@ -34,5 +35,8 @@ export async function judge(damage, copy, askHealthy) {
   if (deep === "error") return "NO VERDICT";
   if (contradictions.length > 0)
     return deep === "failed" ? "contradicts itself in its values, failed at deep" : "FALSE PASS";
-  return deep === "failed" ? "differs from the healthy copy, failed at deep" : "only a second backup can show it";
+  if (!(await copy.compare())) return "FALSE PASS";
+  return deep === "failed"
+    ? "differs from the healthy copy, failed at deep"
+    : "only a second backup can show it, and did";
 }

@@ -16,7 +16,7 @@ export const exitCodeOf = (code) => EXIT_CODES[code] ?? 1;
 
 /** Runs one drill with the built command. Returns its exit status, and what it reported for each target in turn. */
 export async function runDrill(site, targets, keys) {
-  const { command = "run", rpo, integrity = "off", timeline, mirror, asksProduction } = keys;
+  const { command = "run", rpo, integrity = "off", timeline, mirror, asksProduction, window } = keys;
   const { socketDir, port } = site.serverOf.get(site.model.production);
   const { lab, repository, mirrorDir } = site;
   const copies = { first: [mirrorDir, lab.repo], last: [lab.repo, mirrorDir] }[mirror] ?? [lab.repo];
@@ -29,7 +29,7 @@ export async function runDrill(site, targets, keys) {
     timeline,
     ...(asksProduction && { production: `postgresql://postgres@/postgres?host=${socketDir}&port=${port}` }),
     ...(command === "run" && (targets.length > 1 ? { targets } : { target: targets[0] })),
-    ...(rpo && { objectives: { rpo } }),
+    ...(rpo && { objectives: { rpo, window } }),
     checks: [{ name: "contents", type: "sql", query: CONTENTS_QUERY, expect: { min: "commits" } }],
   };
   const file = lab.path("drill.yaml");
@@ -48,6 +48,7 @@ export async function runDrill(site, targets, keys) {
       contents: report.checks.find(({ name }) => name === "contents")?.value ?? undefined,
       backup: report.recovery?.backup,
       message: report.failure?.message,
+      window: report.window,
       transactionsBehind: report.production?.transactionsBehind,
     };
   });

@@ -4,7 +4,7 @@ import { readFile } from "node:fs/promises";
 import { availableParallelism } from "node:os";
 import { inParallel } from "../../src/core/parallel.ts";
 import { wholeNumberFrom } from "../support/environment.ts";
-import { askingProduction, drawHistory } from "./history/history.ts";
+import { askingProduction, drawHistory, withWindow } from "./history/history.ts";
 import { createTemplate } from "./play/template.ts";
 import { shrink } from "./shrink.ts";
 import { simulate } from "./simulate.ts";
@@ -27,10 +27,10 @@ async function chooseHistories(files) {
   }));
 }
 
-const histories = (await chooseHistories(process.argv.slice(2))).map(({ name, history }) => ({
-  name,
-  history: process.env.SIMULATOR_PRODUCTION ? askingProduction(history) : history,
-}));
+const histories = (await chooseHistories(process.argv.slice(2))).map(({ name, history: drawn }) => {
+  const history = process.env.SIMULATOR_WINDOW ? withWindow(drawn) : drawn;
+  return { name, history: process.env.SIMULATOR_PRODUCTION ? askingProduction(history) : history };
+});
 const summary = new Summary();
 const failing = [];
 const template = await createTemplate();

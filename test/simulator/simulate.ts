@@ -7,6 +7,7 @@ import { isRecovered } from "./oracle/outcomes.ts";
 import { predict, UNKNOWN } from "./oracle/predict.ts";
 import { play, playDamage } from "./play/play.ts";
 import { Site } from "./play/site.ts";
+import { judgeWindow } from "./window.ts";
 
 const hasSameData = ({ contents, backup }, actual) =>
   contents === actual.contents && (backup ?? actual.backup) === actual.backup;
@@ -76,10 +77,14 @@ export async function simulate(drawn, template) {
   try {
     const archive = await play(site, { keepsProduction: history.drills.some((drill) => drill.asksProduction) });
     const beforeDamage = history.drills.map((drill) => predictDrill(archive, drill));
-    await playDamage(site, archive);
     const results = [];
-    for (const [at, drill] of history.drills.entries())
-      results.push(...(await judgeDrill(site, archive, drill, beforeDamage[at])));
+    for (const drill of history.drills.filter(({ window }) => model.damaged && window === "proved before any damage"))
+      results.push(...(await judgeWindow(site, archive, drill)));
+    await playDamage(site, archive);
+    for (const [at, drill] of history.drills.entries()) {
+      const judge = drill.window ? judgeWindow : judgeDrill;
+      results.push(...(await judge(site, archive, drill, beforeDamage[at])));
+    }
     return results.map((result) => ({ ...result, folder: site.lab.root }));
   } finally {
     await site.close();

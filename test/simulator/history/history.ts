@@ -92,6 +92,12 @@ export function askingProduction(history) {
   return { ...history, drills: drills.map((drill) => ({ ...drill, asksProduction: true })) };
 }
 
+/** The same history with one drill, which has a window. Half of them have a ledger by the time of any damage. */
+export function withWindow(history) {
+  const window = history.operations.length % 2 === 0 ? "proved before any damage" : "new";
+  return { ...history, drills: [{ targets: ["latest"], window }] };
+}
+
 /** The history's model, and the history without whatever is impossible in it, as after shrinking. */
 export function buildModel(drawn) {
   const model = new Model(drawn);

@@ -17,6 +17,7 @@ export class Archive {
   }
 
   remove(file) {
+    this.hasLostFile = true;
     this.files = this.files.filter((other) => other !== file);
   }
 

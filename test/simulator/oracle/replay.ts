@@ -52,7 +52,7 @@ function faultsIn(archive, timeline, backup, segment, proof) {
   return inBackup ? { may } : { may, must: "wal-gap" };
 }
 
-function replayFrom(archive, timeline, backup, target) {
+export function replayFrom(archive, timeline, backup, target) {
   const { tick, proof, lookahead = 0 } = stopOf(archive, timeline, backup, target);
   const end = archive.lastSegment(timeline);
   const reach = proof ?? { tick: Infinity, segment: Math.max(end, backup.segment) };

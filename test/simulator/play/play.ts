@@ -97,9 +97,8 @@ const SERVER_STEPS = {
     // The model is held to the real server, so that its own mistakes are not blamed on a drill.
     if (!moment.tornByDrop)
       equal(await server.value(CONTENTS_QUERY), describeContents(contentsAt(timeline, moment.tick)));
-    if (!moment.isTarget) return;
     moment.time = await server.value("select clock_timestamp()::text");
-    await nextSecond();
+    if (moment.isTarget) await nextSecond();
   },
 };
 
