@@ -32,6 +32,9 @@ wal_keep_size = 1GB`;
 const EXTRAS = `
 create table visit(id bigserial primary key, tags int[], seen int default 0);
 create index visit_gin on visit using gin(tags);
+create table quiet(tags int[]);
+create index quiet_gin on quiet using gin(tags) with (gin_pending_list_limit = 4096);
+insert into quiet select array[n % 3] from generate_series(1, 3000) n;
 create unlogged table cache as select 1 as n;
 create materialized view totals as select kind, count(*) from reading group by 1;
 create unique index on totals(kind);`;
@@ -112,6 +115,8 @@ test.for(CLUSTERS)("backups of a busy cluster with $name agree", { timeout: 1_80
       const incremental = hasIncrementals && at % 3 === 1 ? [`--incremental=${manifest}`] : [];
       const flags = ["-Ft", "-Xnone", "--max-rate=24M", ...incremental];
       await (at % 3 === 2 ? standby : live).backup(label, flags, { settle: false });
+      // The pages that this discards are never used again.
+      await live.sql("select gin_clean_pending_list('quiet_gin')");
     }
   });
   await live.step();

@@ -88,6 +88,8 @@ export interface RelationDigest {
   positions: bigint | null;
   /** Of a table's visible rows. Null for what has none, or has them in a form that we do not read. */
   rows: string | null;
+  /** Of all its row versions, with their transactions. The copy may have pruned them if `positions` is null. */
+  versions: number;
   /** Of its visibility map. */
   map: number;
 }

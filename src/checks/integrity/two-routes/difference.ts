@@ -23,7 +23,7 @@ export function compareCopies(first: CopyDigest, second: CopyDigest): Comparison
       continue;
     }
     const older = olderOf(one, other);
-    if (one.rows !== other.rows || (older && !one.hasHints)) {
+    if (haveOtherRows(one, other) || (older && !one.hasHints)) {
       differing.add(one.name);
       if (older) behind.add(older);
     } else if (older) suspects.add(older);
@@ -31,6 +31,11 @@ export function compareCopies(first: CopyDigest, second: CopyDigest): Comparison
   }
   const [only = null] = behind.size === 1 ? behind : [];
   return { differing: [...differing].sort(), behind: only, suspects: [...suspects] };
+}
+
+function haveOtherRows(one: NamedDigest, other: NamedDigest): boolean {
+  const areAsReplayed = one.positions !== null && other.positions !== null;
+  return one.rows !== other.rows || (areAsReplayed && one.versions !== other.versions);
 }
 
 function olderOf({ positions: one }: NamedDigest, { positions: other }: NamedDigest): Side | null {

@@ -1,13 +1,15 @@
 import { crc32c } from "../../../core/crc32c.ts";
-import { LP_NORMAL, PAGE_HEADER_BYTES } from "../../../wal/data-page.ts";
+import { LP_DEAD, LP_NORMAL, LP_REDIRECT, PAGE_HEADER_BYTES } from "../../../wal/data-page.ts";
 import { mix, mixBytes } from "../cross-check/digest.ts";
 import { BYTES, type CopyFiles, longAt, wordAt } from "../cross-check/files.ts";
 import type { DigestedFiles, DigestRequest, RelationDigest, ScanJob } from "../cross-check/job.ts";
 import { lengthOf, linePointer, offsetOf, slotCount, stateOf } from "../cross-check/page.ts";
-import { INFOMASK, INFOMASK2, ROW_HEADER_BYTES, RowVersions } from "../cross-check/row-version.ts";
+import { INFOMASK, INFOMASK2, ROW_HEADER_BYTES, RowVersions, XMAX, XMIN } from "../cross-check/row-version.ts";
 import { BadRow, Transactions } from "../cross-check/transactions.ts";
 
-const [COLUMN_COUNT, HAS_NULLS] = [0x7ff, 1];
+const COLUMN_COUNT = 0x7ff;
+/** Whether it has NULLs, values of varying length, and values in TOAST. */
+const KINDS_OF_VALUE = 7;
 /** It is followed by the bitmap of NULLs, and then by the values. */
 const HEADER_LENGTH_AT = 22;
 
@@ -19,14 +21,14 @@ export function digestFiles(job: ScanJob, { relations, stop }: DigestRequest, fi
     const positions = new Positions(stop);
     const rows = relation.isHeap ? new Rows(new RowVersions(relation, transactions), pageBytes) : undefined;
     const pages = files.eachPage(relation.path, (page, block) => {
-      // A file grows by pages that no record mentions until they hold something.
-      if (slotCount(page, pageBytes) === 0) return;
+      // Empty pages count too: replay empties GIN's discarded pages, where the primary only marks them.
       positions.add(page);
       rows?.add(page, block);
     });
     return {
       positions: positions.sum(),
       rows: pages === null ? "no file" : (rows?.digest() ?? null),
+      versions: rows?.allVersions ?? 0,
       map: rows ? digestMap(relation, files, pageBytes) : 0,
     };
   });
@@ -59,8 +61,10 @@ class Positions {
   }
 }
 
-/** Covers each visible row's place and values, and leaves out hint bits, which are not logged. */
+/** Covers each row's place and values, and leaves out hint bits, which are not logged. */
 class Rows {
+  /** Of the line pointers and row versions, visible or not: a transaction that is open here may commit later. */
+  allVersions = 0;
   private count = 0;
   private sum = 0;
   private isBroken = false;
@@ -73,11 +77,14 @@ class Rows {
   add(page: number, block: number): void {
     for (let slot = slotCount(page, this.pageBytes); slot > 0 && !this.isBroken; slot--) {
       const pointer = linePointer(page, slot);
-      if (stateOf(pointer) !== LP_NORMAL) continue;
+      const place = mix(mix(0, block), slot);
       const offset = offsetOf(pointer);
       const length = lengthOf(pointer);
+      const state = stateOf(pointer);
+      if (state === LP_REDIRECT || state === LP_DEAD) this.allVersions = (this.allVersions + mix(place, pointer)) | 0;
+      if (state !== LP_NORMAL) continue;
       if (offset & 3 || length < ROW_HEADER_BYTES || offset + length > this.pageBytes) this.isBroken = true;
-      else if (this.isVisible(page + offset)) this.addRow(page + offset, length, mix(mix(0, block), slot));
+      else this.addRow(page + offset, length, place);
     }
   }
 
@@ -96,9 +103,12 @@ class Rows {
   }
 
   private addRow(row: number, length: number, place: number): void {
-    const shape = (wordAt(row + INFOMASK2) & COLUMN_COUNT) | ((wordAt(row + INFOMASK) & HAS_NULLS) << 15);
+    const shape = (wordAt(row + INFOMASK2) & COLUMN_COUNT) | ((wordAt(row + INFOMASK) & KINDS_OF_VALUE) << 16);
+    const values = mixBytes(mix(place, shape), row + HEADER_LENGTH_AT, length - HEADER_LENGTH_AT);
+    this.allVersions = (this.allVersions + mix(mix(values, longAt(row + XMIN)), longAt(row + XMAX))) | 0;
+    if (!this.isVisible(row)) return;
     this.count++;
-    this.sum = (this.sum + mixBytes(mix(place, shape), row + HEADER_LENGTH_AT, length - HEADER_LENGTH_AT)) | 0;
+    this.sum = (this.sum + values) | 0;
   }
 }
 
