@@ -1,5 +1,6 @@
 import type { Lsn } from "../core/lsn.ts";
 import type { Micros } from "../core/time.ts";
+import type { WalArchive } from "../wal/archive.ts";
 
 /** One finished backup, as far as the repository tells without unpacking it. Null means not recorded. */
 export interface Backup {
@@ -61,6 +62,10 @@ export interface Catalogue {
   unreadableWal?: UnreadableWal[];
   /** The tool refuses another cluster's WAL, so the archive need not be searched for it. */
   isOneCluster?: boolean;
+  /** The clusters that this one replaced, newest first, where the tool keeps each one's WAL apart. */
+  superseded?: { catalogue: Catalogue; archive: WalArchive }[];
+  /** The tool has recorded that another cluster replaced this one. */
+  isSuperseded?: boolean;
   /** Null when the tool does not record it; the WAL then tells. */
   segmentBytes: number | null;
 }
@@ -68,4 +73,13 @@ export interface Catalogue {
 /** The last byte of WAL that a backup is known to need. */
 export function lastByteOf({ startLsn, endLsn }: Backup): Lsn {
   return endLsn === null ? startLsn : endLsn - 1n;
+}
+
+/** Oldest first, by where they end, since a clock can be wrong. */
+export function inWalOrder(a: Backup, b: Backup): number {
+  return (
+    (a.endTimeline ?? a.timeline) - (b.endTimeline ?? b.timeline) ||
+    Number(lastByteOf(a) - lastByteOf(b)) ||
+    a.startedBy - b.startedBy
+  );
 }

@@ -10,8 +10,6 @@ import type { WalArchive } from "../wal/archive.ts";
 export interface Source extends AnySource, WalArchive, BaseWriter {
   /** Lists backups and WAL; comes before any other call. An unreadable repository is `source-unavailable`. */
   catalogue(signal: AbortSignal): Promise<Catalogue>;
-  /** Changes when any of these listed WAL files is written again. A source that cannot tell lacks it. */
-  stampWal?(names: readonly string[], signal: AbortSignal): Promise<bigint>;
 }
 
 export interface DumpRepository extends AnySource, DumpStore {}

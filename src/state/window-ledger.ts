@@ -51,6 +51,8 @@ const finding = z.object({ code: z.string(), message: z.string(), foundAt: micro
 
 const walLossSchema = finding.extend({
   file: z.string(),
+  /** The backup on whose way it lies. That tells its cluster, since two can have files of one name. */
+  foundFrom: z.string().optional(),
   /** The end of the last sound record before it, and the server's clock then. */
   lastLsn: lsn.nullable(),
   lastTime: micros.nullable(),

@@ -20,6 +20,9 @@ export interface WalArchive {
    * later, so it can show that something happened before, and never that it happened after.
    */
   storedBy?(name: string, signal: AbortSignal): Promise<Micros | null>;
+
+  /** Changes when any of these listed files is written again. A source that cannot tell lacks it. */
+  stampWal?(names: readonly string[], signal: AbortSignal): Promise<bigint>;
 }
 
 /** A name that belongs in a WAL listing. */

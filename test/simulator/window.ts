@@ -1,6 +1,6 @@
-import { readdir, readFile } from "node:fs/promises";
-import { join } from "node:path";
 import { parseTime } from "../../src/core/time.ts";
+import { NOT_YET } from "../../src/result/window.ts";
+import { readLedger } from "../support/ledger.ts";
 import { runDrill } from "./drill.ts";
 import { isIntact, reachOf, truthOfMoments } from "./oracle/window.ts";
 
@@ -10,11 +10,10 @@ const WHOLE_HISTORY = "20d";
 /** After a failed target the window's work follows the report, so the ledger has the last word. */
 async function drillWindow(site, drill, window) {
   const { exitCode, outcomes } = await runDrill(site, ["latest"], { ...drill, rpo: "off", window });
-  const state = site.lab.path("state");
-  const path = (await readdir(state, { recursive: true })).find((name) => name.endsWith("window.json"));
+  const ledger = await readLedger(site.lab);
   const [{ window: reported, ...outcome }] = outcomes;
-  const isLaidOut = path && reported?.objective.status !== "untested";
-  const kept = isLaidOut && JSON.parse(await readFile(join(state, path), "utf8")).value[0].ledger.standing;
+  const isLaidOut = ledger && reported?.objective.status !== "untested";
+  const kept = isLaidOut && JSON.parse(ledger).value[0].ledger.standing;
   return { exitCode, ...outcome, window: kept || reported };
 }
 
@@ -30,7 +29,7 @@ function faultOfMoment({ may, must, wentOn }, { state }, isSound) {
 
 /** Each is `[mismatch, what was expected, what was found]`. */
 function faultsOf(archive, truths, { window, code, message }) {
-  if (!window || code === "internal-error") return [["wrong code", "a window", `${code}: ${message}`]];
+  if (!window || code === "internal") return [["wrong code", "a window", `${code}: ${message}`]];
   const { model } = archive;
   const isSound = reachOf(archive, truths) !== undefined;
   const faults = truths.flatMap((truth) =>
@@ -46,7 +45,7 @@ function faultsOf(archive, truths, { window, code, message }) {
   const broken = model.keptBackups().find((it) => it.damage && model.production.records.includes(it));
   if (broken && truths.length === model.moments.size && code === "objective-missed")
     faults.push(["false pass", `the damage to ${broken.label}`, "none"]);
-  for (const { why } of window.spans.filter((span) => span.why === "not proved yet"))
+  for (const { why } of window.spans.filter((span) => span.why === NOT_YET))
     if (window.objective.status !== "untested") faults.push(["wrong code", "a proof or a reason", why]);
   return faults;
 }

@@ -104,18 +104,26 @@ async function listPhysical(
   watchdog: Watchdog,
   workspace: Workspace,
 ): Promise<PhysicalRecovery> {
-  const archive: WalArchive = {
-    get walPace() {
-      return source.walPace;
-    },
-    storedBy: source.storedBy?.bind(source),
-    fetchWal: (names, folder, signal) => source.fetchWal(names, folder, signal).then(() => watchdog.touch()),
-  };
-  const supply = { archive, scratchDir: workspace.folder("wal"), signal: watchdog.signal };
-  const listed = await listContents(supply, () => source.catalogue(watchdog.signal));
+  const supply = { archive: watched(source, watchdog), scratchDir: workspace.folder("wal"), signal: watchdog.signal };
+  const listed = await listContents(supply, async () => {
+    const catalogue = await source.catalogue(watchdog.signal);
+    const superseded = catalogue.superseded?.map((each) => ({ ...each, archive: watched(each.archive, watchdog) }));
+    return { ...catalogue, superseded };
+  });
   const contents = await alongProduction(listed, drill, watchdog.signal);
   const highestTimeline = Math.max(contents.highestTimeline, drill.highestTimeline ?? 0);
   return new PhysicalRecovery({ ...contents, highestTimeline }, hasWalArchive(drill.source), source, drill, watchdog);
+}
+
+function watched(archive: WalArchive, watchdog: Watchdog): WalArchive {
+  return {
+    get walPace() {
+      return archive.walPace;
+    },
+    storedBy: archive.storedBy?.bind(archive),
+    stampWal: archive.stampWal?.bind(archive),
+    fetchWal: (names, folder, signal) => archive.fetchWal(names, folder, signal).then(() => watchdog.touch()),
+  };
 }
 
 async function listDumps(source: DumpRepository, drill: Drill, watchdog: Watchdog): Promise<LogicalRecovery> {

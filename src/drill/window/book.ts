@@ -136,6 +136,18 @@ export class LedgerBook {
     this.examined.add(name);
   }
 
+  /** Whether the objects of a damaged backup have been replaced since. */
+  hasChangedSince(name: string): boolean {
+    const loss = this.ledger.losses[name];
+    return loss !== undefined && "backup" in loss && this.ledger.backups[loss.backup]?.stamp !== loss.stamp;
+  }
+
+  forgetBackup(id: string): void {
+    this.forgetProofsOf(id);
+    delete this.ledger.backups[id];
+    delete this.ledger.losses[id];
+  }
+
   backupLosses(): [name: string, loss: BackupLoss][] {
     return Object.entries(this.ledger.losses).filter((entry): entry is [string, BackupLoss] => "backup" in entry[1]);
   }

@@ -40,7 +40,7 @@ export interface Survey {
   backups: string[];
   /** Newest first. The objective is missed while there are any. */
   proofs: Task[];
-  /** Each sees whether a loss, whose name is its key, has been mended. */
+  /** Each sees whether a loss, whose name is its key, has been mended, or whether it hides another. */
   rechecks: Task[];
   /** A seventh of each list is read in each run. */
   readings: Reading[][];

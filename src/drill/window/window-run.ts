@@ -9,7 +9,7 @@ import { isPhysical, type Repository } from "../stages/open.ts";
 import type { TargetResult } from "../target-result.ts";
 import { LedgerBook } from "./book.ts";
 import { DumpWindow } from "./dumps.ts";
-import { PhysicalWindow } from "./physical.ts";
+import { PhysicalWindow } from "./physical/window.ts";
 import { standingOf, type WindowBounds, type WindowOutcome, type WindowWork } from "./standing.ts";
 import type { Reading, Survey, Task, WindowProver } from "./survey.ts";
 
@@ -87,7 +87,8 @@ export class WindowRun {
 
   private pick(survey: Survey, budgetMs: number): [TaskKind, Task | Reading] | undefined {
     const accepted = this.repository.drill.window.accept.map(({ loss }) => loss);
-    const isOpen = ({ key }: Task): boolean => !accepted.includes(key) && !this.book.examined.has(key);
+    const isOpen = ({ key }: Task): boolean =>
+      !this.book.examined.has(key) && (!accepted.includes(key) || this.book.hasChangedSince(key));
     const firstOf = (kind: TaskKind, tasks: readonly Task[]): [TaskKind, Task] | undefined => {
       const task = tasks.find(({ key }) => !this.tried.has(`${kind} ${key}`));
       const mayBegin = this.clock() < budgetMs || !this.kindsTried.has(kind);

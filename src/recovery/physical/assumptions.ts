@@ -149,6 +149,7 @@ export function aboutLeftOut({ clusters, pending }: RepositoryContents, own: Phy
       pending.length > 0 && `Left out, because their last WAL segment is not archived yet: ${labels(pending)}.`,
     "other-cluster":
       clusters.length > 1 &&
+      !own.catalogue.isOneCluster &&
       `The repository also holds WAL${foreign.length > 0 ? ` and backups (${labels(foreign)})` : ""} of another cluster. Their files can have the same names, so give each cluster an archive of its own.`,
     "unreadable-wal":
       unreadableWal.length > 0 &&

@@ -21,6 +21,7 @@ export function describeLoss({ spans }: Pick<WindowDigest, "spans">, { name, sta
   const own = spans.filter(({ loss }) => loss === name);
   const last = own.at(-1);
   if (standIn) return `Its times can still be recovered from ${standIn}, with more WAL to replay.`;
+  if (!last && name.startsWith("wal:")) return "It lies in a time that was lost already.";
   if (!last) return "No earlier backup is proved to serve in its place.";
   const timesThatAre = (state: WindowSpan["state"]): string =>
     listOf(own.filter((span) => span.state === state).map(describeTimes));

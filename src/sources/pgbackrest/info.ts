@@ -29,13 +29,18 @@ interface StanzaInfo {
   }[];
 }
 
-export interface StanzaBackups {
-  /** The folder of the current cluster's WAL, such as `15-1`. */
+/** One of a stanza's clusters. Each `stanza-upgrade` begins another. */
+export interface StanzaCluster {
+  /** The folder of its WAL, such as `15-1`. */
   archiveId: string;
   backups: Backup[];
   damaged: DamagedBackup[];
-  /** Backups of the cluster before a `stanza-upgrade`, and those taken with `--no-online`. */
-  superseded: string[];
+}
+
+export interface StanzaBackups extends StanzaCluster {
+  /** The earlier clusters that still have backups, newest first. */
+  superseded: StanzaCluster[];
+  /** The backups that were taken with `--no-online`. */
   offline: string[];
   /** The version of pgBackRest that took each backup, by its label. */
   writtenBy: Map<string, string>;
@@ -59,34 +64,42 @@ async function readInfo(
 
 export async function readStanza(program: Pgbackrest, signal: AbortSignal): Promise<StanzaBackups> {
   const { info, current } = await program.patiently(signal, (lane) => readInfo(program, lane));
-  const stanza: StanzaBackups = {
-    archiveId: `${current.version}-${current.id}`,
-    backups: [],
-    damaged: [],
-    superseded: [],
-    offline: [],
-    writtenBy: new Map(),
+  const superseded: StanzaCluster[] = [];
+  for (const database of info.db.filter((each) => each !== current).sort((a, b) => b.id - a.id))
+    superseded.push(await readCluster(program, info, database, signal));
+  return {
+    ...(await readCluster(program, info, current, signal)),
+    superseded: superseded.filter(({ backups }) => backups.length > 0),
+    offline: info.backup
+      .filter(({ archive, database }) => archive.start === null && database.id === current.id)
+      .map(({ label }) => label),
+    writtenBy: new Map(info.backup.flatMap(({ label, backrest }) => (backrest ? [[label, backrest.version]] : []))),
   };
-  for (const { label, backrest, type, reference, database, archive, lsn, timestamp, info: sizes } of info.backup) {
-    if (database.id !== current.id || archive.start === null) {
-      stanza[database.id === current.id ? "offline" : "superseded"].push(label);
-      continue;
-    }
+}
+
+async function readCluster(
+  program: Pgbackrest,
+  info: StanzaInfo,
+  { id, version, "system-id": systemId }: StanzaInfo["db"][number],
+  signal: AbortSignal,
+): Promise<StanzaCluster> {
+  const cluster: StanzaCluster = { archiveId: `${version}-${id}`, backups: [], damaged: [] };
+  for (const { label, type, reference, database, archive, lsn, timestamp, info: sizes } of info.backup) {
+    if (database.id !== id || archive.start === null) continue;
     const [startedBy, endedBy] = [(timestamp.start + 1) * 1e6, (timestamp.stop + 1) * 1e6];
     // Older versions kept the positions only in the manifest.
     const range = lsn ?? (await readManifestHead(program, label, signal))?.lsn;
     const startLsn = parseLsn(range?.start ?? "");
     if (startLsn === null) {
-      stanza.damaged.push({ label, problem: "backup.manifest cannot be read.", takenAt: startedBy });
+      cluster.damaged.push({ label, problem: "backup.manifest cannot be read.", takenAt: startedBy });
       continue;
     }
-    if (backrest) stanza.writtenBy.set(label, backrest.version);
-    stanza.backups.push({
+    cluster.backups.push({
       label,
       kind: KINDS[type],
       buildsOn: reference ?? [],
-      postgresMajor: Number.parseInt(current.version, 10),
-      systemId: BigInt(current["system-id"]),
+      postgresMajor: Number.parseInt(version, 10),
+      systemId: BigInt(systemId),
       timeline: timelineOf(archive.start),
       startLsn,
       startSegment: archive.start,
@@ -97,7 +110,7 @@ export async function readStanza(program: Pgbackrest, signal: AbortSignal): Prom
       restoredBytes: sizes.size,
     });
   }
-  return stanza;
+  return cluster;
 }
 
 function explainStatus(program: Pgbackrest, code: number, message: string): DrillError {

@@ -125,7 +125,8 @@ async function explainFailure(
   if (isDiskFull(failure)) return diskFull(failure.reason);
   if (!failure.provesDamage) return failure;
   // `expire` strikes a backup off the list before it removes the files.
-  const { backups } = await readStanza(program, signal);
+  const stanza = await readStanza(program, signal);
+  const backups = [stanza, ...stanza.superseded].flatMap((cluster) => cluster.backups);
   if (!backups.some((backup) => backup.label === label)) return removedMidRun(label);
   const suspects = failure.reason.includes("'") ? [] : await findUnfinished(folders, signal);
   const where = suspects.length > 0 ? ` at ${suspects.join(" or ")}` : "";

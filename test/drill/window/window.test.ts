@@ -8,6 +8,7 @@ import { parseTime } from "../../../src/core/time.ts";
 import { onAnyVersion } from "../../support/any-version.ts";
 import { startFromBackup } from "../../support/failover.ts";
 import { expectFailure, flip } from "../../support/lab.ts";
+import { readLedger } from "../../support/ledger.ts";
 import { sharedLab } from "../../support/shared-lab.ts";
 import { expectMet, rot, stateAt, threeNights } from "./support.ts";
 
@@ -136,6 +137,14 @@ describe("three nights of backups", () => {
     expect(mended.report.window.losses).toEqual([]);
   });
 
+  test("damage behind an accepted loss, before the next backup, is a loss of its own", async () => {
+    const { lab, steps } = shared;
+    await rm(walOf(4));
+    await flip(walOf(5), 20_000);
+    const accept = [{ loss: `wal:${steps[4].segment}`, reason: "a bad disk" }];
+    expectFailure(await lab.run({ ...WINDOW, window: { accept } }), "wal-corrupt", steps[5].segment);
+  });
+
   test("an archive that has lost its end does not pass for an idle one", async () => {
     await rm(walOf(8));
     expectFailure(await shared.lab.run(WINDOW), "wal-gap", shared.steps[8].segment);
@@ -168,10 +177,9 @@ describe("three nights of backups", () => {
   test("a target's failure is announced before the window's work, and once", async () => {
     const { lab } = shared;
     await forget();
-    const ledger = lab.path("state/pgrehearse/history/.state/club/window.json");
     const ledgers = [];
     const server = createServer(async (_, response) => {
-      ledgers.push(await readFile(ledger, "utf8"));
+      ledgers.push(await readLedger(lab));
       response.end();
     });
     await new Promise((resolve) => server.listen(0, "127.0.0.1", resolve));

@@ -48,7 +48,6 @@ function recover(archive, target) {
   const cluster = target.moment?.timeline.cluster ?? current;
   const backedUp = backups.some(({ timeline }) => timeline.cluster === current);
   if (backups.length === 0 || (model.tool === "pgbackrest" && !backedUp)) return [failure("no-backup")];
-  if (cluster !== current && model.tool === "pgbackrest") return [failure("target-before-backup")];
   if (cluster === current && model.upgraded) {
     const outcomes = beforeNewClustersBackup(archive, target);
     if (outcomes) return outcomes;

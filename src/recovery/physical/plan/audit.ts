@@ -65,7 +65,7 @@ async function laterClusters(
   { clusters }: RepositoryContents,
   { repository, backup, route }: { repository: PhysicalRepository; backup: Backup; route: Route },
 ): Promise<Unexplained> {
-  const others = clusters.filter((cluster) => cluster !== repository);
+  const others = clusters.filter((cluster) => cluster !== repository && !cluster.catalogue.isSuperseded);
   if (others.length === 0) return [];
   const ours = (await repository.newestTime(route, backup)) ?? backup.startedBy - ONE_SECOND;
   const unexplained: Unexplained = [];

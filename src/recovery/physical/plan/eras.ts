@@ -11,6 +11,7 @@ import type { Route } from "../../../wal/route.ts";
 import { createdAt } from "./clusters.ts";
 import { productionAt, productionNow } from "./production.ts";
 import type { PhysicalRepository } from "./repository.ts";
+import { lostBeginning } from "./routes.ts";
 import { descendsFrom, holdsEveryCommit, partingOf, type TimelineFacts } from "./timeline-table.ts";
 
 /** The time during which one timeline of one cluster was production. */
@@ -87,12 +88,17 @@ async function erasOfCluster(
       facts.backups.every((backup) => descendsFrom(later.route.lineage, backup));
     const route = isCarriedOn ? later.route : facts.route;
     const lastRecord = lastTimeBefore(cluster, route, isCarriedOn ? partingOf(later, facts) : undefined);
+    const lastRecordAt = await lastRecord.catch(ifThrown(ColdObject, null));
+    // Only its first record could show that the later one did not begin at once.
+    const lost = successor && lostBeginning(successor);
+    if (later && lost && !(lost instanceof ColdObject))
+      later.from = Math.min(later.from, Math.max(lastRecordAt ?? later.from, facts.began ?? 0));
     eras.unshift({
       cluster,
       route,
       from: facts.began ?? 0,
       until: later?.from ?? Number.POSITIVE_INFINITY,
-      lastRecordAt: await lastRecord.catch(ifThrown(ColdObject, null)),
+      lastRecordAt,
       historyFault: facts.historyFault,
       doubt: last instanceof DrillError ? last : standing === true ? null : standing,
     });

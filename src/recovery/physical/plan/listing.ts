@@ -26,8 +26,10 @@ export interface RepositoryContents {
 export async function listContents(supply: WalSupply, list: () => Promise<Catalogue>): Promise<RepositoryContents> {
   const whole = await withLateSegments(await PhysicalRepository.of(supply, await list()), list);
   const [newest, ...others] = await splitByCluster(whole);
+  for (const { catalogue, archive } of whole.catalogue.superseded ?? [])
+    others.push(await PhysicalRepository.of({ ...supply, archive }, catalogue));
   const pending = newest.backups.filter((backup) => awaitsLastSegment(newest, backup));
-  const highestTimeline = whole.index.timelines[0] ?? 0;
+  const highestTimeline = Math.max(...[whole, ...others].map(({ index }) => index.timelines[0] ?? 0));
   // With nothing else to restore, the missing segment is the more useful thing to report.
   if (pending.length === newest.backups.length) return { clusters: [newest, ...others], pending: [], highestTimeline };
   const backups = newest.backups.filter((backup) => !pending.includes(backup));

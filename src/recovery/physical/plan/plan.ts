@@ -245,6 +245,6 @@ async function refuseKnownHole(contents: RepositoryContents, plan: ReplayPlan): 
 
 /** A new cluster reuses the old one's file names, and "missing" would puzzle someone who can see the file. */
 function refuseOverwritten({ clusters }: RepositoryContents, name: string): void {
-  if (clusters.some(({ index }) => index.names.has(name)))
+  if (clusters.some(({ index, catalogue }) => !catalogue.isOneCluster && index.names.has(name)))
     throw walCorrupt(name, "it is from another cluster, such as pg_upgrade or initdb makes");
 }

@@ -1,5 +1,5 @@
 import { open, readFile } from "node:fs/promises";
-import { type Backup, type Catalogue, lastByteOf } from "../../../backup/catalogue.ts";
+import { type Backup, type Catalogue, inWalOrder } from "../../../backup/catalogue.ts";
 import { ifThrown } from "../../../core/errors.ts";
 import type { Micros } from "../../../core/time.ts";
 import { ColdObject } from "../../../storage/storage.ts";
@@ -36,12 +36,7 @@ export class PhysicalRepository {
     readonly geometry: Geometry,
     index: WalIndex = new WalIndex(catalogue.wal, geometry),
   ) {
-    this.backups = catalogue.backups.toSorted(
-      (a, b) =>
-        (b.endTimeline ?? b.timeline) - (a.endTimeline ?? a.timeline) ||
-        Number(lastByteOf(b) - lastByteOf(a)) ||
-        b.startedBy - a.startedBy,
-    );
+    this.backups = catalogue.backups.toSorted((a, b) => inWalOrder(b, a));
     this.index = index;
   }
 

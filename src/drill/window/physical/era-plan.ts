@@ -1,23 +1,22 @@
-import type { DamagedBackup } from "../../backup/catalogue.ts";
-import { type Micros, microsOf } from "../../core/time.ts";
-import { damagedBackup } from "../../recovery/physical/plan/choose.ts";
-import type { Era } from "../../recovery/physical/plan/eras.ts";
-import { descendsFrom } from "../../recovery/physical/plan/timeline-table.ts";
-import { TOO_FAR } from "../../result/window.ts";
-import { ColdObject } from "../../storage/storage.ts";
-import { idOf, type LedgerBook } from "./book.ts";
+import { type Micros, microsOf } from "../../../core/time.ts";
+import { damagedBackup } from "../../../recovery/physical/plan/choose.ts";
+import type { Era } from "../../../recovery/physical/plan/eras.ts";
+import { descendsFrom } from "../../../recovery/physical/plan/timeline-table.ts";
+import { TOO_FAR } from "../../../result/window.ts";
+import { ColdObject } from "../../../storage/storage.ts";
+import { idOf, type LedgerBook } from "../book.ts";
+import type { Loss } from "../survey.ts";
 import type { Absentee, EraLayout } from "./era-spans.ts";
-import { isArchived, isNeeded, type Leg, legOf, type Turn, turnsOf } from "./legs.ts";
-import type { Member } from "./members.ts";
-import type { Loss } from "./survey.ts";
+import { isArchived, isNeeded, type Leg, legOf, type Turn, turnsOf, type WalLosses } from "./legs.ts";
+import type { Member, Members } from "./members.ts";
 
 /** What the listing shows, and what the ledger knows to be damaged. */
 export interface Inventory {
   start: Micros;
-  members: readonly Member[];
-  undescribed: readonly DamagedBackup[];
+  members: Members;
   book: LedgerBook;
-  servesFrom(member: Member, era: Era): Micros;
+  walLosses: WalLosses;
+  servesFrom(member: Member): Micros;
 }
 
 /** An era's layout, before the ledger is asked which legs are proved. */
@@ -29,18 +28,17 @@ export interface EraPlan extends Omit<EraLayout, "placed"> {
   listedLosses: Loss[];
 }
 
-export function lineOf({ cluster, route }: Era, members: readonly Member[]): Member[] {
-  return members.filter((each) => each.cluster === cluster && descendsFrom(route.lineage, each.backup));
+export function lineOf({ cluster, route }: Era, members: Members): Member[] {
+  return members.all.filter((each) => each.cluster === cluster && descendsFrom(route.lineage, each.backup));
 }
 
 /** The legs that an era needs. A backup that is ruled out is bridged by the one before it. */
 export function planEra(era: Era, inventory: Inventory): EraPlan {
-  const { start, members, book } = inventory;
-  const line = turnsOf(lineOf(era, members).map((member) => ({ member, from: inventory.servesFrom(member, era) })));
+  const { start, members, book, walLosses } = inventory;
+  const line = turnsOf(lineOf(era, members).map((member) => ({ member, from: inventory.servesFrom(member) })));
   const ruledOut = new Map(book.backupLosses().filter(([, { isRuledOut }]) => isRuledOut));
   const sound = line.filter(({ member }) => !ruledOut.has(member.id));
   const usable = turnsOf(sound.filter(({ member }, at) => at === 0 || isArchived(member, era.route)));
-  const walLosses = book.walLosses();
   const legs = usable.flatMap((turn, at) => {
     if (era.doubt || !isNeeded(turn, era, start)) return [];
     return { ...turn, leg: legOf(turn.member, usable[at + 1]?.member ?? null, era.route, walLosses) };
@@ -51,7 +49,7 @@ export function planEra(era: Era, inventory: Inventory): EraPlan {
     return loss && isNeeded(turn, era, start) ? [{ ...turn, loss: turn.member.id, problem: loss.message }] : [];
   });
   const listedLosses: Loss[] = [];
-  for (const listed of inventory.undescribed) {
+  for (const listed of members.undescribed) {
     const { label, takenAt, problem } = listed;
     const from = takenAt ?? microsOf(new Date());
     const to = line.find(({ member }) => member.backup.startedBy > from)?.from ?? Number.POSITIVE_INFINITY;
@@ -75,7 +73,7 @@ export function planEra(era: Era, inventory: Inventory): EraPlan {
 function gapAtStart(era: Era, line: readonly Turn[], { start, members }: Inventory): Loss | null {
   const [first] = line;
   const { historyFault } = era;
-  const isBackedUpBefore = members.some(({ backup }) => backup.startedBy < era.from);
+  const isBackedUpBefore = members.all.some(({ backup }) => backup.startedBy < era.from);
   if (!isBackedUpBefore || historyFault instanceof ColdObject) return null;
   if ((first?.member.backup.endedBy ?? first?.from ?? era.until) <= Math.max(start, era.from)) return null;
   if (historyFault) return listedLoss(`history:${era.route.timeline}`, historyFault);

@@ -1,9 +1,9 @@
-import type { DamagedBackup } from "../../backup/catalogue.ts";
-import type { Micros } from "../../core/time.ts";
-import type { Era } from "../../recovery/physical/plan/eras.ts";
-import type { Proof } from "../../state/window-ledger.ts";
+import type { DamagedBackup } from "../../../backup/catalogue.ts";
+import type { Micros } from "../../../core/time.ts";
+import type { Era } from "../../../recovery/physical/plan/eras.ts";
+import type { Proof } from "../../../state/window-ledger.ts";
+import { clip, type Span } from "../survey.ts";
 import type { Leg, Turn } from "./legs.ts";
-import { clip, type Span } from "./survey.ts";
 
 /** A leg, with the times that it serves and how it stands. */
 export interface PlacedLeg extends Pick<Turn, "from" | "to"> {
@@ -61,7 +61,11 @@ export function spansOf({ era, placed, absentees, servedFrom, unserved }: EraLay
   for (const [at, { to, leg, proof }] of placed.entries()) {
     if (!leg.cut) continue;
     const soundTo = proof?.reachedAt === null ? null : leg.cut.loss.lastTime;
-    spans.push({ from: Math.max(soundTo ?? 0, restsOnFrom(at)), to, state: "lost", loss: leg.cut.name });
+    const lostFrom = Math.max(soundTo ?? 0, restsOnFrom(at));
+    spans.push({ from: lostFrom, to, state: "lost", loss: leg.cut.name });
+    // Each further loss is named for the times that would stay lost if those before it were mended.
+    for (const { name, loss } of leg.damage.slice(1))
+      if ((loss.lastTime ?? 0) > lostFrom) spans.push({ from: loss.lastTime ?? 0, to, state: "lost", loss: name });
   }
   if (era.doubt) spans.push({ from: era.from, to: era.until, state: "unproved", why: era.doubt.message });
   return spans.map((span) => clip(span, era.from, era.until));

@@ -1,22 +1,31 @@
-import { type Backup, lastByteOf } from "../../backup/catalogue.ts";
-import type { Micros } from "../../core/time.ts";
-import type { Era } from "../../recovery/physical/plan/eras.ts";
-import type { WalLoss } from "../../state/window-ledger.ts";
-import { historyName, timelineOf } from "../../wal/names.ts";
-import type { Route } from "../../wal/route.ts";
+import { type Backup, lastByteOf } from "../../../backup/catalogue.ts";
+import type { Micros } from "../../../core/time.ts";
+import type { Era } from "../../../recovery/physical/plan/eras.ts";
+import type { WalLoss } from "../../../state/window-ledger.ts";
+import { historyName, timelineOf } from "../../../wal/names.ts";
+import type { Route } from "../../../wal/route.ts";
 import type { Member } from "./members.ts";
 
 /** One backup, replayed until it meets the next, or to the end of its timeline, or as far as damaged WAL lets it. */
 export interface Leg {
+  /** Names it in the ledger. `course` is the same without regard to damage. */
   key: string;
+  course: string;
   member: Member;
   next: Member | null;
   route: Route;
   /** The segments that it needs from the archive, damaged or not. */
   first: number;
   last: number;
-  /** The first known damage among them. */
-  cut: { name: string; loss: WalLoss; segment: number } | null;
+  /** The known damage among them, in order. Replay gets as far as the `cut`, which is the first. */
+  damage: DamagedSegment[];
+  cut: DamagedSegment | null;
+}
+
+export interface DamagedSegment {
+  name: string;
+  loss: WalLoss;
+  segment: number;
 }
 
 /** A backup on an era's line, and the times for which it is the newest. */
@@ -57,7 +66,7 @@ export function legOf(member: Member, next: Member | null, route: Route, losses:
   const { geometry } = route;
   const first = firstArchived(member.backup, route);
   const last = next ? geometry.segmentAt(lastByteOf(next.backup)) : route.last;
-  const cuts = losses.flatMap(([name, loss]) => {
+  const damage = losses.flatMap(([name, loss]) => {
     const segment = geometry.numberOf(loss.file);
     // The file after a timeline's last can be one that has gone missing.
     const isOnWay = route.nameAt(segment) === loss.file && segment >= first && segment <= (next ? last : last + 1);
@@ -66,9 +75,10 @@ export function legOf(member: Member, next: Member | null, route: Route, losses:
     const isAfter = at !== null && typeof next?.backup.endLsn === "bigint" && at >= next.backup.endLsn;
     return isOnWay && !isBefore && !isAfter ? [{ name, loss, segment }] : [];
   });
-  const [cut = null] = cuts.sort((a, b) => a.segment - b.segment);
-  const end = cut ? `${cut.name} at ${cut.loss.lastLsn}` : (next?.id ?? `the end of timeline ${route.timeline}`);
-  return { key: `${member.id} to ${end}`, member, next, route, first, last, cut };
+  const [cut = null] = damage.sort((a, b) => a.segment - b.segment);
+  const course = `${member.id} to ${next?.id ?? `the end of timeline ${route.timeline}`}`;
+  const key = cut ? `${member.id} to ${cut.name} at ${cut.loss.lastLsn}` : course;
+  return { key, course, member, next, route, first, last, damage, cut };
 }
 
 /** The segments that a backup may have brought with it need not be in the archive. */
@@ -88,10 +98,16 @@ export function lastSound({ cut, last }: Leg): number {
   return cut ? cut.segment - 1 : last;
 }
 
-/** The listed files that a leg's proof rests on. */
-export function filesOf(leg: Leg): string[] {
-  const { route, first, member } = leg;
-  const segments = [...route.files(first, leg.cut?.segment ?? leg.last)].map(({ listedAs }) => listedAs);
+/** The listed files of a leg up to segment `last`, with the history files that lead through them. */
+export function filesOf({ route, first, member }: Leg, last: number): string[] {
+  const segments = route.spans.flatMap((span) =>
+    [...route.files(Math.max(first, span.first), Math.min(last, span.last))].map(({ listedAs }) => listedAs),
+  );
   const timelines = new Set(segments.map(timelineOf).filter((timeline) => timeline !== member.backup.timeline));
   return [...[...timelines].map(historyName).filter((name) => route.index.names.has(name)), ...segments];
+}
+
+/** The backups that a leg's proof restores. */
+export function backupsOf({ member, next, cut }: Leg): Member[] {
+  return next && !cut ? [member, next] : [member];
 }
