@@ -23,6 +23,7 @@ const describedSchema = z.object({
   bundlesWal: z.boolean().optional(),
   startedBy: micros,
   endedBy: micros.nullable(),
+  storedAt: micros.optional(),
 });
 
 const backupSchema = z.object({

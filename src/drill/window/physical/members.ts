@@ -95,7 +95,7 @@ export async function entryOf(book: LedgerBook, { id, backup }: Member): Promise
     startLsn: String(backup.startLsn),
     endLsn: backup.endLsn === null ? null : String(backup.endLsn),
   };
-  const times = { startedBy, endedBy };
+  const times = { startedBy, endedBy, storedAt: backup.storedAt };
   entry.described = { label, kind, buildsOn, timeline, endTimeline, startSegment, bundlesWal, ...positions, ...times };
   return entry;
 }
@@ -113,8 +113,16 @@ function backupFrom(described: NonNullable<BackupEntry["described"]>): Backup {
   };
 }
 
+/** Only a restore can tell when it ended, as with a `command` source that lists no more than it must. */
+export function isEndUnknown({ backup, isCold }: Member): boolean {
+  return !isCold && backup.endLsn === null && backup.endedBy === null && backup.storedAt === undefined;
+}
+
 /** The earliest time that is certain to lie after its end. */
-export async function servesFrom({ cluster, backup }: Member, route: Route): Promise<Micros> {
-  const end = await certainEnd(cluster, route, backup).catch(ifThrown(ColdObject, backup.storedAt));
-  return Math.max(end ?? 0, backup.startedBy);
+export async function servesFrom(member: Member, route: Route): Promise<Micros> {
+  const { cluster, backup } = member;
+  if (isEndUnknown(member)) return backup.startedBy;
+  // If no record after its end has a time, the last one before it is as late as the data goes.
+  const end = certainEnd(cluster, route, backup).then((time) => time ?? cluster.newestTime(route, backup));
+  return Math.max((await end.catch(ifThrown(ColdObject, backup.storedAt))) ?? 0, backup.startedBy);
 }

@@ -9,7 +9,7 @@ import type { Task } from "../survey.ts";
 import { compareRoutes } from "./compare.ts";
 import type { WindowContext } from "./context.ts";
 import { backupsOf, filesOf, type Leg } from "./legs.ts";
-import { entryOf } from "./members.ts";
+import { entryOf, isEndUnknown } from "./members.ts";
 import { passesAt, restore } from "./restores.ts";
 
 /** Proves legs, and tells which are proved from the very objects that are there now. */
@@ -19,6 +19,7 @@ export class LegProofs {
   constructor(private readonly context: WindowContext) {}
 
   async of(leg: Leg): Promise<Proof | undefined> {
+    if (isEndUnknown(leg.member) && !leg.cut) return undefined;
     return this.context.book.proofOf(leg.key, await this.stampOf(leg));
   }
 
@@ -28,6 +29,7 @@ export class LegProofs {
     const { key, member, next, route } = leg;
     const run = async (): Promise<void> => {
       await requireWarm(leg);
+      if (isEndUnknown(member) && !(await passesAt(this.context, { member, route, to: "its end" })) && !leg.cut) return;
       const isBridge = next !== null && members.between(member, next).some(({ id }) => id in book.ledger.losses);
       const check = !isWitness && (isBridge || !(await entryOf(book, member)).isChecked);
       const reachedAt = await this.replay(leg, { check }).catch((error: unknown) => this.learnEnd(leg, error));
