@@ -14,6 +14,8 @@ const isolated = files.filter((file) => file.endsWith(".test.ts") && needsOwnPro
 
 const shared = {
   setupFiles: "test/support/each-file.ts",
+  // Each command that runs beside another needs one more warm process.
+  maxConcurrency: 3,
   testTimeout: 120_000,
   hookTimeout: 180_000,
 };

@@ -75,7 +75,9 @@ export class Barman {
 
   /** An unpacked suite has no compiled modules, and compiling them takes most of each call. */
   python(argv, env = {}) {
-    const cache = this.lab.suite && { PYTHONPYCACHEPREFIX: this.lab.path("compiled") };
+    const cache = this.lab.suite && {
+      PYTHONPYCACHEPREFIX: join(process.env.TEST_TEMPLATES ?? this.lab.root, "compiled"),
+    };
     return this.lab.exec(argv, { env: { ...env, ...cache } });
   }
 }

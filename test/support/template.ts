@@ -23,5 +23,7 @@ export function templateFor(lab, { name, stock, user }) {
     } finally {
       await lab.sh("pg_ctl", "-D", dataDir, "stop");
     }
+    // The catalogs do without their free space and visibility maps, which are a quarter of the files.
+    if (!stock) await lab.sh("find", dataDir, "(", "-name", "*_fsm", "-o", "-name", "*_vm", ")", "-delete");
   });
 }

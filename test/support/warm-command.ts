@@ -11,7 +11,14 @@ const READ_ONCE =
   /^(NODE_|UV_|LD_|FAKETIME|SSL_|LC_|LANG|TZ$|HOME$|USER$|DOCKER_|AWS_(CONFIG|SHARED|PROFILE))|_PROXY$|COLOR/i;
 const MOST_IDLE = 4;
 /** Starting a program takes longer as its parent grows. */
-const MOST_MEMORY_BYTES = 350 * 2 ** 20;
+const MOST_MEMORY_BYTES = 450 * 2 ** 20;
+/** Or V8 collects the whole heap during most calls, and throws compiled code away between them. */
+const KEEP_WARM = [
+  "--initial-old-space-size=128",
+  "--no-memory-reducer",
+  "--no-flush-bytecode",
+  "--single-threaded-gc",
+];
 
 const idle: WarmProcess[] = [];
 
@@ -23,10 +30,12 @@ export function spawnCommand(args, options) {
 
 /**
  * Runs the built command to its end, in a process that has run it before: loading and compiling are over half of a
- * small drill's cost. `COLD_COMMANDS=1`, `cold`, or any of execa's other options gives it a new process.
+ * small drill's cost. `COLD_COMMANDS=1`, `cold`, any of execa's other options, or a variable that is read only once
+ * gives it a new process.
  */
 export async function runCommand(args, { cwd, env = {}, cold = false, ...options }) {
-  if (cold || process.env.COLD_COMMANDS || Object.keys(options).length > 0)
+  const isSpecial = Object.keys(options).length > 0 || Object.keys(env).some((name) => READ_ONCE.test(name));
+  if (cold || isSpecial || process.env.COLD_COMMANDS)
     return spawnCommand(args, { cwd, env, stdin: "ignore", ...options });
 
   const variables = Object.entries({ ...process.env, ...env }).filter(([, value]) => value !== undefined);
@@ -49,7 +58,7 @@ class WarmProcess {
     readonly kind: string,
     env,
   ) {
-    this.child = fork(HOST, { env, execArgv: [], stdio: ["ignore", "pipe", "pipe", "ipc"] });
+    this.child = fork(HOST, { env, execArgv: KEEP_WARM, stdio: ["ignore", "pipe", "pipe", "ipc"] });
     for (const stream of [this.child.stdout, this.child.stderr]) stream.setEncoding("utf8");
   }
 
