@@ -28,3 +28,19 @@ checks:
   - { name: paid for something, type: reference, table: payment, column: booking_id, to: booking.id }
   - { name: media exists, type: media, table: material, column: object_key, store: ./media }
   - { name: enough lessons, type: sql, query: select count(*) from lesson, expect: { min: 100 } }
+  - { name: home page, type: http, url: "http://localhost:8080/", capture: { token: 'name="token" value="(.+?)"' } }
+  - name: a student enrols
+    type: http
+    url: http://localhost:8080/enrol
+    form: { token: "{{token}}", student: 2999, lesson: 200 }
+    expect: { contains: You are enrolled }
+services:
+  - {
+      name: web,
+      run: node web.mjs,
+      files: [./web.mjs],
+      role: club,
+      password: only-a-demo,
+      ready: "http://localhost:8080/",
+    }
+  - { name: mailer, run: node mailer.mjs, files: [./mailer.mjs], role: club, password: only-a-demo }

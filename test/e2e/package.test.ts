@@ -43,6 +43,7 @@ test("the packed package installs elsewhere, and an ordinary user runs its demo,
 
   const story = await asUser("pgrehearse", "demo", "--out", demo);
   expect(story).toMatch(/Failed: check-failed[\s\S]*Timeline[\s\S]*\nPassed/);
+  expect(story).toMatch(/passed +a student enrols[\s\S]*4 messages caught by the mail sink, against 4 pending/);
   const reports = [...story.matchAll(/^Report: (.*)$/gm)].map(([, path]) => existsSync(path));
   expect(new Set(reports)).toEqual(new Set([true]));
   expect(await asUser("pgrehearse", "run", "drill.yaml", "--target", "immediate")).toContain("Passed");

@@ -1,9 +1,8 @@
-import { mkdtemp, readFile, writeFile } from "node:fs/promises";
+import { mkdtemp, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { Command } from "commander";
 import { stringify } from "yaml";
-import { packageFile } from "../../core/package.ts";
 import { shellJoin } from "../../core/shell.ts";
 import { aimAt, loadDrill } from "../../drill/file/load.ts";
 import { runDrill } from "../../drill/pipeline.ts";
@@ -16,6 +15,7 @@ import { escapeTerminal } from "../../report/escape.ts";
 import type { Report } from "../../result/report.ts";
 import { parseTarget } from "../../spec/target.ts";
 import { accountOf } from "../../tasks/demo/club.ts";
+import { writeDemoDrill } from "../../tasks/demo/drill-file.ts";
 import { liveThroughIncident } from "../../tasks/demo/production.ts";
 import { runAndPrint } from "../terminal/observer.ts";
 import { printPostmortem } from "./postmortem.ts";
@@ -36,8 +36,7 @@ async function tellStory({ out }: { out?: string }, signal: AbortSignal): Promis
   const { path: folder, finish } = await claimOutFolder(out ?? (await mkdtemp(join(tmpdir(), "pgrehearse-demo-"))), []);
   say("A course-booking site takes its nightly backup. Next day a bad script damages the bookings, and work goes on.");
   const before = await liveThroughIncident(folder, signal);
-  const file = join(folder, "drill.yaml");
-  await writeFile(file, await readFile(packageFile("drills/demo.yaml")));
+  const file = await writeDemoDrill(folder);
   const drill = await loadDrill(file);
   await finish();
 
@@ -50,9 +49,12 @@ async function tellStory({ out }: { out?: string }, signal: AbortSignal): Promis
   const latest = await act("1-latest", (options) => runDrill(drill, options));
   if (latest?.failure?.code !== "check-failed") return offScript();
 
-  say(`2. A drill to ${before}, just before the script. They should pass.`);
+  const served = "A student enrols on the copy, and the mail that would have gone out again is caught.";
+  const application = drill.services.length > 0 ? served : "The club's site cannot be started in this sandbox.";
+  say(`2. A drill to ${before}, just before the script. They should pass. ${application}`);
   const earlier = await act("2-before", (options) => runDrill(aimAt(drill, before), options));
   if (earlier?.verdict !== "passed") return offScript();
+  if (earlier.services && !earlier.outbound.some(({ caught }) => caught)) return offScript();
 
   say(
     "3. Restoring the whole cluster to that point would lose the later bookings. So first, which transaction did it?",

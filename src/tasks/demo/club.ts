@@ -19,7 +19,10 @@ insert into student select n, 'student' || n || '@example.test' from generate_se
 insert into lesson select n, 'Lesson ' || n, 12 from generate_series(1, 200) n;
 insert into booking (lesson_id, student_id) select (n + 9) / 10, n from generate_series(1, 1500) n;
 insert into payment (booking_id, amount) select id, 25 from booking;
-insert into material select n, n, 'lesson-' || n || '.mp4' from generate_series(1, ${MEDIA_FILES}) n;`;
+insert into material select n, n, 'lesson-' || n || '.mp4' from generate_series(1, ${MEDIA_FILES}) n;
+
+create role club login password 'only-a-demo';
+grant select, insert, update on all tables in schema public to club;`;
 
 /** Students book, pay and are sent a mail; the last few mails are still waiting. */
 export function ordinaryDay(from: number, to: number): string {
