@@ -7,6 +7,7 @@ export const serviceFactsSchema = z.object({
   status: z
     .enum(["ready", "running", "failed", "skipped"])
     .describe("running: it has no `ready`, and did not end. skipped: it was not started"),
+  message: z.string().nullable().describe("Why it failed; never row data"),
   image: z.string().nullable(),
   imageId: z.string().nullable(),
   role: z.string().nullable(),
@@ -35,6 +36,6 @@ export type Drain = z.infer<typeof drainSchema>;
 /** A declared service that the run never got to. */
 export function skippedService(spec: { name: string; image?: string; role?: string }): ServiceFacts {
   const { name, image = null, role = null } = spec;
-  const unknown = { imageId: null, readyMs: null, coldMs: null, warmMs: null, isolation: null };
+  const unknown = { message: null, imageId: null, readyMs: null, coldMs: null, warmMs: null, isolation: null };
   return { name, status: "skipped", image, role, login: role === null ? null : "untested", ...unknown };
 }

@@ -11,11 +11,14 @@ import type { Failure } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
 import type { Drain } from "../result/services.ts";
 import type { CheckSpec } from "../spec/checks.ts";
-import { hostnamesOf } from "../spec/services.ts";
+import { parseHttpUrl, portOf } from "../spec/http-check.ts";
+import { hostnamesOf, readyPortOf } from "../spec/services.ts";
+import { within } from "./deadline.ts";
 import { QueueWatch } from "./drain.ts";
 import { HttpProbes } from "./http/probes.ts";
 import { HttpSession } from "./http/session.ts";
 import { passwordOf, secretsOf } from "./plan.ts";
+import { obstacleAtPort, waitUntilClear } from "./readiness.ts";
 import type { Service } from "./service.ts";
 import type { Surroundings, SurroundingsRequest } from "./surroundings.ts";
 
@@ -37,6 +40,7 @@ export class Application {
   private readonly run: Run;
   private readonly copy: CheckedCopy;
   private readonly http: HttpProbes;
+  private readonly seenPorts: Set<number | undefined>;
   private networkLoss: DrillError | undefined;
   private upAtMs = Number.POSITIVE_INFINITY;
   private draining: Promise<unknown> = Promise.resolve();
@@ -59,6 +63,7 @@ export class Application {
     };
     const output = { folder: run.outDir, secrets: secretsOf(drill) };
     this.http = new HttpProbes(new HttpSession(gateway), hostnamesOf(drill.services), output);
+    this.seenPorts = new Set(drill.services.map(readyPortOf));
     scope.defer(() => this.broken.abort());
     void gateway.lost.then((loss) => {
       this.networkLoss = loss;
@@ -69,13 +74,14 @@ export class Application {
   /** Before any service holds one of its role's connections. */
   async tryLogins(): Promise<void> {
     const { drill } = this.request;
-    for (const { spec, facts } of this.services) {
+    for (const service of this.services) {
+      const { spec, facts } = service;
       const { name, role, database = drill.database } = spec;
       if (!role) continue;
       const refusal = await this.around.logins.refusalOf(name, role, passwordOf(spec, drill), database);
       if (refusal) {
-        Object.assign(facts, { status: "failed", login: "refused" });
-        throw refusal;
+        facts.login = "refused";
+        throw service.fail(refusal);
       }
       if (spec.password) facts.login = "tested";
     }
@@ -109,6 +115,7 @@ export class Application {
       if (readyMs !== null) run.emit({ type: "step", phase: "startup", name, durationMs: readyMs });
     }
     for (const spec of probes) {
+      if (spec.type === "http") await this.waitForPort(parseHttpUrl(spec.url) as URL);
       const outcome = await this.probe(spec);
       this.outcomes.set(spec.name, outcome);
       announce(run, outcome.result);
@@ -142,7 +149,7 @@ export class Application {
     for (const service of this.services) await service.timeWarmAnswer(this.around.gateway, signal);
     for (const spec of probes) {
       if (spec.type !== "http") continue;
-      const warmMs = await this.http.warmMs(spec, AbortSignal.any([signal, AbortSignal.timeout(spec.timeout)]));
+      const warmMs = await within(spec.timeout, signal, (patience) => this.http.warmMs(spec, patience));
       if (warmMs !== null) Object.assign(this.outcomes.get(spec.name)?.result.counts ?? {}, { warmMs });
     }
     signal.throwIfAborted();
@@ -162,6 +169,14 @@ export class Application {
     if (cause) return cause;
     if (error && !(error instanceof DrillError)) throw error;
     return seen as Failure;
+  }
+
+  /** A service without `ready` may still be starting. If the port never opens, the probe says so. */
+  private async waitForPort(url: URL): Promise<void> {
+    const patienceMs = Math.max(...this.services.map(({ unwatchedMs }) => unwatchedMs));
+    if (patienceMs <= 0 || this.seenPorts.has(portOf(url))) return;
+    this.seenPorts.add(portOf(url));
+    await waitUntilClear(patienceMs, this.run.signal, () => obstacleAtPort(this.around.gateway, url));
   }
 
   private failureOfProbes(): Failure | null {

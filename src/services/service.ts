@@ -1,17 +1,16 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { KeptOutput } from "../checks/kept-output.ts";
 import { killedByMachine, NOT_RUNNABLE } from "../checks/user-program.ts";
 import { startStopwatch } from "../core/clock.ts";
 import { DrillError } from "../core/errors.ts";
+import { redact } from "../core/secrets.ts";
 import { formatDuration } from "../core/units.ts";
 import { type ServiceFacts, skippedService } from "../result/services.ts";
 import type { Readiness, ServiceSpec } from "../spec/services.ts";
 import type { DatabaseGate } from "./database/gate.ts";
-import { readBody } from "./http/body.ts";
-import { describeBreak, describeStatus } from "./http/probes.ts";
-import { HttpSession } from "./http/session.ts";
+import { within } from "./deadline.ts";
 import type { Gateway } from "./network/gateway.ts";
 import type { ServiceProcess, ServiceSandbox } from "./network/network.ts";
+import { askUrl, obstacleAtPort, waitUntilClear } from "./readiness.ts";
 
 /** What a failed service printed is withheld, but these say why it failed and quote nothing. */
 const CLUES: [RegExp, string][] = [
@@ -64,38 +63,38 @@ export class Service {
     });
     if (!ready) return;
 
-    const late = AbortSignal.timeout(timeout);
-    let why = "it never answered";
-    while (!late.aborted) {
-      const patience = AbortSignal.any([signal, late]);
-      const obstacle = await unlessAborted(this.obstacle(ready, child, gateway, patience), patience);
-      signal.throwIfAborted();
-      if (obstacle === null) return void Object.assign(this.facts, { status: "ready", readyMs: clock() });
-      why = obstacle ?? why;
-      // Often enough that the wait adds little to its time, and seldom enough not to slow it.
-      await sleep(Math.min(1000, 40 + clock() / 50), undefined, { signal });
-    }
-    this.facts.status = "failed";
-    throw this.failure(
-      `was not ready within ${formatDuration(timeout)}: ${why}`,
-      gate,
-      `If "${name}" is only slow, raise its timeout.`,
-    );
+    const why = await waitUntilClear(timeout, signal, (patience) => this.obstacle(ready, child, gateway, patience));
+    if (why === null) return void Object.assign(this.facts, { status: "ready", readyMs: clock() });
+    const hint = `If "${name}" is only slow, raise its timeout.`;
+    throw this.fail(this.failure(`was not ready within ${formatDuration(timeout)}: ${why}`, gate, hint));
+  }
+
+  /** How much longer it may take over a start that nothing shows the end of. */
+  get unwatchedMs(): number {
+    return this.spec.ready ? 0 : this.startedAtMs + this.spec.timeout - performance.now();
+  }
+
+  /** The report tells each service's failure, though only one can be the run's. */
+  fail(error: DrillError): DrillError {
+    Object.assign(this.facts, { status: "failed", message: redact(error.message) });
+    return error;
   }
 
   /** Asks its `ready` URL once more. */
   async timeWarmAnswer(gateway: Gateway, signal: AbortSignal): Promise<void> {
     const { ready, timeout } = this.spec;
     if (!ready || !("url" in ready) || this.facts.coldMs === null) return;
-    const answer = await askUrl(ready.url, gateway, AbortSignal.any([signal, AbortSignal.timeout(timeout)]));
+    const answer = await within(timeout, signal, (patience) => askUrl(gateway, new URL(ready.url), patience));
     this.facts.warmMs = typeof answer === "number" ? answer : null;
   }
 
   /** What its end means; null while it runs. */
   explainExit(gate: DatabaseGate): DrillError | null {
     const status = this.exitStatus;
-    if (status === undefined) return null;
-    this.facts.status = "failed";
+    return status === undefined ? null : this.fail(this.failureOfExit(status, gate));
+  }
+
+  private failureOfExit(status: number, gate: DatabaseGate): DrillError {
     const killed = killedByMachine(`The service "${this.spec.name}"`, status);
     if (killed) return killed;
     if (NOT_RUNNABLE.includes(status)) {
@@ -125,37 +124,11 @@ export class Service {
   ): Promise<string | null> {
     if ("command" in ready) return (await child.passesReadyCommand()) ? null : "its ready command did not succeed";
     if ("url" in ready) {
-      const answer = await askUrl(ready.url, gateway, signal);
+      const answer = await askUrl(gateway, new URL(ready.url), signal);
       if (typeof answer === "string") return answer;
       this.facts.coldMs = answer;
       return null;
     }
-    try {
-      (await gateway.connect("localhost", ready.port)).destroy();
-      return null;
-    } catch (error) {
-      return describeBreak(error, new URL(`http://localhost:${ready.port}`));
-    }
+    return obstacleAtPort(gateway, new URL(`http://localhost:${ready.port}`));
   }
-}
-
-/** How long a good answer took, or what was wrong. A redirect is an answer from a running application too. */
-async function askUrl(written: string, gateway: Gateway, signal: AbortSignal): Promise<number | string> {
-  const url = new URL(written);
-  const clock = startStopwatch();
-  try {
-    const { status, body } = await new HttpSession(gateway).send({ url, method: "GET", headers: {} }, signal);
-    await readBody(body, []);
-    return status < 400 ? clock() : `its ready URL answered ${describeStatus(status)}`;
-  } catch (error) {
-    return signal.aborted ? "it never answered" : describeBreak(error, url);
-  }
-}
-
-function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T | undefined> {
-  return new Promise((resolve, reject) => {
-    if (signal.aborted) resolve(undefined);
-    signal.addEventListener("abort", () => resolve(undefined));
-    work.then(resolve, reject);
-  });
 }

@@ -21,7 +21,8 @@ test.for([
 
 test("a probe that fails says why, and quotes no body", async () => {
   const outcome = await shared.lab.run({
-    services: [web()],
+    // With no `ready`, the first probe waits for its port.
+    services: [web({ ready: undefined })],
     checks: [
       http("forbidden", "/forbidden"),
       http("other student", "/student", { expect: { contains: "nobody" }, capture: { id: "\\d+" } }),
@@ -34,7 +35,7 @@ test("a probe that fails says why, and quotes no body", async () => {
       http("away", "/away"),
       http("loop", "/loop"),
       http("hang", "/hang", { timeout: "200ms" }),
-      http("closed", "", { url: "http://localhost:9" }),
+      http("not http", "", { url: "http://localhost:2525" }),
     ],
   });
   expectFailure(outcome, "check-failed", "forbidden");
@@ -51,7 +52,7 @@ test("a probe that fails says why, and quotes no body", async () => {
     away: expect.stringContaining("sso.example.test, which is not on the private network"),
     loop: expect.stringContaining("more than 10 times"),
     hang: expect.stringContaining("within its timeout"),
-    closed: expect.stringContaining("nothing listens on port 9"),
+    "not http": expect.stringContaining("does not answer in HTTP"),
   });
   expect(outcome.report.rto.measuredMs).toBeNull();
   expect(await readFile(join(outcome.out, "http-follows.log"), "utf8")).toMatch(/visit=\*\*\*.*<input/s);

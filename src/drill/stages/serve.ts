@@ -73,7 +73,7 @@ export async function serveCopy(
   const span = phases.spans().get("startup");
   if (!span?.complete) phases.breakOff("startup");
   if (!isKept) await lifecycle.close(scope);
-  return { served, startupMs: span?.complete ? span.durationMs : null };
+  return { served, startupMs: span?.complete && !served.failure ? span.durationMs : null };
 }
 
 /** One account of the checks on the data, the probes and those left out, in the order of the drill file. */

@@ -17,10 +17,10 @@ export function servicesSection({ services = [] }: Report): Section {
   return { title: "Services", blocks: table(["Result", "Service", "Role", ">Ready after"], rows) };
 }
 
-function notesOn({ image, coldMs, warmMs, isolation }: ServiceFacts): string[] {
+function notesOn({ message, image, coldMs, warmMs, isolation }: ServiceFacts): string[] {
   const proof =
     isolation && `isolated: network interfaces ${joined(isolation.interfaces)}; uid ${isolation.uid ?? "its image's"}`;
-  return [image ?? "", coldAndWarm(coldMs, warmMs), proof ?? ""].filter(Boolean);
+  return [message ?? "", image ?? "", coldAndWarm(coldMs, warmMs), proof ?? ""].filter(Boolean);
 }
 
 export function coldAndWarm(coldMs: number | null | undefined, warmMs: number | null | undefined): string {

@@ -27,7 +27,7 @@ import { PrivateCopies } from "./private-copies.ts";
  * Becomes the service, with all of its output on standard error. The ready command must see the service's /tmp and its
  * processes, so it is tried in the same jail, by an orphan that the service will not take for a child of its own.
  */
-const LAUNCHER = `ready=$1; shift
+const LAUNCHER = `ready=$1; PATH=\${2:-$PATH}; shift 2
 [ -z "$ready" ] || ( { until (eval "$ready") </dev/null >/dev/null 2>&1; do sleep 0.1; done; echo ready; } & )
 exec "$@" >&2`;
 
@@ -88,8 +88,10 @@ async function launch(
   jail: Bubblewrap,
   { run = [], readyCommand = [], env, cwd }: ServicePlan,
 ): Promise<ServiceProcess> {
-  const child = await jail.exec(["/bin/sh", "-c", LAUNCHER, "sh", shellJoin(readyCommand), ...argvOf(run)], {
-    env,
+  // The programs that make the jail must still be found.
+  const { PATH = "", ...others } = env;
+  const child = await jail.exec(["/bin/sh", "-c", LAUNCHER, "sh", shellJoin(readyCommand), PATH, ...argvOf(run)], {
+    env: others,
     cwd,
   });
   child.stdin.end();
