@@ -135,8 +135,8 @@ export class Application {
     const drained = this.drains.reduce((sum, drain) => sum + (drain?.drained ?? 0), 0);
     const untilMs = this.upAtMs + Math.max(QUIET_MS, ...this.request.drill.outbound.queues.map(({ watch }) => watch));
     let [taken, takenAtMs] = [sinks.taken, this.run.clock()];
-    // With all that was drained accounted for, a short quiet is enough.
-    const quietMs = (): number => (taken < drained ? QUIET_MS : taken > 0 ? QUIET_MS / 4 : 0);
+    // With all that was drained accounted for, what is left to wait for is mail that a probe has set off.
+    const quietMs = (): number => (taken < drained ? QUIET_MS : QUIET_MS / 2);
     while (this.run.clock() < Math.min(untilMs, takenAtMs + quietMs())) {
       await sleep(25, null, { signal });
       if (sinks.taken > taken) [taken, takenAtMs] = [sinks.taken, this.run.clock()];

@@ -130,7 +130,7 @@ function reachesTarget(paper: Report, { target: { requested } }: Report): boolea
 }
 
 function recovered({ failure, recovery }: Report): boolean {
-  return recovery !== null && (failure === null || failure.code === "check-failed");
+  return recovery !== null && (failure === null || ["check-failed", "service-failed"].includes(failure.code));
 }
 
 function refutedBy({ failure }: Report, ...codes: string[]): AssumptionStanding {

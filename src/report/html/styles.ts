@@ -58,7 +58,8 @@ tbody tr { border-top: 1px solid var(--line) }
 const CHARTS = `
 i { background-color: var(--hue, #8b94a1) }
 .detect { --hue: #9a6fd0 } .decide { --hue: #cf6fa8 } .provision { --hue: #7686a3 } .fetch { --hue: #3b82e0 }
-.load { --hue: #22a5c4 } .replay, .recover { --hue: #e08a2e } .verify { --hue: #2ba386 } .cutover { --hue: #a8963a }
+.load { --hue: #22a5c4 } .replay, .recover { --hue: #e08a2e } .verify { --hue: #2ba386 }
+.startup { --hue: #6aa842 } .cutover { --hue: #a8963a }
 i.declared { background-image: repeating-linear-gradient(135deg, transparent 0 4px, #fff8 4px 6px) }
 i.pale { opacity: .3 }
 .timeline tbody th { font-weight: 600 }

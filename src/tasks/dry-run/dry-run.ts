@@ -36,6 +36,8 @@ export interface DrillPlan {
   checks: { name: string; type: string }[];
   /** Only a run of the drill as written proves it. */
   window?: WindowPlan;
+  /** In the order that they would start. */
+  services?: string[];
 }
 
 /** What a run would do, from the same planner. It reads the repository and restores nothing. */
@@ -65,6 +67,7 @@ export function dryRun(
       targets,
       checks: drill.checks.map(({ name, type }) => ({ name, type })),
       window: limitMs === undefined ? undefined : await planWindow(asked, listed, { limitMs, signal, tell }),
+      ...(drill.services.length > 0 && { services: drill.services.map(({ name }) => name) }),
     };
     return { plan, text: describe(plan) };
   });
@@ -101,7 +104,7 @@ function planOf({ target: { requested }, backup, route, until, seed }: ReplayPla
   };
 }
 
-function describe({ drill, source, sandbox, procedure, integrity, targets, checks, window }: DrillPlan): string {
+function describe({ drill, source, sandbox, procedure, integrity, targets, checks, window, services }: DrillPlan): string {
   const lines = targets.flatMap(({ requested, stopsAt, seed, backup, timeline, wal }) => [
     `Target     ${requested}: stops at ${stopsAt}${seed === null ? "" : ` (seed ${seed})`}`,
     `  Backup   ${[backup.label, backup.kind, backup.endedBy && `ended by ${backup.endedBy}`, backup.storedBytes && formatBytes(backup.storedBytes)].filter(Boolean).join(", ")}`,
@@ -120,5 +123,6 @@ function describe({ drill, source, sandbox, procedure, integrity, targets, check
     `Recovery   ${procedure}`,
     `Integrity  ${integrity}`,
     `Checks     ${checks.map(({ name, type }) => `${name} (${type})`).join(", ") || "none"}`,
+    ...(services ? [`Services   ${services.join(", ")}`] : []),
   ].join("\n");
 }
