@@ -46,7 +46,8 @@ export async function openContainerNetwork(request: NetworkRequest, anyImage: st
   requireOnlyNetwork(holder.inspection, "none");
   const { interfaces, hostConnection } = await proveIsolation(holder);
   const node = isLocal ? OWN_NODE.to : "node";
-  const gateway = new Gateway(await holder.exec([node, ...(await gatewayArguments())], { asRoot: true }));
+  const program = await holder.exec([node, ...(await gatewayArguments())], { asRoot: true });
+  const gateway = await Gateway.of(program, workspace.folder("gateway"));
   await gateway.pid();
   const network = `container:${holder.inspection.Id}`;
   // The engine writes /etc/hosts itself.

@@ -62,7 +62,7 @@ function peerOf(socket: Socket): Peer | null {
 
 function carry(socket: Socket, stream: ServerHttp2Stream): void {
   if (stream.destroyed || socket.destroyed) {
-    stream.destroy();
+    refuse(stream, Object.assign(new Error(), { code: "ECONNRESET" }));
     socket.destroy();
     return;
   }

@@ -1,11 +1,14 @@
+import { once } from "node:events";
 import { readFile } from "node:fs/promises";
 import { type ClientHttp2Session, type ClientHttp2Stream, connect, type IncomingHttpHeaders } from "node:http2";
+import { createConnection, createServer, type Socket } from "node:net";
 import { createInterface } from "node:readline";
 import { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { codeOf, type DrillError, sandboxUnavailable } from "../../core/errors.ts";
 import { packageFile } from "../../core/package.ts";
 import type { SandboxProcess } from "../../sandbox/sandbox.ts";
+import { shortPath } from "../../sandbox/unix-socket.ts";
 import type { Peer } from "./gateway-program.ts";
 
 /** What to give Node for it to be the gateway. */
@@ -20,11 +23,8 @@ export class Gateway {
   readonly lost: Promise<DrillError>;
   private readonly session: ClientHttp2Session;
 
-  constructor({ stdin, stdout, stderr, exited }: SandboxProcess) {
-    this.session = connect("http://gateway", {
-      createConnection: () => Duplex.from({ readable: stdout, writable: stdin }),
-      maxSessionMemory: 1024,
-    });
+  private constructor({ stderr, exited }: SandboxProcess, socket: Socket) {
+    this.session = connect("http://gateway", { createConnection: () => socket, maxSessionMemory: 1024 });
     // Only the program's end breaks the session, and `lost` reports that.
     this.session.on("error", () => {});
     this.lost = Promise.all([exited, text(stderr)]).then(([status, complaint]) => {
@@ -35,6 +35,26 @@ export class Gateway {
         "This says nothing about the backup. See what services need in docs/services.md.",
       );
     });
+  }
+
+  /** Node's HTTP/2 crashes when a stream that is no socket breaks, so the program's pipes get one, in `folder`. */
+  static async of(program: SandboxProcess, folder: string): Promise<Gateway> {
+    // A pipe breaks only when the program has ended, and `lost` reports that.
+    program.stdin.on("error", () => {});
+    const { path, release } = await shortPath(folder, "gateway");
+    const listener = createServer();
+    try {
+      await once(listener.listen(path), "listening");
+      const near = createConnection(path);
+      const [[far]] = await Promise.all([once(listener, "connection"), once(near, "connect")]);
+      far.on("error", () => far.destroy()).pipe(program.stdin);
+      program.stdout.pipe(far, { end: false });
+      void program.exited.then(() => far.destroy());
+      return new Gateway(program, near);
+    } finally {
+      listener.close();
+      await release();
+    }
   }
 
   /** Resolves once it is running. */
@@ -82,8 +102,9 @@ export class Gateway {
     });
     if (headers?.code === undefined && headers) return { stream, headers };
     stream.destroy();
-    if (this.session.destroyed) throw await this.lost;
-    const code = headers?.code ?? "ECONNRESET";
+    // The program answers whatever it is asked, for as long as it runs.
+    if (!headers) throw await this.lost;
+    const { code } = headers;
     throw Object.assign(new Error(String(code)), { code });
   }
 }
@@ -103,7 +124,9 @@ function asConnection(stream: ClientHttp2Stream): Duplex {
   stream.on("data", (chunk) => connection.push(chunk) || stream.pause());
   stream.on("end", () => connection.push(null));
   stream.on("close", () => {
-    if (!stream.readableEnded) connection.destroy();
+    // What has arrived is still to be read.
+    if (stream.readableEnded && !connection.readableEnded) connection.once("end", () => connection.destroy());
+    else connection.destroy();
   });
   return connection;
 }

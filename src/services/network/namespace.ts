@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { PassThrough } from "node:stream";
 import { execa } from "execa";
 import which from "which";
 import { DrillError, keepThrown, sandboxUnavailable } from "../../core/errors.ts";
@@ -117,7 +118,7 @@ async function openGateway(request: NetworkRequest, programs: JailLayout): Promi
 
 /** It sees this machine's processes, and may look at the services', to tell which of them made a connection. */
 async function startGateway(
-  { scope }: NetworkRequest,
+  { scope, workspace }: NetworkRequest,
   { bwrap, privileged, PATH }: JailLayout,
 ): Promise<{ gateway: Gateway; pid: number }> {
   const flags = [
@@ -139,11 +140,13 @@ async function startGateway(
     child.kill("SIGKILL");
     return exited;
   });
-  const gateway = new Gateway({ stdin: child.stdin, stdout: child.stdout, stderr: child.stderr, exited });
+  // Node discards what a program that has ended printed, unless somebody is reading it.
+  const [stdout, stderr] = [child.stdout.pipe(new PassThrough()), child.stderr.pipe(new PassThrough())];
+  const gateway = await Gateway.of({ stdin: child.stdin, stdout, stderr, exited }, workspace.folder("gateway"));
   const pid = await gateway.pid();
   const [nsenter = "", ...target] = enterNetwork(pid, privileged);
   const inside = { ...options, extendEnv: false, reject: false };
-  const { failed, stderr } = await execa(nsenter, [...target, "sh", "-c", OPEN_LOW_PORTS], inside);
-  if (failed) throw sandboxUnavailable(`The services' private network cannot be set up: ${stderr}`);
+  const opening = await execa(nsenter, [...target, "sh", "-c", OPEN_LOW_PORTS], inside);
+  if (opening.failed) throw sandboxUnavailable(`The services' private network cannot be set up: ${opening.stderr}`);
   return { gateway, pid };
 }

@@ -163,6 +163,9 @@ function adviceOn(job: ScheduledJob, { storageGi, guessedBecause }: PodSize, ide
     guessedBecause && `its volume of ${storageGi}Gi is a guess, so give --size: ${guessedBecause}.`,
     /^(namespace|container)$/.test(type) &&
       `the ${type} sandbox cannot run in this pod; take sandbox.type out of its file.`,
+    Array.isArray(written.services) &&
+      written.services.length > 0 &&
+      "its services cannot run in this pod, whose sandbox has no private network; drill them on a host.",
   ];
   return advice.flatMap((line) => (line ? `${id}: ${line}` : []));
 }
