@@ -104,7 +104,17 @@ function planOf({ target: { requested }, backup, route, until, seed }: ReplayPla
   };
 }
 
-function describe({ drill, source, sandbox, procedure, integrity, targets, checks, window, services }: DrillPlan): string {
+function describe({
+  drill,
+  source,
+  sandbox,
+  procedure,
+  integrity,
+  targets,
+  checks,
+  window,
+  services,
+}: DrillPlan): string {
   const lines = targets.flatMap(({ requested, stopsAt, seed, backup, timeline, wal }) => [
     `Target     ${requested}: stops at ${stopsAt}${seed === null ? "" : ` (seed ${seed})`}`,
     `  Backup   ${[backup.label, backup.kind, backup.endedBy && `ended by ${backup.endedBy}`, backup.storedBytes && formatBytes(backup.storedBytes)].filter(Boolean).join(", ")}`,
