@@ -82,18 +82,15 @@ function blocksOf({ mirrors = [], backups, damaged, cold, timelines, holes, wind
 }
 
 function windowBlocksOf({ mirrors, window }: RepositoryListing): Block[] {
-  const each = mirrors?.map((mirror) => ({ ...mirror, name: ` on mirror ${mirror.number}` })) ?? [
-    { window, name: "", isShown: true },
-  ];
-  return each.flatMap(({ window: own, name, isShown }) => {
-    if (!own) return [];
-    const title = `The recovery window of ${formatDuration(own.limitMs)}${name}. A drill's proof counts only while its objects are listed unchanged; the next drill proves the rest.`;
-    return [
-      paragraph(""),
-      paragraph(title),
-      ...windowPicture(own.spans),
-      ...lossList(own),
-      ...(isShown ? spanTable(own.spans) : []),
-    ];
+  const own = mirrors?.map((mirror) => [` on mirror ${mirror.number}`, mirror.window] as const) ?? [["", window]];
+  const pictures = own.flatMap(([where, each]) => {
+    if (!each) return [];
+    const title = `Recovery window of ${formatDuration(each.limitMs)}${where}`;
+    return [paragraph(""), paragraph(title), ...windowPicture(each.spans), ...lossList(each)];
   });
+  if (!window) return pictures;
+  const caveat =
+    "A proof counts only while its objects are listed unchanged. What is new or changed waits for a drill.";
+  const heading = mirrors ? [paragraph(`Its parts on mirror ${mirrors.find(({ isShown }) => isShown)?.number}`)] : [];
+  return [...pictures, paragraph(""), ...heading, ...spanTable(window.spans), paragraph(caveat, "muted")];
 }
