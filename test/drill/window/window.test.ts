@@ -232,6 +232,8 @@ test("for dumps the window is how far back loadable ones go", async ({ lab }) =>
   for (const days of [3, 2, 1]) await store(days, script);
   const keys = { source: { type: "dump", path: "./repo/backups" }, integrity: "off", objectives: { window: "36h" } };
   expectMet(await lab.run(keys), ["club-2.sql"]);
+  const { stderr } = await lab.call(["init", "repo", "--out", "first.yaml"], { out: false });
+  expect(stderr).toMatch(/window is 2d.*up to 2 more restores/);
   await store(2, script.replace("\n1\tstudent1@", "\nx\tstudent1@"));
   const outcome = await lab.run(keys);
   expect(outcome.exitCode, outcome.printed).toBe(1);

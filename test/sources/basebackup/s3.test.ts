@@ -17,7 +17,7 @@ const sourceAt = (backups) => ({ type: "basebackup", backups: `${bucket}/${backu
 beforeAll(async () => {
   lab = await Lab.create();
   const live = await lab.cluster({ stock: true });
-  await live.backup("plain", [], { settle: false });
+  await live.backup("plain");
   const before = await live.step();
   await live.backup("tar", ["-Ft", "-Z1"]);
   steps = { before, after: await live.step() };
