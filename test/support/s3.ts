@@ -84,6 +84,15 @@ export class S3Server {
       osd_objectstore: "memstore",
       memstore_device_bytes: 2 ** 33,
       rgw_thread_pool_size: 64,
+      // The rest only saves CPU time.
+      rgw_override_bucket_index_max_shards: 1,
+      osd_enable_op_tracker: false,
+      osd_op_queue: "wpq",
+      osd_op_num_shards: 1,
+      ms_async_op_threads: 1,
+      ms_crc_data: false,
+      ...Object.fromEntries(["gc", "lc", "quota"].map((chore) => [`rgw_enable_${chore}_threads`, false])),
+      ...Object.fromEntries(["ms", "osd", "rgw", "objclass"].map((part) => [`debug_${part}`, "0/0"])),
     };
     const lines = Object.entries(settings).map(([name, value]) => `${name} = ${value}\n`);
     await writeFile(join(home, "ceph.conf"), `[global]\n${lines.join("")}`);
