@@ -12,7 +12,7 @@ export function enterNetwork(pid: number, privileged: boolean): string[] {
   return ["nsenter", `--target=${pid}`, "--net", ...(privileged ? [] : ["--user", "--preserve-credentials"])];
 }
 
-function commandFor({ bwrap, privileged, mounts, scratch = [], networkOf }: JailLayout): string[] {
+function commandFor({ bwrap, privileged, mounts, scratch = [], networkOf, mountsOf }: JailLayout): string[] {
   const roots = ["/bin", "/sbin", "/lib", "/lib64"].flatMap((path) =>
     lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink()
       ? ["--symlink", readlinkSync(path), path]
@@ -20,6 +20,8 @@ function commandFor({ bwrap, privileged, mounts, scratch = [], networkOf }: Jail
   );
   const { uid, gid } = SANDBOX_USER;
   return [
+    ...(mountsOf === undefined ? [] : ["nsenter", `--target=${mountsOf}`, "--mount"]),
+    ...(mountsOf === undefined || privileged ? [] : [`--setuid=${uid}`, `--setgid=${gid}`]),
     ...(networkOf === undefined ? [bwrap, "--unshare-net"] : [...enterNetwork(networkOf, privileged), bwrap]),
     ...["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"],
     ...["--die-with-parent", "--hostname", "pgrehearse", "--proc", "/proc", "--dev", "/dev"],
@@ -88,7 +90,7 @@ export class Bubblewrap implements Jail {
       detached: true,
       buffer: false,
       reject: false,
-      ...(runnerIsRoot && !this.layout.privileged && SANDBOX_USER),
+      ...(runnerIsRoot && !this.layout.privileged && this.layout.mountsOf === undefined && SANDBOX_USER),
     });
     const { pid } = child;
     const exited = child.then(({ exitCode }) => exitCode ?? 137);

@@ -68,6 +68,8 @@ export interface JailLayout {
   scratch?: string[];
   /** The process whose private network it joins, in place of one of its own. */
   networkOf?: number;
+  /** For root: the process in whose mount namespace `mounts` are found. */
+  mountsOf?: number;
 }
 
 /** The folder of the copy's socket, as a container engine mounts it. */

@@ -1,7 +1,8 @@
-import { readdir, readFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { expectFailure, expectNeverShown, expectPassed } from "../support/lab.ts";
+import { isRoot } from "../support/programs.ts";
 import { http, labWithRoles, PASSWORD, web } from "./support.ts";
 
 const shared = labWithRoles();
@@ -88,6 +89,21 @@ test("each target has a start of its own, and a check may be for latest alone", 
   const [first, second] = [early, late].map(({ phases }) => phases.find(({ name }) => name === "startup"));
   expect(second.startMs).toBeGreaterThan(first.startMs + first.durationMs);
   expect(late.assumptions.map(({ id }) => id)).toContain("service-superuser");
+});
+
+test("for root, a mount is not copied, and may still be changed in every way", async ({ skip }) => {
+  if (!isRoot) skip("only root can mount an overlay that changes owners");
+  const { lab } = shared;
+  const store = lab.path("store, of: files");
+  await mkdir(join(store, "old"), { recursive: true, mode: 0o700 });
+  for (const name of ["log", "old/gone", "old/moved"]) await writeFile(join(store, name), "kept\n", { mode: 0o600 });
+  const changes = `cd "$STORE" && test "$(stat -f -c %T .)" = overlayfs && echo more >>log && rm old/gone && mv old new &&
+    test "$(cat log new/moved | wc -l)" = 3 && test $(id -u) != 0 && test "$(id -G)" = "$(id -g)" && touch /tmp/done && sleep 600`;
+  const service = idle({ run: changes, ready: "test -e /tmp/done", mounts: [store], env: { STORE: store } });
+  expectPassed(await lab.run({ services: [service] }), 5);
+  expect((await readdir(store, { recursive: true })).sort()).toEqual(["log", "old", "old/gone", "old/moved"]);
+  expect(await readFile(join(store, "log"), "utf8")).toBe("kept\n");
+  expect((await stat(join(store, "log"))).uid).toBe(0);
 });
 
 test("restore starts no service, needs none of their variables, and says what its time leaves out", async () => {

@@ -22,6 +22,7 @@ import {
   type ServicePlan,
   type ServiceProcess,
 } from "./network.ts";
+import { Overlays } from "./overlays.ts";
 import { PrivateCopies } from "./private-copies.ts";
 
 /**
@@ -38,6 +39,7 @@ const OPEN_LOW_PORTS = "echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start";
 export async function openNamespaceNetwork(request: NetworkRequest, programs: JailLayout): Promise<PrivateNetwork> {
   const { scope, sandbox, workspace, hostnames } = request;
   const copies = await PrivateCopies.create(request);
+  const overlays = runnerIsRoot ? await Overlays.create(request) : null;
   const identity = await identityFiles((await innerWorkspace(workspace, "names")).root, hostnames);
   const { gateway, pid } = await openGateway(request, programs);
   let loss: DrillError | undefined;
@@ -52,6 +54,7 @@ export async function openNamespaceNetwork(request: NetworkRequest, programs: Ja
       mounts: [...programs.mounts, OWN_NODE, ...mounts, ...identity],
       scratch: SCRATCH_FOLDERS,
       networkOf: pid,
+      mountsOf: overlays?.holder,
     };
     requireNetwork();
     const { jail } = await firstThatWorks(layout, ["true"]);
@@ -68,7 +71,9 @@ export async function openNamespaceNetwork(request: NetworkRequest, programs: Ja
     gateway,
     async prepare(plan) {
       const mounts = [];
-      for (const { from, to } of plan.shown) mounts.push({ from: await copies.of(from), to, writable: true });
+      for (const { from, to } of plan.shown) {
+        mounts.push({ from: (await overlays?.of(from)) ?? (await copies.of(from)), to, writable: true });
+      }
       const jail = await jailWith(mounts);
       return {
         isolation: await proveIsolation(jail),
