@@ -1,6 +1,8 @@
 import { mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { compareReports } from "../../src/report/compare/comparison.ts";
+import { renderMetrics } from "../../src/report/metrics.ts";
 import { expectFailure, expectNeverShown, expectPassed } from "../support/lab.ts";
 import { isRoot } from "../support/programs.ts";
 import { http, labWithRoles, PASSWORD, web } from "./support.ts";
@@ -89,6 +91,12 @@ test("each target has a start of its own, and a check may be for latest alone", 
   const [first, second] = [early, late].map(({ phases }) => phases.find(({ name }) => name === "startup"));
   expect(second.startMs).toBeGreaterThan(first.startMs + first.durationMs);
   expect(late.assumptions.map(({ id }) => id)).toContain("service-superuser");
+
+  expect(await renderMetrics([early, late], 1)).toContain('phase="startup"');
+  const without = { ...late, phases: late.phases.filter(({ name }) => name !== "startup") };
+  expect(compareReports(early, late).phases.find(({ name }) => name === "startup").ratio).toBeGreaterThan(0);
+  expect(compareReports(late, without).mismatches).toMatchObject([{ id: "other-startup", shortens: ["startup"] }]);
+  expect(compareReports(without, without).phases.map(({ name }) => name)).not.toContain("startup");
 });
 
 test("for root, a mount is not copied, and may still be changed in every way", async ({ skip }) => {
