@@ -17,7 +17,8 @@ export function tabletopAssumptions(drill: Drill, beliefs: Beliefs, rto: Report[
       }),
     ),
     unestimated:
-      rto.excludes.length > 0 && `The phases that nobody estimated take no time: ${rto.excludes.join(", ")}.`,
+      rto.excludes.length > 0 &&
+      `Nobody estimated these phases, so the RTO leaves them out: ${rto.excludes.join(", ")}.`,
     "data-loss": dataLoss(drill, beliefs),
     "repository-readable": "The repository can be reached and read, with the credentials and keys at hand.",
     "backup-restorable": "A backup exists, is intact, and PostgreSQL starts from it.",

@@ -10,15 +10,18 @@ import { type Mismatch, shortening } from "./mismatches.ts";
 import { believedSize, isCached, isOtherDatabase, isTabletopAgainstReal, phaseOf } from "./sides.ts";
 
 export interface JudgedAssumption extends Assumption {
-  /** `lifted` is between two real runs: the first had to assume it and the second did not. */
-  status: "refuted" | "confirmed" | "lifted" | "untested";
+  /**
+   * `lifted` is between two real runs: the first had to assume it and the second did not. `measured` is a figure that
+   * nobody had given, so there was no belief to refute.
+   */
+  status: "refuted" | "confirmed" | "lifted" | "measured" | "untested";
   evidence: string | null;
 }
 
-type AssumptionStanding = [holds: boolean | null, evidence: string] | null;
+type AssumptionStanding = [holds: boolean | "measured" | null, evidence: string] | null;
 type AssumptionRule = (paper: Report, real: Report) => AssumptionStanding;
 
-const ORDER = ["refuted", "confirmed", "lifted", "untested"];
+const ORDER = ["refuted", "confirmed", "lifted", "measured", "untested"];
 /** A shorter read measures start-up, not throughput. */
 const SHORTEST_READ_MS = 1000;
 
@@ -39,7 +42,9 @@ const CAVEATS: Record<string, string> = {
 const JUDGES: Record<string, AssumptionRule> = {
   size(paper, real) {
     const [believed, read] = [believedSize(paper), real.recovery?.baseBytes];
-    return believed && read ? [read <= believed * SIZE_MARGIN, `${formatBytes(read)} read`] : null;
+    if (!believed || !read) return null;
+    // A tabletop opens the repository only to take a size that nobody gave.
+    return [paper.source ? "measured" : read <= believed * SIZE_MARGIN, `${formatBytes(read)} read`];
   },
   throughput(paper, real) {
     const [size, fetch] = [believedSize(paper), phaseOf(real, "fetch")];
@@ -52,12 +57,13 @@ const JUDGES: Record<string, AssumptionRule> = {
   unestimated(paper, real) {
     const timed = real.phases.filter(({ name, basis }) => basis === "measured" && paper.rto.excludes.includes(name));
     const spelt = timed.map(({ name, durationMs }) => `${name} took ${formatDuration(durationMs ?? 0)}`);
-    return timed.length > 0 ? [false, listOf(spelt)] : null;
+    return timed.length > 0 ? ["measured", listOf(spelt)] : null;
   },
   "data-loss"(paper, real) {
-    const believed = paper.rpo.ms ?? paper.rpo.objective?.limitMs;
-    if (believed === undefined || real.rpo.ms === null) return null;
+    const believed = paper.rpo.ms;
+    if (real.rpo.ms === null) return null;
     const evidence = `the newest archived record was ${formatDuration(real.rpo.ms)} old`;
+    if (believed === null) return ["measured", evidence];
     // The belief is about the worst moment, and a run sees only one.
     return real.rpo.ms > believed ? [false, evidence] : [null, `${evidence}, but other moments may be worse`];
   },
@@ -96,6 +102,7 @@ export function judgeAssumptions(a: Report, b: Report, mismatches: readonly Mism
       return { ...assumption, status: "lifted", evidence: null };
     const [holds = null, evidence = null] =
       (isTabletopAgainstReal(a, b) && judge(assumption.id, a, b, mismatches)) || [];
+    if (holds === "measured") return { ...assumption, status: holds, evidence };
     return { ...assumption, status: holds === null ? "untested" : holds ? "confirmed" : "refuted", evidence };
   });
   const added = b.assumptions.filter(({ id }) => !assumes(a, id));
@@ -108,7 +115,7 @@ export function judgeAssumptions(a: Report, b: Report, mismatches: readonly Mism
 function judge(id: string, paper: Report, real: Report, mismatches: readonly Mismatch[]): AssumptionStanding {
   if (id.startsWith("phase-")) return judgeDuration(id.slice("phase-".length), paper, real, mismatches);
   const standing = (Object.hasOwn(JUDGES, id) && JUDGES[id]?.(paper, real)) || null;
-  if (!standing?.[0]) return standing;
+  if (standing?.[0] !== true) return standing;
   if (mismatches.some((each) => each.id === "not-a-recovery"))
     return [null, `${standing[1]}, but ${CAVEATS["not-a-recovery"]}`];
   return isOtherDatabase(paper, real)

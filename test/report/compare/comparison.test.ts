@@ -25,7 +25,7 @@ test("a real run gives each believed phase a ratio, and names the one that blew 
   expect(outcomes(comparison)).toMatchObject({
     "phase-replay": "refuted",
     throughput: "refuted",
-    unestimated: "refuted",
+    unestimated: "measured",
     "phase-fetch": "confirmed",
     size: "confirmed",
     "wal-complete": "confirmed",
@@ -34,6 +34,20 @@ test("a real run gives each believed phase a ratio, and names the one that blew 
     "people-ready": "untested",
     machine: "untested",
   });
+});
+
+test("a tabletop that gives no figure has none refuted, however the real run went", async ({ lab }) => {
+  const run = startRun("paper", lab.root, new AbortController().signal);
+  const paper = await reckon(run, await loadDrill(await lab.drill({ objectives: { rto: "1s", rpo: "1s" } })));
+  const found = outcomes(compareReports(paper, sampleReport()));
+  expect(found).toMatchObject({ unestimated: "measured", "data-loss": "measured" });
+  expect(Object.values(found)).not.toContain("refuted");
+});
+
+test("a size is refuted if somebody gave it, and not if the listing did", async ({ lab }) => {
+  const [paper, real] = [await onPaper(lab, { ...BELIEVED, size: "1 GB" }), sampleReport()];
+  expect(outcomes(compareReports(paper, real)).size).toBe("refuted");
+  expect(outcomes(compareReports({ ...paper, source: real.source }, real)).size).toBe("measured");
 });
 
 test("the tabletop is the belief whichever report is named first", async ({ lab }) => {
