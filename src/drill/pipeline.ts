@@ -5,6 +5,7 @@ import type { Report } from "../result/report.ts";
 import type { Run } from "../result/run.ts";
 import type { BrowserPort } from "../services/ports.ts";
 import { noteChangeOfCluster } from "./assumptions/cluster-change.ts";
+import { withSettledFindings } from "./assumptions/settled.ts";
 import { withLimitsOfWindow } from "./assumptions/window.ts";
 import { rememberDumps } from "./dump-dates.ts";
 import type { Drill } from "./file/schema.ts";
@@ -72,7 +73,11 @@ export function runDrill(written: Drill, options: DrillOptions): Promise<Publish
     }
     const rehearsal = { asWritten, targets: results.length, expectEveryMs: drill.metrics.expectEvery };
     const judged = results.map((result) => ({ ...judge(result), rehearsal }));
-    const ofTargets = { repository, results, reports: await noteChangeOfCluster(run, drill, judged) };
+    const ofTargets = {
+      repository,
+      results,
+      reports: await noteChangeOfCluster(run, drill, withSettledFindings(judged, drill)),
+    };
     const { reports: covered, afterwards }: CoveredTargets =
       drill.objectives.window === undefined
         ? ofTargets

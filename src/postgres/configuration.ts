@@ -1,9 +1,10 @@
+import { existsSync } from "node:fs";
 import { access, constants, readdir, readFile, stat } from "node:fs/promises";
-import { dirname, isAbsolute, join, relative, resolve } from "node:path";
+import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { ifUnreadable, UsageError, unreadableInput } from "../core/errors.ts";
 import { contains } from "../core/paths.ts";
 import type { ProductionSettings } from "../spec/drill.ts";
-import { findNeededFiles, type NeededFile, placeInBackup } from "./needed-files.ts";
+import { ACCESS_FILES, findNeededFiles, type NeededFile, placeInBackup } from "./needed-files.ts";
 
 export const MAIN_FILE = "postgresql.conf";
 export const AUTO_FILE = "postgresql.auto.conf";
@@ -73,6 +74,16 @@ export function lackedByBackup(configuration: Configuration): string[] {
     .filter(({ inBackup }) => inBackup === undefined)
     .map(({ path, namesake }) => (namesake ? `${path} (unless that is its ${namesake})` : path));
   return [...(suppliedBy ? [MAIN_FILE] : []), ...absent, ...files];
+}
+
+/** What neither the backup nor the supplied configuration holds. Certificates and keys belong in neither. */
+export function lackedEverywhere({ suppliedBy, absent, needs }: Configuration): string[] {
+  const isSupplied = (path: string): boolean =>
+    suppliedBy !== undefined && [path, basename(path)].some((each) => existsSync(resolve(dirname(suppliedBy), each)));
+  const files = needs.filter(
+    ({ setting, path, inBackup }) => setting in ACCESS_FILES && inBackup === undefined && !isSupplied(path),
+  );
+  return [...absent, ...files.map(({ path }) => path)];
 }
 
 async function readFrom(dataDir: string, suppliedBy: string | undefined): Promise<Configuration> {

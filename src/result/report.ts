@@ -19,7 +19,11 @@ const time = z.string().describe("ISO 8601, UTC");
 const basis = z.enum(["measured", "declared", "untested"]);
 
 const failureSchema = z.object({ code: z.string(), message: z.string(), hint: z.string() });
-const assumptionSchema = z.object({ id: z.string(), text: z.string() });
+const assumptionSchema = z.object({
+  id: z.string(),
+  text: z.string(),
+  settled: z.string().optional().describe("Why nothing is left to do about it, which makes it a standing limit"),
+});
 
 const phaseSchema = z.object({
   name: z.enum(PHASES),

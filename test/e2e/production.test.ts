@@ -59,7 +59,7 @@ test("an idle production has lost nothing, and supplies the settings that the ba
   expect(outcome.report).toMatchObject({ rpo: { ms: 0 }, production: { timeline: 1, transactionsBehind: 0 } });
   expect(outcome.report.production.systemId).toBe(outcome.report.recovery.systemId);
   expect(outcome.report.assumptions.map(({ id }) => id).join()).not.toMatch(/binaries|archive-tail|differ|inferred/);
-  expect(assumed(outcome, "configuration-absent")).not.toContain("config:");
+  expect(assumed(outcome, "configuration-elsewhere")).toContain("Production told this drill");
   await expectNeverShown(outcome, PASSWORD);
 });
 

@@ -63,7 +63,8 @@ describe.each([
 
   test("of format 1 shows what it has, and calls none of its usual assumptions a finding", async () => {
     const text = render(await readReport(join(import.meta.dirname, "../evidence/stored-v1.json")));
-    expect(text).toMatch(/Needs your attention\s+- The backup was read from the page cache[^-]+(## Critical|Timeline)/);
+    expect(text).not.toContain("Needs your attention");
+    expect(text).toContain("read from the page cache");
   });
 
   test("of a target that shared its restore does not call the replay unfinished", () => {

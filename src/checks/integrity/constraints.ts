@@ -29,7 +29,8 @@ interface ScannedTable {
 /** Queries that re-prove each unique, foreign-key, check and not-null constraint from the rows. */
 export async function planConstraints(session: SqlSession): Promise<ProbePlan> {
   const remarks = await session.catalog<ProbePlan["remarks"][number]>(`
-    select 'unvalidated-constraints' as remark, format('%I on %s', conname, conrelid::regclass) as name from pg_constraint k
+    select case when convalidated then 'unchecked-constraints' else 'unvalidated-constraints' end as remark,
+      format('%I on %s', conname, conrelid::regclass) as name from pg_constraint k
     where conrelid <> 0 and conparentid = 0 and (not convalidated or to_jsonb(k) @> '{"conperiod": true}')
     union all
     select 'locked-relations', oid::regclass::text from pg_class where oid = any(${LOCKED}) and relkind in ('r', 'm', 'p')`);

@@ -99,7 +99,8 @@ export const REMARKS = {
   "collation-drift":
     "The sandbox has another version of a collation than the one recorded; a real recovery there would need REINDEX",
   "sequences-behind": "Sequences are behind their columns, though they would not soon repeat a key",
-  "unvalidated-constraints": "Constraints that are NOT VALID or temporal were not checked against the rows",
+  "unvalidated-constraints": "Constraints that are NOT VALID were not checked against the rows",
+  "unchecked-constraints": "Temporal constraints were not checked against the rows",
   "locked-relations":
     "Locks of prepared transactions, which a real recovery must resolve, kept the sequences or constraints of these tables from being checked",
   "unchecked-databases": "Databases that are half dropped were not checked",

@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import { HUMAN_PHASES, PHASES } from "../../core/phases.ts";
+import { HUMAN_PHASES, PHASES, type PhaseName } from "../../core/phases.ts";
 import { formatDuration, nameSome } from "../../core/units.ts";
 import { type GameDay, stepsThatEnded } from "../../result/game-day.ts";
 import type { Assumption, Phase } from "../../result/report.ts";
@@ -25,7 +25,10 @@ export function runbookAssumptions(
     return titles.length > 0 ? [{ id, text: `${name} ${gap}: ${nameSome(titles, MAX_NAMED)}.` }] : [];
   };
   const estimates = estimatesOf(runbook);
-  const undercut = PHASES.filter((phase) => (estimates[phase] ?? 0) > (tabletop.phases[phase] ?? 0));
+  // The RTO uses neither figure for a phase that was timed, except the wait for a server.
+  const isDeclared = (phase: PhaseName): boolean =>
+    phase === "provision" || steps.some((step) => step.phase === phase && !isTimed(step));
+  const undercut = PHASES.filter((phase) => (estimates[phase] ?? 0) > (tabletop.phases[phase] ?? 0)).filter(isDeclared);
   return [
     ...missing.map((section) => ({
       id: `runbook-missing-${section.toLowerCase().replaceAll(" ", "-")}`,

@@ -56,15 +56,16 @@ export function project(input: ProjectionInput): { projection: Projection | null
       "replay-barely-keeps-up":
         work.walBytes >= LEAST_BYTES &&
         share >= KEEPING_UP &&
-        `Production wrote this WAL in ${formatDuration(extent.writtenInMs ?? 0)}, and replaying it took ${formatDuration(work.replayMs)}. A recovery can take nearly as long as the time since its backup, so back up more often.`,
+        `Production wrote this WAL in ${formatDuration(extent.writtenInMs ?? 0)}, and replaying it took ${formatDuration(work.replayMs)}. A recovery can take nearly as long as the time since its backup.`,
       "worst-unprojected":
         worstLack !== null &&
         worstScale.wal > NEARLY_THE_SAME &&
         walBytes >= LEAST_BYTES &&
-        `The worst point needs ${formatBytes(walBytes)} of WAL, and ${worstLack}, too little to project from. Measure it with --target worst.`,
+        `The worst point needs ${formatBytes(walBytes)} of WAL, and ${worstLack}, too little to project from.`,
       "size-unprojected":
         !!sizeLack &&
-        `Nothing is projected for ${formatBytes(size)}: ${sizeLack}. Drill a backup with more data and WAL.`,
+        size > work.baseBytes * NEARLY_THE_SAME &&
+        `Nothing is projected for ${formatBytes(size)}: ${sizeLack}.`,
     }),
   };
 }
@@ -78,9 +79,9 @@ function worstScaleOf(work: MeasuredWork, { worst }: RecoveryExtent): Scale {
 /** What the run did too little of to be scaled so, if anything. */
 function lackFor({ restoredBytes, walBytes }: MeasuredWork, scale: Scale): string | null {
   if (restoredBytes < LEAST_BYTES && (scale.base > NEARLY_THE_SAME || walBytes < LEAST_BYTES))
-    return `this run restored ${formatBytes(restoredBytes)}`;
+    return `this recovery restored ${formatBytes(restoredBytes)}`;
   const needsRate = scale.wal > NEARLY_THE_SAME && scale.wal * walBytes > LITTLE_WAL * scale.base * restoredBytes;
-  return needsRate && walBytes < LEAST_BYTES ? `this run replayed ${formatBytes(walBytes)}` : null;
+  return needsRate && walBytes < LEAST_BYTES ? `this recovery replayed ${formatBytes(walBytes)}` : null;
 }
 
 /** A short replay is mostly the server's start, which no amount of WAL multiplies. */

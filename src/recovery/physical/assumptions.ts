@@ -1,7 +1,7 @@
 import { isCold } from "../../backup/cold.ts";
 import { formatLsn } from "../../core/lsn.ts";
 import { count, nameSome } from "../../core/units.ts";
-import { lackedByBackup } from "../../postgres/configuration.ts";
+import { type Configuration, lackedByBackup, lackedEverywhere } from "../../postgres/configuration.ts";
 import { inferredLibraries, namesOf } from "../../postgres/libraries.ts";
 import { usesSsl } from "../../postgres/needed-files.ts";
 import type { Candidates } from "../../result/assumptions.ts";
@@ -17,7 +17,7 @@ const HARMLESS = /^(shared_buffers|huge_pages) |= (off|false|no|0|latest|pause)$
 
 /** What the run had to supply or leave out, and a real recovery would trip on. */
 export function aboutBackup({ base, configuration, context }: LoadedBase, drill: DrillSpec): Candidates {
-  const { settings, suppliedBy, isCompleted } = configuration;
+  const { settings, isCompleted } = configuration;
   const absent = isCompleted ? [] : configuration.absent;
   const { libraries, carried } = context.profile;
   const { requirements } = context.prefetcher;
@@ -31,7 +31,6 @@ export function aboutBackup({ base, configuration, context }: LoadedBase, drill:
         requirements.parameters.some((later) => Number(later[name as keyof typeof later]) > was),
     )
     .map(([name]) => name);
-  const lacking = lackedByBackup(configuration);
   const inferred = inferredLibraries(libraries);
   const uninstalled = namesOf(libraries, "absent");
   const timezone = settings.get("timezone");
@@ -67,9 +66,7 @@ export function aboutBackup({ base, configuration, context }: LoadedBase, drill:
     "settings-hazardous":
       hazardous.length > 0 &&
       `The backup's configuration would stop or delay a recovery, or hide damage: ${hazardous.join(", ")}.`,
-    "configuration-absent":
-      lacking.length > 0 &&
-      `The backup does not contain ${lacking.join(", ")}. A real recovery needs the configuration, so back it up too${absent.length > 0 && !suppliedBy ? ", and name it with config: in the drill file" : ""}.`,
+    ...aboutConfiguration(configuration),
     "libraries-inferred":
       inferred.length > 0 &&
       `The data needs ${inferred.join(", ")} in shared_preload_libraries, but no configuration file that was found says so.`,
@@ -90,6 +87,31 @@ export function aboutBackup({ base, configuration, context }: LoadedBase, drill:
     tablespaces:
       tablespaces.length > 0 &&
       `Tablespaces were restored away from their paths in production: ${tablespaces.join(", ")}.`,
+  };
+}
+
+/** Debian's configuration is in no backup, so all that can be asked is that the drill knows where else it is. */
+export function aboutConfiguration(configuration: Configuration): Candidates {
+  const { suppliedBy, isCompleted } = configuration;
+  const lacking = lackedByBackup(configuration);
+  if (lacking.length === 0) return {};
+  const lack = `The backup does not contain ${lacking.join(", ")}.`;
+  const nowhere = lackedEverywhere(configuration);
+  if (nowhere.length > 0 && suppliedBy)
+    return {
+      "configuration-absent": `${lack} The configuration that config: names lacks ${nowhere.join(", ")} too, or this user cannot read that. Put a copy beside ${suppliedBy}.`,
+    };
+  if (nowhere.length > 0 && !isCompleted)
+    return {
+      "configuration-absent": `${lack} A real recovery needs the configuration, so back it up too, and name it with config: in the drill file.`,
+    };
+  const standIn = suppliedBy
+    ? ` The settings were read from ${suppliedBy}.`
+    : nowhere.length > 0
+      ? " Production told this drill its settings, which it cannot do once it is lost."
+      : "";
+  return {
+    "configuration-elsewhere": `${lack}${standIn} A real recovery needs those files, and nothing shows that a copy of them would outlive production's machine.`,
   };
 }
 
@@ -128,7 +150,7 @@ export function aboutArchive(
       others.length > 0 && `The archive also has timeline ${others.join(", ")}, which this recovery did not follow.`,
     "abandoned-timeline":
       abandoned.length > 0 &&
-      `The parent of timeline ${abandoned[0]?.timeline} went on after ${formatLsn(abandoned[0]?.begins ?? 0n)}; that WAL was not replayed. Set timeline: if the parent is production.`,
+      `The parent of timeline ${abandoned[0]?.timeline} went on after ${formatLsn(abandoned[0]?.begins ?? 0n)}; that WAL was not replayed.`,
     "other-backups": backups.length > 1 && `Only ${backup.label} was restored, of ${count(backups.length, "backup")}.`,
   };
 }

@@ -33,9 +33,10 @@ const ADVICE = new Map<string, string | null>(
     "later-hole": "Put the missing WAL back from another copy, or take a new base backup.",
     "damaged-backups": "Find out what damaged them, and do not count them in your retention.",
     "unreadable-wal": "Store those files in a form that can be read, or move them out of the archive.",
-    "abandoned-timeline": IN_TEXT,
+    "abandoned-timeline":
+      "Name production's timeline with timeline: in the drill file. With production: there, each drill asks.",
     "other-timelines":
-      "If one of those is production's, name it with timeline: in the drill file. With production: there, each drill asks.",
+      "Name production's timeline with timeline: in the drill file. With production: there, each drill asks.",
     "no-wal-archive": "Archive WAL, and name the archive with source.wal in the drill file.",
     "backup-old":
       "If it is the newest, check that the backup job still runs. If the gap is intended, set tabletop.backupEvery.",
@@ -62,7 +63,7 @@ const ADVICE = new Map<string, string | null>(
     "production-silent": "If the old primary may still be running, stop or fence it before you cut over.",
     "settings-hazardous": "Remove those from the configuration before you recover without pgrehearse.",
     "collation-drift": "Recover on production's operating system release, or allow time for REINDEX.",
-    "prepared-transactions": "Look at pg_prepared_xacts in production, and add that step to the runbook.",
+    "prepared-transactions": "Look at pg_prepared_xacts in production, and commit or roll back any that was abandoned.",
     "tool-not-run": "If your runbook restores with wal-g, drill that too, through a source of type command.",
     "roles-created": IN_TEXT,
     "database-created": "Take the dump with pg_dump --create.",
@@ -70,10 +71,10 @@ const ADVICE = new Map<string, string | null>(
     "owners-elevated": "Add that step to the runbook, for a recovery outside the managed service.",
     "line-ends": "Have pg_dump write the file itself, with -f.",
     "two-scripts": "Dump tables and rows in one run of pg_dump.",
-    "load-repeated": "Write the roles and the locale that this report names into the runbook.",
+    "load-repeated": "Keep pg_dumpall --globals-only beside the dump, and take the dump with --create.",
     certificates: "Keep a copy of both where whoever recovers can get it.",
     tablespaces: "Make sure that the server you recover to has a place for each.",
-    "limits-raised": "Take a new base backup, or use the higher values when you recover without pgrehearse.",
+    "limits-raised": "Take a new base backup. Until then, use the higher values when you recover without pgrehearse.",
     "newer-server": "To rehearse on production's version, install it or set sandbox.image.",
     "sandbox-fallback": "Run pgrehearse doctor to see why, or set sandbox.type: container to insist on the image.",
     timezone: "Install tzdata in the sandbox, or set sandbox.image to an image like production's.",
@@ -81,9 +82,10 @@ const ADVICE = new Map<string, string | null>(
     // Why the real recovery may take longer than this one.
     "steps-skipped": "Do them in the next game day, or remove them from the runbook.",
     "steps-talked-through": "Time them on a staging system, and put the results in the runbook as estimates.",
-    "size-unprojected": IN_TEXT,
-    "replay-barely-keeps-up": IN_TEXT,
-    "worst-unprojected": IN_TEXT,
+    "size-unprojected": "Drill a backup with more data and WAL, or correct tabletop.size.",
+    "replay-barely-keeps-up":
+      "Add worst to targets and set objectives.rto, and back up often enough for that point to meet it.",
+    "worst-unprojected": "Add worst to targets in the drill file, and each drill measures it.",
 
     "services-left-out": "A drill measures it: see the startup phase of the last one.",
 
@@ -102,7 +104,7 @@ const ADVICE = new Map<string, string | null>(
     "no-heap-check": "PostgreSQL 14 and later can check it.",
     "invalid-indexes": "Rebuild them with REINDEX, or drop them, in production.",
     "sequences-behind": "Move them past their columns with setval() in production.",
-    "unvalidated-constraints": "For those that are NOT VALID, run ALTER TABLE … VALIDATE CONSTRAINT in production.",
+    "unvalidated-constraints": "Run ALTER TABLE … VALIDATE CONSTRAINT in production.",
     "locked-relations": "Commit or roll back those transactions in production.",
     "unchecked-databases": "Finish dropping them with DROP DATABASE in production.",
     "unchecked-indexes": "Add an sql check that uses each one that matters.",
@@ -126,9 +128,11 @@ const ADVICE = new Map<string, string | null>(
     "backup-removed": "Run this at another time than the retention job.",
     "backup-offline": "Take backups while the server is running.",
     "backup-superseded": "Expire them once you no longer need the old cluster's data.",
-    "not-opened": "If any of them is meant to be a backup, store it as a plain folder or a tar file.",
-    "not-a-backup": "If any of them is meant to be a backup, check the job that wrote it.",
-    "dump-without-rows": "If any of them should hold rows, check the options of the job that wrote it.",
+    "not-opened":
+      "If any of them is meant to be a backup, store it as a plain folder or a tar file. Move the others elsewhere.",
+    "not-a-backup": "If any of them is meant to be a backup, check the job that wrote it. Move the others elsewhere.",
+    "dump-without-rows":
+      "If any of them should hold rows, check the options of the job that wrote it. Move the others elsewhere.",
     "dump-time": "If you cannot lose that much, take base backups and archive WAL as well.",
     "label-search": IN_TEXT,
     "files-cloned": "To time a recovery onto another disk, point sandbox.workDir at one.",

@@ -4,7 +4,7 @@ import type { Assumption, Report } from "../../result/report.ts";
 import { type Block, type Cell, list, paragraph, type Section } from "../document.ts";
 import { adviceOn, gravestFirst } from "./advice.ts";
 
-/** Limits of the method, which say nothing about this cluster. Any other id is shown, so a new finding is never hidden. */
+/** Limits that nothing the reader does would lift. Any other id is shown, so a new finding is never hidden. */
 const STANDING = new Set([
   ...HUMAN_PHASES.map((name) => `phase-${name}`),
   ...["hardware", "provision", "local-storage", "credentials", "binaries", "application", "stepped"],
@@ -15,16 +15,26 @@ const STANDING = new Set([
   // The failure's hint repeats it.
   "mirror-offers",
   ...["partial-restore", "whole-restore", "bisect-samples", "salvage-scope"],
+  ...["unchecked-indexes", "uncompared-indexes", "unchecked-tables", "unchecked-constraints", "no-heap-check"],
+  ...["configuration-elsewhere", "other-repositories", "other-databases", "tool-not-run", "dump-time"],
+  // The figures, or the table of checks, show these too.
+  ...["page-cache", "services-left-out", "archive-lagging", "drift-skipped"],
 ]);
 
-/** What is particular to this cluster, this repository or this run. */
-export function findingsSection({ assumptions }: Report): Section {
-  const findings = gravestFirst(assumptions.filter((each) => !isStanding(each)));
+/** A well-kept cluster has these every night. Only in a real recovery is there something to do about them. */
+const STANDING_IN_DRILLS = new Set([
+  ...["certificates", "tablespaces", "partial-segment", "backup-cold"],
+  ...["media-deleted", "empty-checks", "owners-elevated", "locale-substituted"],
+]);
+
+/** What the reader can act on, and what goes away once they have. */
+export function findingsSection({ assumptions, kind }: Report): Section {
+  const findings = gravestFirst(assumptions.filter((each) => !isStanding(each, kind)));
   return { title: "Needs your attention", blocks: list(findings.map(withAdvice)) };
 }
 
-export function limitsSection({ assumptions }: Report): Section {
-  return foldedLimits(assumptions.filter(isStanding));
+export function limitsSection({ assumptions, kind }: Report): Section {
+  return foldedLimits(assumptions.filter((each) => isStanding(each, kind)));
 }
 
 export function foldedLimits(limits: readonly Assumption[]): Section {
@@ -34,7 +44,7 @@ export function foldedLimits(limits: readonly Assumption[]): Section {
   );
   return {
     title: "Standing limits",
-    blocks: list(limits.map(({ text }) => text)),
+    blocks: list(limits.map(withAdvice)),
     isFolded: true,
     inTerminal: limits.length > 0 ? [mention] : [],
   };
@@ -46,10 +56,10 @@ export function beliefsSection({ assumptions }: Report): Section {
 }
 
 function withAdvice(assumption: Assumption): Cell {
-  const advice = adviceOn(assumption);
+  const advice = assumption.settled ?? adviceOn(assumption);
   return { text: assumption.text, notes: advice ? [advice] : [] };
 }
 
-export function isStanding({ id }: Assumption): boolean {
-  return STANDING.has(id);
+export function isStanding({ id, settled }: Assumption, kind: Report["kind"]): boolean {
+  return settled !== undefined || STANDING.has(id) || (kind === "drill" && STANDING_IN_DRILLS.has(id));
 }

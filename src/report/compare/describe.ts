@@ -18,7 +18,13 @@ import { isOtherDatabase, isTabletopAgainstReal } from "./sides.ts";
 
 type SideLabels = [a: string, b: string];
 
-const ASSUMPTION_TONES = { refuted: "bad", confirmed: "good", lifted: "good", untested: "muted" } as const;
+const ASSUMPTION_TONES = {
+  refuted: "bad",
+  confirmed: "good",
+  lifted: "good",
+  measured: "muted",
+  untested: "muted",
+} as const;
 
 export function describeComparison(comparison: RunComparison, a: Report, b: Report): Document {
   const onPaper = isTabletopAgainstReal(a, b);
@@ -30,7 +36,7 @@ export function describeComparison(comparison: RunComparison, a: Report, b: Repo
   ] as const;
   // A tabletop's `phase-*` are beliefs to be judged, where a run's are standing limits.
   const isLimit = (each: JudgedAssumption): boolean =>
-    each.status === "untested" && isStanding(each) && !(a.kind === "tabletop" && assumes(a, each.id));
+    each.status === "untested" && isStanding(each, b.kind) && !(a.kind === "tabletop" && assumes(a, each.id));
   const assumptions = comparison.assumptions
     .filter((each) => !isLimit(each))
     .map(({ status, text, evidence }): Cell[] => [

@@ -33,6 +33,7 @@ export function rtoFigure(report: Report): Figure {
   if (totalMs === null) return { label, value: "untested", notes };
   if (excludes.length > 0) notes.push(`excludes ${listOf(excludes)} (untested)`);
   notes.push(...untestedStepsNote(report));
+  if (assumes(report, "page-cache")) notes.push("backup read from the page cache");
   if (writableMs !== null) notes.push(`copy writable after ${formatDuration(writableMs)}`);
   return { label, value: formatDuration(totalMs), basis: basisOf(report, totalMs), notes };
 }

@@ -71,7 +71,7 @@ describe("configuration that is kept outside the backup", () => {
     expectPassed(await lab.run({ config, checks }), 2);
     const { report } = await lab.call(["restore", "drill.yaml", "--to", "restored"]);
     expect(report.cutover.join()).toMatch(/cp -RL .*etc\/conf.d .*etc\/pg_hba.conf.*hba_file = /s);
-    expect(assumed({ report }, "configuration-absent")).toContain("contain postgresql.conf, /etc/club/pg_hba.conf.");
+    expect(assumed({ report }, "configuration-elsewhere")).toContain("contain postgresql.conf, /etc/club/pg_hba.conf.");
     expect((await lab.run({ config: "./absent" })).exitCode).toBe(2);
     const unread = await lab.call(["restore", await lab.drill(), "--to", "restored-without"]);
     expect(unread.report.cutover.join()).toMatch(/lacks.*: postgresql.conf with .*, pg_hba.conf\..*data_directory/s);

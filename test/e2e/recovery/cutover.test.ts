@@ -10,7 +10,7 @@ import { HOST_MAJOR, waitFor } from "../../support/programs.ts";
 
 const LIFT = /^Lift the hold/;
 const SECRET = "tiger-lily-42";
-const absence = ({ report }) => report.assumptions.find(({ id }) => id === "configuration-absent")?.text;
+const absence = ({ report }) => report.assumptions.find(({ id }) => id.startsWith("configuration-"))?.text;
 
 /** Follows the whole list, with `whileHeld` between the first start and lifting the hold. */
 async function cutOver(lab, report, env, whileHeld, beforeStart = async () => {}) {
