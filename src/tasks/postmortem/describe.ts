@@ -97,20 +97,22 @@ function statusOf({ milestones, dataLost, rootCause, actions }: Postmortem): Doc
   };
 }
 
-function interval(
-  { milestones }: Postmortem,
-  label: string,
-  ms: number | null,
-  from: Milestone,
-  to: Milestone,
-): Figure {
+/** Between two milestones of which people wrote either, it is only their word. */
+function basisOf({ timedMilestones }: Postmortem, from: Milestone, to: Milestone): "measured" | "declared" {
+  return timedMilestones.includes(from) && timedMilestones.includes(to) ? "measured" : "declared";
+}
+
+function interval(postmortem: Postmortem, label: string, ms: number | null, from: Milestone, to: Milestone): Figure {
   if (ms !== null)
     return {
       label,
       value: ms === 0 ? "0s" : formatDuration(ms),
-      notes: [`from ${MILESTONE_NAMES[from]} to ${MILESTONE_NAMES[to]}`],
+      notes: [
+        `from ${MILESTONE_NAMES[from]} to ${MILESTONE_NAMES[to]}`,
+        ...(basisOf(postmortem, from, to) === "measured" ? ["timed in the game day"] : []),
+      ],
     };
-  const absent = [from, to].filter((name) => !milestones[name]).map((name) => `"${MILESTONE_NAMES[name]}"`);
+  const absent = [from, to].filter((name) => !postmortem.milestones[name]).map((name) => `"${MILESTONE_NAMES[name]}"`);
   return { label, value: BLANK, notes: [{ text: `no event of type ${absent.join(" or ")}`, tone: "warn" }] };
 }
 
@@ -138,11 +140,14 @@ function spentFigure({ errorBudget, affected }: Postmortem): Figure {
   };
 }
 
-function pathOf({ detectMs, decideMs, recoverMs }: Postmortem): Block[] {
+function pathOf(postmortem: Postmortem): Block[] {
+  const { detectMs, decideMs, recoverMs } = postmortem;
   if (detectMs === null || decideMs === null || recoverMs === null) return [];
-  const parts = Object.entries({ detect: detectMs, decide: decideMs, recover: recoverMs }).map(
-    ([name, ms]): PathPart => ({ name, basis: "declared", ms }),
-  );
+  const parts: PathPart[] = [
+    { name: "detect", basis: basisOf(postmortem, "start", "detected"), ms: detectMs },
+    { name: "decide", basis: basisOf(postmortem, "detected", "decision"), ms: decideMs },
+    { name: "recover", basis: basisOf(postmortem, "decision", "recovered"), ms: recoverMs },
+  ];
   return [{ type: "path", lanes: [{ label: "Whole incident", parts, limitMs: null }] }];
 }
 

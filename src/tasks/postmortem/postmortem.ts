@@ -2,7 +2,7 @@ import { formatTime, type Micros, timeOrNull } from "../../core/time.ts";
 import type { ErrorBudget } from "../../result/error-budget.ts";
 import type { Report } from "../../result/report.ts";
 import type { FollowUpAction, IncidentAccount } from "./account.ts";
-import { gameDayEvents, withGameDayActions } from "./game-day.ts";
+import { gameDayEvents, timedMilestones, withGameDayActions } from "./game-day.ts";
 import { machineEvents, startOf } from "./machine-events.ts";
 import { between, type DataLost, findMilestones, measureDataLost, spentBudget } from "./measures.ts";
 import type { Milestone } from "./vocabulary.ts";
@@ -24,6 +24,8 @@ export interface Postmortem extends Pick<IncidentAccount, "summary" | "impact" |
   schemaVersion: 1;
   title: string;
   milestones: Record<Milestone, string | null>;
+  /** Those that a game day timed, where the events gave none. */
+  timedMilestones: Milestone[];
   detectMs: number | null;
   decideMs: number | null;
   recoverMs: number | null;
@@ -45,7 +47,9 @@ const NO_RESULT = /^((it('s| is) )?(done|fixed|better|improved|completed?|finish
 export function buildPostmortem(account: IncidentAccount, given: readonly Report[]): Postmortem {
   const distinct = new Map(given.map((report) => [`${report.runId} ${report.target.requested}`, report]));
   const reports = [...distinct.values()].sort((a, b) => startOf(a) - startOf(b));
-  const { start, detected, decision, recovered } = findMilestones(account.events, reports);
+  const written = findMilestones(account.events, reports);
+  const timed = timedMilestones(written, reports);
+  const { start, detected, decision, recovered } = { ...written, ...timed };
   const measuredLoss = measureDataLost(reports, start);
   const outageMs = between(start, recovered);
   return {
@@ -60,6 +64,7 @@ export function buildPostmortem(account: IncidentAccount, given: readonly Report
       decision: timeOrNull(decision),
       recovered: timeOrNull(recovered),
     },
+    timedMilestones: Object.keys(timed) as Milestone[],
     detectMs: between(start, detected),
     decideMs: between(detected, decision),
     recoverMs: between(decision, recovered),

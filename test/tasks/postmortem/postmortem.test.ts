@@ -162,3 +162,35 @@ test("a game day's notes and steps are events, and what it left open is an actio
     { what: 'Rehearse the step "Tell support"', owner: "Dana", flags: [] },
   ]);
 });
+
+function gameDayOf(...outcomes) {
+  const spans = { detect: [0, 2], decide: [2, 3], cutover: [15, 4] };
+  const steps = Object.entries(spans).map(([phase, [from, minutes]], n) => ({
+    phase,
+    title: phase,
+    owner: null,
+    estimateMs: null,
+    outcome: outcomes[n] ?? "done",
+    startMs: from * MINUTE,
+    durationMs: minutes * MINUTE,
+  }));
+  return sampleReport({ gameDay: { steps, notes: [] } });
+}
+const startingAt = (at) => `events:\n  - { at: "${at}", type: start, what: The disk was pulled }`;
+
+test.for([
+  ["gives the times that it took", "title: x", [gameDayOf()], [2, 3, 14, 19]],
+  ["gives none for what was talked through", "title: x", [gameDayOf("done", "talked-through")], [2, null, null, null]],
+  ["gives no end after a failed step", "title: x", [gameDayOf("done", "done", "failed")], [2, 3, null, null]],
+  ["yields to people's own start", startingAt("2027-01-02 11:35Z"), [gameDayOf()], [7, 3, 14, 24]],
+  [
+    "is not mixed with another day's incident",
+    startingAt("2027-01-01 11:35Z"),
+    [gameDayOf()],
+    [null, null, null, null],
+  ],
+  ["is not mixed with a real recovery", "title: x", [gameDayOf(), SALVAGE], [null, null, null, null]],
+])("a game day %s", async ([, events, reports, minutes], { lab }) => {
+  const { detectMs, decideMs, recoverMs, outageMs } = await postmortemOf(lab, "events.yaml", events, { reports });
+  expect([detectMs, decideMs, recoverMs, outageMs].map((ms) => ms && ms / MINUTE)).toEqual(minutes);
+});
