@@ -77,10 +77,10 @@ function whatRan({ kind, asWritten, target, location, mirrors }: PastRun): RichC
   return { text, notes: location && mirrors.length > 0 ? [`mirror ${location}`] : [] };
 }
 
-export function changeCell({ latestMs, usualMs, regressed }: Trend): RichCell {
-  const percent = usualMs ? Math.round((latestMs / usualMs - 1) * 100) : null;
-  const change = percent !== null && `${percent > 0 ? "+" : ""}${formatNumber(percent || 0)}%`;
-  return { text: joined([change, regressed && "regression"], " "), tone: regressed ? "bad" : "muted" };
+export function changeCell({ change, regressed }: Trend): RichCell {
+  const percent = change === null ? null : Math.round(change * 100);
+  const shown = percent !== null && `${percent > 0 ? "+" : ""}${formatNumber(percent || 0)}%`;
+  return { text: joined([shown, regressed && "regression"], " "), tone: regressed ? "bad" : "muted" };
 }
 
 function verdictCell({ verdict, failure }: PastRun): RichCell {

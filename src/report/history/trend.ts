@@ -17,6 +17,8 @@ export interface Trend {
   latestMs: number;
   /** The median of the runs before the latest. */
   usualMs: number | null;
+  /** The latest against the usual, where 0.1 is a tenth slower. Null if the runs are too few or too short to tell. */
+  change: number | null;
   regressed: boolean;
   points: DataPoint[];
 }
@@ -90,11 +92,12 @@ function trendOf(name: string, runs: PastRun[], pick: (run: PastRun) => number |
   if (latestMs === undefined) return [];
   const before = points.slice(-1 - BASELINE_RUNS, -1).map(({ y }) => y);
   const usualMs = before.length > 0 ? median(before) : null;
+  const hasBaseline = usualMs !== null && before.length >= MIN_BASELINE_RUNS;
+  const change = hasBaseline && usualMs >= REGRESSION.ms ? latestMs / usualMs - 1 : null;
   const regressed =
-    usualMs !== null &&
-    before.length >= MIN_BASELINE_RUNS &&
+    hasBaseline &&
     latestMs - usualMs > Math.max(REGRESSION.deviations * spread(before), REGRESSION.share * usualMs, REGRESSION.ms);
-  return [{ name, latestMs, usualMs, regressed, points }];
+  return [{ name, latestMs, usualMs, change, regressed, points }];
 }
 
 /** Of every drill that has run or has a file. `states` are by name. */

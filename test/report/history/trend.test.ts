@@ -30,6 +30,22 @@ function pageOf(runs) {
   return renderDashboard(standingsOf(histories, Date.now()), histories, { subtitle: "", unreadable: 0 });
 }
 
+test.for([
+  ["two runs", daily(2, (day) => 100 + day * 50), []],
+  ["six runs", daily(6, (day) => (day < 5 ? 100 : 110)), ["+10%", "0%", "+13%"]],
+  [
+    "six runs of under a second",
+    daily(
+      6,
+      (day) => 0.2 + day / 10,
+      () => ({ phases: { fetch: 40 } }),
+    ),
+    [],
+  ],
+])("the percentages on the dashboard of %s", ([, runs, shown]) => {
+  expect(pageOf(runs).match(/(?<=>)[+-]?\d+%(?=<)/g) ?? []).toEqual(shown);
+});
+
 describe("a regression", () => {
   const steady = daily(10, (day) => 100 + (day % 3));
 
