@@ -23,7 +23,10 @@ export function define(command: Command, signal: AbortSignal): void {
       "a drill is overdue if its last pass is older than this (default: 1.5 times the drill's metrics.expectEvery)",
     )
     .option("--json", "print a JSON array")
-    .option("--out <dir>", "also write it as a web page, status.html, into this new or empty folder")
+    .option(
+      "--out <dir>",
+      "also write it as a web page, status.html, into a new or empty folder, or over the one that it wrote there",
+    )
     .addHelpText(
       "after",
       `
@@ -49,14 +52,14 @@ async function printStatus(paths: string[], { maxAge, json, out }: StatusFlags, 
 }
 
 async function writePage(out: string, drills: DrillOutline[], statuses: DrillStatus[]): Promise<void> {
-  const [{ renderDashboard }, { ownersOf }, { fillOutFolder }] = await Promise.all([
+  const [{ renderDashboard }, { ownersOf }, { writeOwnPage }] = await Promise.all([
     import("../../report/history/dashboard.tsx"),
     import("../../tasks/history/places.ts"),
-    import("../../evidence/out-folder.ts"),
+    import("../../evidence/own-page.ts"),
   ]);
   const page = renderDashboard(statuses, [], {
     subtitle: `As of ${formatInstant(new Date().toISOString())}`,
     unreadable: 0,
   });
-  await fillOutFolder(out, await ownersOf({ drills, runs: [] }), { "status.html": page });
+  await writeOwnPage(out, await ownersOf({ drills, runs: [] }), "status.html", page);
 }
