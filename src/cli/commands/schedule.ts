@@ -11,6 +11,7 @@ import { cronSchedule, systemdSchedule } from "../../tasks/schedule/host.ts";
 import { parseIdentity } from "../../tasks/schedule/identity.ts";
 import { adviceOnInterval, readJobs } from "../../tasks/schedule/job.ts";
 import { kubernetesSchedule } from "../../tasks/schedule/kubernetes.ts";
+import { refuseAsRunWould } from "../../tasks/schedule/refusals.ts";
 import { printAbove } from "../terminal/live-lines.ts";
 
 const SCHEDULERS = {
@@ -67,7 +68,9 @@ async function printSchedule(paths: string[], flags: ScheduleFlags, signal: Abor
     dataBytes: size === undefined ? undefined : parseSize(size),
     signal,
   };
-  const jobs = await readJobs(await findDrillFiles(paths), every, at);
+  const files = await findDrillFiles(paths);
+  for (const file of files) await refuseAsRunWould(file, format);
+  const jobs = await readJobs(files, every, at);
   const { definitions, advice } = await SCHEDULERS[format](jobs, pod);
   if (out === undefined) {
     process.stdout.write(definitions.map(({ name, text }) => `# ${name}\n${text}`).join("\n"));

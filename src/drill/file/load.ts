@@ -20,9 +20,9 @@ export function loadOfflineDrill(path: string): Promise<Drill> {
   return readDrill(path, process.env, ["notify", "metrics", "production"]);
 }
 
-async function readDrill(path: string, env: NodeJS.ProcessEnv, unused: readonly string[]): Promise<Drill> {
-  // A real recovery reads the file elsewhere, and does not stop for this key.
-  const schema = drillSchema.superRefine(({ production }, context) => {
+/** A real recovery reads the file elsewhere, and does not stop for `production`. */
+export function schemaForRun(env: NodeJS.ProcessEnv): typeof drillSchema {
+  return drillSchema.superRefine(({ production }, context) => {
     try {
       if (production !== undefined) parseProductionUrl(production, env);
     } catch (error) {
@@ -30,7 +30,10 @@ async function readDrill(path: string, env: NodeJS.ProcessEnv, unused: readonly 
       context.addIssue({ code: "custom", message: error.message, path: ["production"] });
     }
   });
-  const { value, file } = await readYamlFile(path, schema, env, (at) =>
+}
+
+async function readDrill(path: string, env: NodeJS.ProcessEnv, unused: readonly string[]): Promise<Drill> {
+  const { value, file } = await readYamlFile(path, schemaForRun(env), env, (at) =>
     unused.includes(String(at[0])) ? at.slice(0, 1) : "refuse",
   );
   return withRunbook({ ...value, runbook: undefined, file }, value.runbook);

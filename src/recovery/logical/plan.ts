@@ -13,11 +13,15 @@ export interface DumpPlan extends RecoveryPlan {
   dump: Dump;
 }
 
+export function refuseTargetInWal(target: Target): void {
+  if (target.kind === "lsn" || target.kind === "xid" || target.kind === "name")
+    throw new UsageError(`A dump has no WAL, so "${target.requested}" cannot be reached. Give latest, or a time.`);
+}
+
 /** The newest dump, or for a time the newest before it. One that is newer and damaged is never passed over. */
 export function planDump(listing: DumpListing, target: Target, { now, backup }: PlanOptions): DumpPlan {
   const { dumps, damaged, growing, incomplete } = listing;
-  if (target.kind === "lsn" || target.kind === "xid" || target.kind === "name")
-    throw new UsageError(`A dump has no WAL, so "${target.requested}" cannot be reached. Give latest, or a time.`);
+  refuseTargetInWal(target);
   const written = target.kind === "time" ? target.time : Number.POSITIVE_INFINITY;
   const limit = target.kind === "ago" ? microsOf(now) - target.ms * 1000 : written;
   const isWanted = ({ label, takenAt }: Dump | DamagedBackup): boolean =>

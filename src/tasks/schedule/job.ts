@@ -51,7 +51,7 @@ export async function readJobs(paths: string[], every: string, at: string | unde
   return drills.map(({ name, ...drill }) => ({ id: idOf(name), ...drill, cadence: cadenceOf(name, every, at) }));
 }
 
-/** A drill's secrets are seldom set where its schedule is written, so then only its outline can be checked. */
+/** A drill's secrets are seldom set where its schedule is written, so then only its outline is known. */
 async function readUnexpanded(path: string): Promise<Omit<ScheduledJob, "id" | "cadence"> & { name: string }> {
   const read = new Set<string>();
   const placeholders = anyVariable((name) => {

@@ -63,6 +63,47 @@ describe("schedule", () => {
     expect(typo).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("objectives") });
   });
 
+  test.for([
+    ["a misspelt key", { objectivs: {} }, "objectives"],
+    ["a misspelt key whose value is a variable", { uplaod: "${BUCKET}" }, "upload"],
+    ["a fault beside a variable", { notify: [{ type: "slack", url: "${SLACK_URL}", on: "never" }] }, "never"],
+    ["keys that exclude each other", { target: "latest", targets: ["worst"] }, "not both"],
+    ["a bad production URL", { production: "db.example.com" }, "must be a URL"],
+    ["a missing runbook", { runbook: "absent.md" }, "absent.md"],
+    ["a missing signing key", { signingKey: "absent.pem" }, "absent.pem"],
+    ["a missing configuration", { config: "absent" }, "config:"],
+    ["a check's missing file", { checks: [{ name: "a", type: "command", run: "true", files: ["gone"] }] }, "gone"],
+    ["a service's missing mount", { services: [{ name: "web", run: "true", mounts: ["gone"] }] }, "gone"],
+    ["a history in the repository", { history: { dir: "b/history" } }, "lies in the repository"],
+    ["a dump with a target in the WAL", { source: { type: "dump", path: "b" }, target: "xid:5" }, "no WAL"],
+  ])("refuses %s, although a variable is not set", async ([, keys, words], { desk }) => {
+    const outcome = await desk.cli(["schedule", await desk.drillFile({ ...SECRET, ...keys })]);
+    expect(outcome).toMatchObject({ exitCode: 2, stdout: "", stderr: expect.stringContaining(words) });
+  });
+
+  test("takes on trust whatever a variable will supply", async ({ desk }) => {
+    const drill = await desk.drillFile({
+      ...SECRET,
+      production: "${UNSET_A}",
+      upload: "${UNSET_B}",
+      signingKey: "${UNSET_C}/key.pem",
+      integrity: "${UNSET_D}",
+      targets: ["${UNSET_E}"],
+      objectives: { rto: "${UNSET_F}" },
+      services: [{ name: "web", run: "true", ready: "${UNSET_G}", mounts: ["${UNSET_H}"] }],
+      checks: [
+        { name: "home", type: "http", url: "${UNSET_I}/login" },
+        { name: "gone", type: "erased", table: "t", column: "id", ledger: "${UNSET_J}" },
+      ],
+    });
+    expect(await desk.cli(["schedule", drill])).toMatchObject({ exitCode: 0 });
+  });
+
+  test("does not look here for a file that the pod will have", async ({ desk }) => {
+    const drill = await desk.drillFile({ signingKey: "/secrets/key.pem" });
+    expect((await desk.cli(["schedule", drill, "--format", "kubernetes", "--size", "1GB"])).exitCode).toBe(0);
+  });
+
   test("writes units that systemd accepts, and names secrets without showing them", async ({ desk, skip }) => {
     skip(await lacks("systemd-analyze"), "systemd is not installed");
     const drill = await desk.drillFile({ name: "Клуб / EU", ...SECRET }, AWKWARD);
