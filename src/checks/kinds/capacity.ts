@@ -4,6 +4,7 @@ import type { SpecOf } from "../../spec/checks.ts";
 import type { CheckKind } from "../check.ts";
 import { asKeys, COUNT, keysOf, noneNull, rowLabel, rowsOf, sameKeys } from "../queries/fragments.ts";
 import { countOffenders, OFFENDERS } from "../queries/offenders.ts";
+import { describeColumns, describeRows } from "../queries/wording.ts";
 
 export const capacity: CheckKind<SpecOf<"capacity">> = {
   async examine(spec, { begin }) {
@@ -38,8 +39,12 @@ export const capacity: CheckKind<SpecOf<"capacity">> = {
       labels: parent ? undefined : members,
     });
     const { violations } = found;
+    const measure = spec.sum ? `the sum of "${spec.sum}"` : "the number of rows";
+    const most = parent && typeof spec.limit === "string" ? `${parent.table.name}.${spec.limit}` : spec.limit;
     const what = parent ? `${count(violations, "row")} of ${parent.table.name}` : count(violations, "group");
-    const message = `${what} with more ${spec.sum ?? "rows"} in ${spec.table} than ${spec.limit}.`;
+    const message =
+      `Expected ${measure} for each ${describeColumns(spec.by)} in ${describeRows(spec)} to be at most ${most}, ` +
+      `but it is over that for ${what}.`;
     return { ...found, message: violations > 0 ? message : null };
   },
 };

@@ -45,6 +45,7 @@ export const command: CheckKind<SpecOf<"command">> = {
     if (NOT_RUNNABLE.includes(status)) {
       throw new CheckError(`A program is missing or not executable in the sandbox (status ${status}); ${advice}.`);
     }
-    return { examined: null, violations: 1, value: status, message: `It exited with status ${status}; ${advice}.` };
+    const message = `Expected the command to exit with status 0, but it exited with status ${status}; ${advice}.`;
+    return { examined: null, violations: 1, value: status, message };
   },
 };

@@ -1,3 +1,4 @@
+import { basename } from "node:path";
 import pg from "pg";
 import { UsageError } from "../../core/errors.ts";
 import { count } from "../../core/units.ts";
@@ -17,6 +18,7 @@ import { PartitionedKeys, parts } from "../keys/partitioned-keys.ts";
 import { rowsOf } from "../queries/fragments.ts";
 import { countOffenders, OFFENDERS } from "../queries/offenders.ts";
 import { rowsHeld } from "../queries/rows-held.ts";
+import { describeRows } from "../queries/wording.ts";
 
 type ErasedSpec = SpecOf<"erased">;
 
@@ -50,8 +52,8 @@ export const erased: CheckKind<ErasedSpec> = {
       samples.push(...found.samples.slice(0, MAX_SAMPLES - samples.length));
     }
     if (listed === 0) return { examined: 0, violations, message: "The ledger lists nobody." };
-    const message =
-      violations > 0 ? `${count(violations, "row")} of ${spec.table} that the ledger lists as erased.` : null;
+    const expected = `Expected no "${spec.column}" that the ledger ${basename(spec.ledger)} lists as erased to be in ${describeRows(spec)}`;
+    const message = violations > 0 ? `${expected}, but ${count(violations, "row has", "rows have")} one.` : null;
     return { examined: await rowsHeld(session), violations, message, samples, counts: { listed } };
   },
 };

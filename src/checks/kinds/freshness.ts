@@ -4,6 +4,7 @@ import type { SpecOf } from "../../spec/checks.ts";
 import type { CheckKind } from "../check.ts";
 import { ageAt, rowsOf, timeLiteral } from "../queries/fragments.ts";
 import { rowsHeld } from "../queries/rows-held.ts";
+import { describeRows } from "../queries/wording.ts";
 
 /** An application's clock may run a little ahead. A row dated later than that would hide any staleness. */
 const SKEW_MICROS = 5 * 60 * 1e6;
@@ -18,16 +19,18 @@ export const freshness: CheckKind<SpecOf<"freshness">> = {
       select ${ageAt(recoveredTo, "max", column)} as age from ${rowsOf(table, spec.where)}
         and ${column.sql} <= ${timeLiteral(recoveredTo + SKEW_MICROS)} and ${column.sql} > '-infinity'`);
     const examined = await rowsHeld(session);
+    const newest = `the newest "${spec.column}" in ${describeRows(spec)}`;
+    const limit = formatDuration(spec.maxAge);
+    const expected = `Expected ${newest} to be at most ${limit} old at the recovery point`;
     if (age === null) {
-      const message = `No row of ${spec.table} is dated before the recovery point.`;
+      const message = `${expected}, but no row is dated before that point.`;
       return examined === 0 ? { examined, violations: 0, message: null } : { examined, violations: 1, message };
     }
     const ageMs = Math.max(0, Math.round(age));
-    return {
-      examined,
-      violations: ageMs > spec.maxAge ? 1 : 0,
-      value: ageMs,
-      message: `The newest row of ${spec.table} was ${formatDuration(ageMs)} old at the recovery point; the limit is ${formatDuration(spec.maxAge)}.`,
-    };
+    const isStale = ageMs > spec.maxAge;
+    const message = isStale
+      ? `${expected}, but it was ${formatDuration(ageMs)} old.`
+      : `At the recovery point, ${newest} was ${formatDuration(ageMs)} old; the limit is ${limit}.`;
+    return { examined, violations: isStale ? 1 : 0, value: ageMs, message };
   },
 };

@@ -10,6 +10,7 @@ import { type CheckContext, type CheckFinding, type CheckKind, MAX_SAMPLES } fro
 import { factsIn, MediaStore, type ObjectFacts } from "../keys/media-store.ts";
 import { PartitionedKeys, parts } from "../keys/partitioned-keys.ts";
 import { rowLabel, rowsOf } from "../queries/fragments.ts";
+import { describeRows } from "../queries/wording.ts";
 
 type MediaSpec = SpecOf<"media">;
 
@@ -59,15 +60,20 @@ class MediaAudit {
 
     const faults = Object.entries(this.counts).filter(([, n]) => n > 0) as [keyof typeof FAULTS, number][];
     const { unreferenced, deletedAfterTarget } = this.apart;
-    const clauses = [
-      ...faults.map(([fault, n]) => `${count(n, "row")} ${FAULTS[fault]}`),
+    const wrong = faults.map(([fault, n]) => `${count(n, "row")} ${FAULTS[fault]}`);
+    const harmless = [
       deletedAfterTarget > 0 && `${count(deletedAfterTarget, "row")} whose object was deleted after the target`,
       unreferenced > 0 && `${count(unreferenced, "object")} that no row refers to`,
+    ].filter(Boolean);
+    const sentences = [
+      wrong.length > 0 &&
+        `Expected each row of ${describeRows(this.spec)} to have its object in ${this.storage.location}, but found ${wrong.join("; ")}.`,
+      harmless.length > 0 && `Not counted as violations: ${harmless.join("; ")}.`,
     ].filter(Boolean);
     return {
       examined,
       violations: faults.reduce((sum, [, n]) => sum + n, 0),
-      message: clauses.length > 0 ? `${clauses.join("; ")}.` : null,
+      message: sentences.join(" ") || null,
       samples: this.samples,
       counts: { ...this.counts, ...this.apart },
     };

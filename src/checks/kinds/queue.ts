@@ -21,7 +21,7 @@ async function countQueue(spec: QueueSpec, { begin, recoveredTo }: CheckContext)
   const oldest = Number.isFinite(found.age) && { oldestMs: Math.max(0, Math.round(found.age)) };
   const pending = Number(found.pending);
   const violations = Math.max(0, pending - (spec.maxPending ?? pending));
-  const excess = `${count(pending, "message")} would be sent again, and maxPending is ${spec.maxPending}.`;
+  const excess = `Expected at most ${spec.maxPending} pending in ${spec.table} (maxPending), but ${count(pending, "message")} would be sent again.`;
   return { examined: null, violations, message: violations > 0 ? excess : null, counts: { pending, ...oldest } };
 }
 

@@ -6,6 +6,7 @@ import { type CheckKind, MAX_SAMPLES } from "../check.ts";
 import { type KeyFile, readKeys } from "../keys/key-file.ts";
 import { PartitionedKeys, parts } from "../keys/partitioned-keys.ts";
 import { rowLabel, rowsOf } from "../queries/fragments.ts";
+import { describeRows } from "../queries/wording.ts";
 
 type ReconcileSpec = SpecOf<"reconcile">;
 
@@ -38,9 +39,11 @@ export const reconcile: CheckKind<ReconcileSpec> = {
       }
     }
     const violations = counts.onlyInFile + counts.onlyInCopy;
-    const message =
-      `${count(counts.onlyInFile, "key")} in ${basename(spec.file)} that the copy does not know; ` +
-      `${count(counts.onlyInCopy, "row")} of ${spec.table} that the file does not list.`;
+    const differences = [
+      counts.onlyInFile > 0 && `${count(counts.onlyInFile, "key is", "keys are")} only in the file`,
+      counts.onlyInCopy > 0 && `${count(counts.onlyInCopy, "row is", "rows are")} only in the table`,
+    ].filter(Boolean);
+    const message = `Expected "${spec.column}" in ${describeRows(spec)} to have the same keys as ${basename(spec.file)}, but ${differences.join(" and ")}.`;
     const samples = [...lines.slice(0, Math.max(MAX_SAMPLES / 2, MAX_SAMPLES - rows.length)), ...rows];
     return {
       examined: inCopy.size,

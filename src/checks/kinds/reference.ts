@@ -4,6 +4,7 @@ import type { SpecOf } from "../../spec/checks.ts";
 import type { CheckKind } from "../check.ts";
 import { asKeys, countWithKey, noneNull, rowLabel, rowsOf, sameKeys } from "../queries/fragments.ts";
 import { countOffenders } from "../queries/offenders.ts";
+import { describeColumns, describeRows } from "../queries/wording.ts";
 
 export const reference: CheckKind<SpecOf<"reference">> = {
   async examine(spec, { begin }) {
@@ -18,7 +19,10 @@ export const reference: CheckKind<SpecOf<"reference">> = {
           select from (select ${asKeys(parent.columns)} from ${parent.table.sql}) p where ${sameKeys("r", "p", columns)})`,
       examined: countWithKey(rows, columns),
     });
-    const message = `${count(found.violations, "row")} of ${spec.table} with no match in ${parent.table.name}.`;
+    const key = describeColumns(parent.columns.map(({ name }) => name));
+    const message =
+      `Expected every ${describeColumns(spec.columns)} in ${describeRows(spec)} to match ${key} in ${parent.table.name}, ` +
+      `but ${count(found.violations, "row refers", "rows refer")} to a row that does not exist.`;
     return { ...found, message: found.violations > 0 ? message : null };
   },
 };

@@ -59,7 +59,10 @@ async function countRows(
     labels: `select ${label} from ${OFFENDERS}`,
   });
   const advice = keys.length > 0 ? "" : "; select a primary key to see which";
-  const message = violations > 0 ? `The query returned ${count(violations, "row")}${advice}.` : null;
+  const message =
+    violations > 0
+      ? `Expected the query to return no rows, but it returned ${count(violations, "row")}${advice}.`
+      : null;
   return { violations, message, samples };
 }
 
@@ -99,8 +102,8 @@ async function compare(
   if (rows[0]?.holds && (text !== "NaN" || expect.equals === text)) return { violations: 0, value, message: null };
   const wanted = bounds.map(({ words }) => words).join(" and ");
   // The message goes to logs and notifications, so the value stays in its own field.
-  const got = rows.length === 0 ? "no row" : text === null ? "NULL" : "another value";
-  return { violations: 1, value, message: `Expected ${wanted}, but the query returned ${got}.` };
+  const got = rows.length === 0 ? "no row" : text === null ? "NULL" : "another value, which the report shows";
+  return { violations: 1, value, message: `Expected the query to return ${wanted}, but it returned ${got}.` };
 }
 
 /** A number stays text where a double would alter it. */

@@ -14,6 +14,7 @@ import {
   sameKeys,
 } from "../queries/fragments.ts";
 import { countOffenders, OFFENDERS } from "../queries/offenders.ts";
+import { describeColumns, describeRows } from "../queries/wording.ts";
 
 /** A column's name comes first, however odd. A lone word that is none is a misspelt column. */
 function columnOrExpression(table: Table, written: string): Pick<TableColumn, "sql"> {
@@ -36,7 +37,7 @@ export const unique: CheckKind<SpecOf<"unique">> = {
       labels: `select label from (select ${rowLabel(table)} as label, ${asKeys(columns)} from ${rows}) r
         join (select * from ${OFFENDERS} limit ${MAX_SAMPLES}) g on ${sameKeys("r", "g", columns)} order by ${keys}`,
     });
-    const message = `${count(found.violations, "key")} of (${spec.columns.join(", ")}) in ${spec.table} held by more than one row.`;
+    const message = `Expected ${describeColumns(spec.columns)} to be unique in ${describeRows(spec)}, but ${count(found.violations, "value is", "values are")} in more than one row.`;
     return { ...found, message: found.violations > 0 ? message : null };
   },
 };

@@ -21,7 +21,9 @@ export function failureOf(outcomes: CheckOutcome[]): Failure | null {
     };
   }
   if (blamed.length > 0) {
-    const named = blamed.slice(0, NAMED).map(({ name, message }) => `"${name}": ${message}`);
+    const named = blamed
+      .slice(0, NAMED)
+      .map(({ name, database, message }) => `"${name}"${database ? ` in the database ${database}` : ""}: ${message}`);
     return {
       code: "check-failed",
       message: `${count(blamed.length, "check")} did not pass. ${named.join(" ")}`,

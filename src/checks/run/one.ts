@@ -66,7 +66,7 @@ export async function runCheck(
     if (finding.examined !== 0 || request.allowEmpty) {
       return { result: resultOf("passed", finding), isolation: finding.isolation };
     }
-    const message = `${finding.message ?? "There were no rows to examine."} Set allowEmpty: true if that is expected.`;
+    const message = `${finding.message ?? "It found no rows to examine, so it proves nothing."} Set allowEmpty: true if that is expected.`;
     return { result: resultOf("empty", { ...finding, message }) };
   } catch (error) {
     run.signal.throwIfAborted();

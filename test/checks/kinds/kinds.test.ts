@@ -145,6 +145,6 @@ test("a queue fails only beyond its maxPending", async () => {
   expect((await verifyWith(3)).failure).toBeNull();
   expect((await verifyWith(2)).failure).toMatchObject({
     code: "check-failed",
-    message: expect.stringContaining("3 messages would be sent again, and maxPending is 2"),
+    message: expect.stringMatching(/at most 2 pending in .*, but 3 messages would be sent again/),
   });
 });
