@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
-import { open, readdir } from "node:fs/promises";
+import { access, constants, open, readdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
-import { ifUnreadable } from "../core/errors.ts";
+import { codeOf, ifUnreadable } from "../core/errors.ts";
 import { MAIN_FILE, readConfiguration } from "./configuration.ts";
 
 /** One that pg_lsclusters would list. */
@@ -12,6 +12,9 @@ export interface LocalCluster {
   port: string;
   /** Unknown if its data directory is gone or cannot be read. */
   systemId?: string;
+  /** Its data directory is there, and this user may not look inside. */
+  isClosed: boolean;
+  archiveCommand?: string;
 }
 
 /** Where Debian's tools keep the configuration of one major version's clusters. */
@@ -26,14 +29,24 @@ export async function localClusters(major: number): Promise<LocalCluster[]> {
     if (!existsSync(join(folder, MAIN_FILE))) continue;
     const { settings } = await readConfiguration(folder);
     const dataDir = settings.get("data_directory");
+    const systemId = dataDir && (await systemIdOf(dataDir));
     clusters.push({
       name,
       folder,
       port: settings.get("port") ?? "5432",
-      systemId: dataDir && (await systemIdOf(dataDir)),
+      systemId,
+      isClosed: !systemId && dataDir !== undefined && (await isForbidden(dataDir)),
+      archiveCommand: settings.get("archive_command"),
     });
   }
   return clusters;
+}
+
+function isForbidden(folder: string): Promise<boolean> {
+  return access(folder, constants.X_OK).then(
+    () => false,
+    (error) => codeOf(error) === "EACCES",
+  );
 }
 
 /** It is the first thing in the control file. */

@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { readFile, rm } from "node:fs/promises";
+import { readFile, rm, stat } from "node:fs/promises";
 import { expect } from "vitest";
 import { parse } from "yaml";
 import { Barman } from "../support/barman.ts";
@@ -44,6 +44,7 @@ async function initAndRun(lab, location, options = {}) {
 test("init writes a drill that passes as it stands, with the guesses that failed as comments", async ({ lab }) => {
   await lab.club({ before: APPLICATION });
   const { text, drill, report } = await initAndRun(lab, "repo");
+  expect((await stat(lab.path("drill.yaml"))).mode & 0o777).toBe(0o644);
   expect(drill).toMatchObject({ database: "club", source: { backups: "./repo/backups", wal: "./repo/wal" } });
   expect(drill.checks).toMatchObject([
     { type: "drift", severity: "warning" },

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { formatBytes, formatDuration } from "../../core/units.ts";
 import { loadForRecovery } from "../../drill/file/for-recovery.ts";
+import { throwWithHintFor } from "../../drill/report/hints.ts";
 import { type Block, paragraph, table } from "../../report/document.ts";
 import { windowPicture } from "../../report/window/picture.ts";
 import { lossList, spanTable } from "../../report/window/section.ts";
@@ -17,7 +18,8 @@ export function define(command: Command, signal: AbortSignal): void {
     .option("--json", "print the listing as JSON")
     .addHelpText("after", "\nExample:\n  pgrehearse backups drill.yaml")
     .action(async (path: string, { json, mirror }: { json?: boolean; mirror?: number }) => {
-      const listing = await listRepository(await loadForRecovery(path), { signal, tell, mirror });
+      const drill = await loadForRecovery(path);
+      const listing = await listRepository(drill, { signal, tell, mirror }).catch(throwWithHintFor("backups"));
       printListing(listing, [...blocksOf(listing), ...windowBlocksOf(listing)], json);
       if (listing.backups.length === 0) process.exitCode = listing.cold.length > 0 ? 4 : 1;
     });

@@ -5,6 +5,7 @@ import { DrillError, type FailureCode, UsageError } from "../../core/errors.ts";
 import { withScope } from "../../core/scope.ts";
 import { shellJoin } from "../../core/shell.ts";
 import { count, formatDuration } from "../../core/units.ts";
+import { hintFor, throwWithHintFor } from "../../drill/report/hints.ts";
 import { DEFAULT_RPO_MS } from "../../drill/report/objectives.ts";
 import { createRoleSql } from "../../production/ask.ts";
 import { location as locationField } from "../../spec/fields.ts";
@@ -58,22 +59,28 @@ async function writeFirstDrill(
     production,
   };
   const observer = terminalObserver(() => {});
-  const { report, draft, hasAnswered } = await withScope((scope) =>
-    initDrill(scope, request, { signal, observer }),
-  ).finally(observer.stop);
+  const { report, draft, hasAnswered } = await withScope((scope) => initDrill(scope, request, { signal, observer }))
+    .catch(throwWithHintFor("init"))
+    .finally(observer.stop);
   signal.throwIfAborted();
   if (draft) {
     const on = draft.suggestions.filter(({ doubt }) => !doubt).length;
     const off = draft.suggestions.length - on;
     tell(`Wrote ${count(on, "suggestion")} that passed, and ${off} more as comments.`);
     tell(draft.window.remarks.join(" "));
+    if (draft.config?.isSure === false)
+      tell(`warning: the backup has no postgresql.conf; set config: in the drill file to production's, or a copy.`);
     process.stdout.write(`${file}\n`);
     if (production) explainRole(production, file, hasAnswered);
   }
   for (const { id, text } of report.assumptions)
     if (OF_OTHER_DUMPS.includes(id) && report.recovery?.dumpTakenAt) tell(`warning: ${text}`);
   const { failure } = report;
-  if (failure) throw new DrillError(failure.code as FailureCode, failure.message, failure.hint);
+  if (failure) {
+    // Once there is a drill file, a drill's hint can be followed.
+    const hint = draft ? failure.hint : hintFor(failure, { kind: "init" });
+    throw new DrillError(failure.code as FailureCode, failure.message, hint);
+  }
   if (!production && (report.rpo.ms ?? 0) > DEFAULT_RPO_MS)
     tell(
       `warning: the newest data is ${formatDuration(report.rpo.ms ?? 0)} old, so run will exit 3 unless you set objectives.rpo.`,

@@ -5,7 +5,7 @@ import type { Drill } from "../../drill/file/schema.ts";
 import type { RunLifecycle } from "../../drill/lifecycle.ts";
 import { onBestMirror } from "../../drill/mirrors/best-mirror.ts";
 import { ProductionOnlooker } from "../../drill/production/onlooker.ts";
-import { withMirrorOffers } from "../../drill/report/hints.ts";
+import { hintFor } from "../../drill/report/hints.ts";
 import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
 import type { StopCondition, StopPoint } from "../../recovery/physical/stop.ts";
 import type { TableChange } from "../../result/incident.ts";
@@ -67,7 +67,11 @@ export async function listTransactions(
   const { failure, assumptions } = result;
   lifecycle.run.signal.throwIfAborted();
   if (failure)
-    throw new DrillError(failure.code as FailureCode, failure.message, withMirrorOffers(failure.hint, result));
+    throw new DrillError(
+      failure.code as FailureCode,
+      failure.message,
+      hintFor(failure, { kind: "transactions", assumptions }),
+    );
   return {
     aboutMirror: assumptions?.find(({ id }) => id === "mirror-chosen")?.text,
     warnings: (await onlooker.warnings(result)).map(({ text }) => text),

@@ -2,6 +2,7 @@ import { pathToFileURL } from "node:url";
 import { stringify } from "yaml";
 import { packageFile } from "../../core/package.ts";
 import { VERBATIM_KEYS } from "../../spec/fields.ts";
+import type { FoundConfig } from "./find-config.ts";
 import type { TriedSuggestions } from "./study.ts";
 import type { Suggestion } from "./suggest.ts";
 import type { SuggestedWindow } from "./window.ts";
@@ -15,8 +16,8 @@ export interface DrillDraft extends TriedSuggestions {
   window: SuggestedWindow;
   /** With its `${VAR}` unexpanded. */
   production?: string;
-  /** Null if the backup lacks the configuration, and it was not found. */
-  config: string | null | undefined;
+  /** Only if the backup lacks the configuration. */
+  config?: FoundConfig;
 }
 
 /** The text of a first drill file. */
@@ -45,7 +46,7 @@ export function compose({
       ? []
       : [
           "# The backup has no postgresql.conf. This is production's, or a copy of it.",
-          config ? `config: ${flow(config)}` : "# config: /etc/postgresql/VERSION/main",
+          `${config.isSure ? "" : "# "}config: ${flow(config.folder ?? "/etc/postgresql/VERSION/main")}`,
         ]),
     "# Asked once a drill, read-only, as a role with pg_monitor: is this your backup, and how much of you does it hold?",
     production ? `production: ${JSON.stringify(production)}` : "# production: postgresql://pgrehearse@HOST/DATABASE",

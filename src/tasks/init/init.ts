@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { rm, writeFile } from "node:fs/promises";
+import { chmod, rm, writeFile } from "node:fs/promises";
 import { basename, dirname, join, relative } from "node:path";
 import { DrillError, messageOf, UsageError } from "../../core/errors.ts";
 import type { Scope } from "../../core/scope.ts";
@@ -7,10 +7,11 @@ import { drillSchema } from "../../drill/file/schema.ts";
 import { RunLifecycle } from "../../drill/lifecycle.ts";
 import type { PipelineOptions } from "../../drill/options.ts";
 import { answered, withProductionsAnswer } from "../../drill/production/consult.ts";
-import { openRepository } from "../../drill/stages/open.ts";
+import { isPhysical, openRepository } from "../../drill/stages/open.ts";
 import { recoverTargets } from "../../drill/stages/recover.ts";
 import { judgeTarget, measureRpo, type TargetResult } from "../../drill/target-result.ts";
 import { refuseInsideRepository } from "../../evidence/repository-guard.ts";
+import type { LoadedBase } from "../../recovery/physical/load.ts";
 import { shortDigest } from "../../result/files.ts";
 import type { Report } from "../../result/report.ts";
 import { clusterNameOf } from "../../sources/registry.ts";
@@ -55,7 +56,7 @@ export async function initDrill(
   const keys = drillSchema.parse({ name: "init", source, database, production: production?.url, ...sandbox });
   const drill = { ...keys, runbook: undefined, file: { path: file, text: "" } };
   await refuseInsideRepository([drill], file, ELSEWHERE);
-  const { report, found, asked } = await RunLifecycle.around(drill, options, async (lifecycle) => {
+  const { report, found, asked, archiveCommand } = await RunLifecycle.around(drill, options, async (lifecycle) => {
     const { run } = lifecycle;
     // Its role may be yet to be made. If it does answer, it says which timeline to follow.
     const asked = await withProductionsAnswer(drill, run.signal, (text) =>
@@ -70,7 +71,8 @@ export async function initDrill(
     const unlessDamaged = (error: unknown): undefined | Promise<never> =>
       report.failure ? undefined : Promise.reject(error);
     const found = recovered && (await study(run, drill, recovered).catch(unlessDamaged));
-    return { report, found, asked };
+    const physical = isPhysical(repository) ? (result.loaded as LoadedBase | undefined) : undefined;
+    return { report, found, asked, archiveCommand: physical?.configuration.settings.get("archive_command") };
   });
   const unrecognised = report.assumptions.find(({ id }) => id === "not-a-backup");
   // The kind of repository was only our guess.
@@ -89,16 +91,19 @@ export async function initDrill(
     `${found.database}-${shortDigest(report.recovery?.systemId ?? location).slice(0, 6)}`;
   const name = own.replace(/\p{Cc}/gu, " ").slice(0, 100);
   const lacksConfig = report.assumptions.some(
-    ({ id, text }) => id === "configuration-absent" && text.includes("postgresql.conf"),
+    ({ id, text }) => id.startsWith("configuration-") && text.includes("postgresql.conf"),
   );
-  const config = lacksConfig && report.recovery ? ((await findConfig(location, report.recovery)) ?? null) : undefined;
+  const config =
+    lacksConfig && report.recovery
+      ? await findConfig({ ...report.recovery, location, source, archiveCommand })
+      : undefined;
   const composed = {
     ...found,
     name,
     window: await suggestWindow({ ...asked, database: found.database }, report.rto.measuredMs, options.signal),
     image,
     production: production?.written,
-    config: config && asWritten(config, dirname(file)),
+    config: config && { ...config, folder: config.folder && asWritten(config.folder, dirname(file)) },
     source: Object.fromEntries(written),
   };
   await create(file, compose(composed));
@@ -111,8 +116,17 @@ function asWritten(value: string, folder: string): string {
   return `${value}/`.startsWith(`${folder}/`) ? `./${relative(folder, value)}` : value;
 }
 
+/** Secrets stay in the environment, so the file is for all to read: drills often run as another user, such as postgres. */
 async function create(path: string, text: string): Promise<void> {
-  await writeFile(path, text, { flag: "wx" }).catch((error) => {
+  try {
+    await writeFile(path, text, { flag: "wx" });
+    if (!hasCredential(text)) await chmod(path, 0o644);
+  } catch (error) {
     throw new UsageError(`${path}: cannot be written: ${messageOf(error)}`);
-  });
+  }
+}
+
+/** A location or an endpoint is written as it was given, and may have a password or a signature in it. */
+function hasCredential(text: string): boolean {
+  return /:\/\/[^\s/:@]*:(?!\$\{\w+\}@)[^\s/]+@|[?&](sig|[\w-]*signature)=/i.test(text);
 }

@@ -30,7 +30,7 @@ test.for([
   expect(hint("check-failed", context)).not.toContain("bisect");
 });
 
-test.for(["restore", "extract", "bisect", "salvage"])(
+test.for(["restore", "extract", "bisect", "salvage", "transactions"])(
   "%s is not told to take a new backup, nor to use an option that it lacks",
   async (kind) => {
     for (const code of ["wal-gap", "wal-corrupt", "backup-damaged", "target-before-backup"]) {
@@ -42,3 +42,28 @@ test.for(["restore", "extract", "bisect", "salvage"])(
     }
   },
 );
+
+test.for(["wal-gap", "wal-corrupt", "backup-damaged", "integrity-failed", "timeline-conflict"])(
+  "init, which has no drill file yet, names only its own options for %s",
+  async (code) => {
+    const text = hint(code, { kind: "init" });
+    const { options } = (await buildProgram(["init"], never)).commands.find((each) => each.name() === "init");
+    expect(text).not.toMatch(/drill file|pgrehearse (run|backups)/);
+    expect(options.map(({ long }) => long)).toEqual(expect.arrayContaining(text.match(/--[\w-]+/g) ?? []));
+  },
+);
+
+test.for([
+  ["init", "Install it, or set sandbox.image to an image.", /^Install it, or give --image an image\.$/],
+  ["init", "Point sandbox.workDir or TMPDIR at a disk.", /^Point TMPDIR at a disk\.$/],
+  ["init", "To wait longer, raise sandbox.stallAfter.", /stallAfter\. That needs a drill file/],
+  ["transactions", "Thaw it. Meanwhile --backup monday can be read.", /^Thaw it\.$/],
+  ["restore", "Thaw it. Meanwhile --backup monday can be read.", /--backup monday/],
+])("%s makes its own of: %s", ([kind, own, expected]) => {
+  expect(hintFor({ code: "source-unavailable", message: "", hint: own }, { kind })).toMatch(expected);
+});
+
+test("backups, which only lists, is not told to restore or to take a backup", () => {
+  for (const code of ["wal-gap", "wal-corrupt", "backup-damaged"])
+    expect(hint(code, { kind: "backups" })).not.toMatch(/--|new base backup|pgrehearse backups/);
+});
