@@ -174,9 +174,10 @@ export class LedgerBook {
     for (const [name, { foundAt }] of Object.entries(ledger.losses)) this.seenLosses.set(name, foundAt);
   }
 
-  private forgetProofsOf(id: string): void {
+  /** `id` is a backup's, or a proof's own key. */
+  forgetProofsOf(id: string): void {
     const { proofs, backups } = this.ledger;
-    for (const [key, proof] of Object.entries(proofs)) if (proof.backups.includes(id)) delete proofs[key];
+    for (const [key, proof] of Object.entries(proofs)) if (key === id || proof.backups.includes(id)) delete proofs[key];
     if (backups[id]) Object.assign(backups[id], { isChecked: false, isCompared: false });
   }
 }

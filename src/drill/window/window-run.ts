@@ -123,10 +123,15 @@ export class WindowRun {
     } catch (error) {
       this.book.obstacles.set(key, asDrillError(error));
       const { lifecycle } = this.repository;
-      if (lifecycle.watchdog.signal.aborted) this.trouble = lifecycle.failureOf(error);
-      else if (!(error instanceof ColdObject)) this.trouble ??= lifecycle.failureOf(error);
       const reading = this.book.ledger.readings[key];
-      if (reading && error instanceof ColdObject) reading.triedAt = microsOf(new Date());
+      if (lifecycle.watchdog.signal.aborted) this.trouble = lifecycle.failureOf(error);
+      else if (error instanceof ColdObject) {
+        if (reading) reading.triedAt = microsOf(new Date());
+      } else {
+        this.trouble ??= lifecycle.failureOf(error);
+        // What cannot be read any more cannot be restored, whatever the reason.
+        if ("name" in task) this.book.forgetProofsOf(key);
+      }
     }
   }
 }

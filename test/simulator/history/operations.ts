@@ -162,13 +162,13 @@ export const OPERATIONS = {
   upgrade: {
     draw: (random) => ({ by: random.pick(["pg_upgrade", "initdb"]) }),
     possible: mayFork,
-    apply(model, { id, by }) {
+    apply(model, { id, by, isQuiet = false }) {
       const source = model.production;
       const { ids, databases } = contentsAt(source);
       const carried = { ids, databases: by === "initdb" ? [] : databases };
       model.moveProduction(model.addTimeline({ cluster: 2, carried, records: [], replaces: source }));
       model.step("upgrade", { source, by });
-      commitAndArchive(model, id);
+      if (!isQuiet) commitAndArchive(model, id);
     },
   },
 

@@ -56,6 +56,13 @@ function isSettled(archive, { timeline, tick }) {
   );
 }
 
+const isBackedUpFirst = ({ records }) => records[0]?.kind === "backup";
+
+/** A new cluster that is backed up before it takes a commit has only the old one's data until then. */
+function precedesFirstWrite({ timeline, tick }) {
+  return Boolean(timeline.replaces) && isBackedUpFirst(timeline) && tick < timeline.records[0].tick;
+}
+
 /** The moments that a time can name, each with what the repository really holds of it. */
 export function truthOfMoments(archive) {
   const { model } = archive;
@@ -67,7 +74,8 @@ export function truthOfMoments(archive) {
       moment,
       may: mayBeRecovered(archive, moment),
       must: mustBeRecovered(archive, moment),
-      wentOn: archive.archivedCommits(moment.timeline).some(({ tick }) => tick > moment.tick),
+      wentOn:
+        !precedesFirstWrite(moment) && archive.archivedCommits(moment.timeline).some(({ tick }) => tick > moment.tick),
     }));
 }
 
@@ -79,8 +87,7 @@ export function isIntact(archive) {
     ![...archive.files, ...model.backups].some(isTouched) &&
     !archive.hasLostFile &&
     !model.timelines.some(({ historyDamage }) => historyDamage) &&
-    !model.steps.some(({ losesBacklog }) => losesBacklog) &&
-    !(model.upgraded && model.tool !== "pgbackrest")
+    !model.steps.some(({ losesBacklog, by }) => losesBacklog || (by === "initdb" && model.tool !== "pgbackrest"))
   );
 }
 
@@ -89,6 +96,8 @@ export function reachOf(archive, truths) {
   const { model } = archive;
   const all = [...model.moments.values()];
   if (!isIntact(archive) || truths.length < all.length) return undefined;
-  const isGap = ({ must, wentOn, moment }) => (!must && wentOn) || moment.timeline.cluster !== model.production.cluster;
+  const isCutOff = ({ timeline }) =>
+    timeline.cluster !== model.production.cluster && !isBackedUpFirst(model.production);
+  const isGap = ({ must, wentOn, moment }) => (!must && wentOn) || isCutOff(moment);
   return truths.slice(truths.findLastIndex(isGap) + 1).find(({ must }) => must);
 }
