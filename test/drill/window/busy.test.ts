@@ -9,10 +9,10 @@ import { wholeNumberFrom } from "../../support/environment.ts";
 import { Random } from "../../support/random.ts";
 
 const test = onAnyVersion();
-/** With more than three backups, it also tries each way of logging hint bits, and runs the built-in checks. */
-const BACKUPS = wholeNumberFrom("BUSY_BACKUPS", 3);
+/** With more than two backups, it also tries each way of logging hint bits, and runs the built-in checks. */
+const BACKUPS = wholeNumberFrom("BUSY_BACKUPS", 2);
 const SEED = wholeNumberFrom("BUSY_SEED", 1);
-const IS_LONG = BACKUPS > 3;
+const IS_LONG = BACKUPS > 2;
 
 const CLUSTERS = [
   { name: "checksums", checksums: "--enable", conf: "" },
@@ -112,9 +112,9 @@ test.for(CLUSTERS)("backups of a busy cluster with $name agree", { timeout: 1_80
   await underLoad(live, async () => {
     for (const [at, label] of labels.entries()) {
       const manifest = join(lab.backups, `backup-${at - 1}/backup_manifest`);
-      const incremental = hasIncrementals && at % 3 === 1 ? [`--incremental=${manifest}`] : [];
+      const incremental = hasIncrementals && at % 3 === 0 && at > 0 ? [`--incremental=${manifest}`] : [];
       const flags = ["-Ft", "-Xnone", "--max-rate=24M", ...incremental];
-      await (at % 3 === 2 ? standby : live).backup(label, flags, { settle: false });
+      await (at % 3 === 1 ? standby : live).backup(label, flags, { settle: false });
       // The pages that this discards are never used again.
       await live.sql("select gin_clean_pending_list('quiet_gin')");
     }

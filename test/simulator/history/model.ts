@@ -99,6 +99,7 @@ export class Model {
     }
     const parent = upTo?.timeline ?? source;
     const timeline = this.addTimeline({ cluster: source.cluster, carried: source.carried, parent, records });
+    timeline.wasStandby = !upTo;
     this.step("fork", { timeline, source, upTo, along: alongNewest ? source : parent, stopsProduction });
     this.write("checkpoint", {}, timeline);
     if (stopsProduction) this.moveProduction(timeline);

@@ -62,7 +62,7 @@ export class Archive {
     // A promoted standby archives what it had of its primary's last segment.
     const writer = writerOf(timeline, record.segment);
     const standbys = this.model.timelines.filter((it) => it.parent === writer && it.firstSegment === record.segment);
-    return standbys.some(({ records }) => records.includes(record));
+    return standbys.some(({ wasStandby, records }) => wasStandby && records.includes(record));
   }
 
   /** The segment in which a timeline forks exists under both timelines' names. */

@@ -95,7 +95,10 @@ export function isIntact(archive) {
 export function reachOf(archive, truths) {
   const { model } = archive;
   const all = [...model.moments.values()];
-  if (!isIntact(archive) || truths.length < all.length) return undefined;
+  const hasStopped = model
+    .keptBackups()
+    .some((it) => archive.lastSegment(model.production) < it.firstSegment - 1 && it.timeline === model.production);
+  if (!isIntact(archive) || hasStopped || truths.length < all.length) return undefined;
   const isCutOff = ({ timeline }) =>
     timeline.cluster !== model.production.cluster && !isBackedUpFirst(model.production);
   const isGap = ({ must, wentOn, moment }) => (!must && wentOn) || isCutOff(moment);

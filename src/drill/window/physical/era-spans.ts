@@ -54,7 +54,7 @@ export function spansOf({ era, placed, absentees, servedFrom, unserved }: EraLay
   if (end !== null) {
     // Its backup is a point of its own, even if nothing was written after it.
     const from = Math.max(end, last && !last.leg.next ? last.from : 0);
-    spans.push({ from, to: era.until, state: era.until === Number.POSITIVE_INFINITY ? "idle" : "no-primary" });
+    spans.push({ from, to: era.until, ...afterEndOf(era) });
     if (last?.proof && !last.doubt && from === last.from)
       spans.push({ from, to: from, state: "proved", backup: last.leg.member.backup.label });
   }
@@ -69,6 +69,11 @@ export function spansOf({ era, placed, absentees, servedFrom, unserved }: EraLay
   }
   if (era.doubt) spans.push({ from: era.from, to: era.until, state: "unproved", why: era.doubt.message });
   return spans.map((span) => clip(span, era.from, era.until));
+}
+
+function afterEndOf({ until, wentOnElsewhere: why }: Era): Pick<Span, "state" | "why"> {
+  if (why) return { state: "unproved", why };
+  return { state: until === Number.POSITIVE_INFINITY ? "idle" : "no-primary" };
 }
 
 /** A live segment can have grown since replay read it. */

@@ -1,4 +1,5 @@
 import type { Micros } from "../../../core/time.ts";
+import { unexplainedBeyond } from "../../../recovery/physical/plan/audit.ts";
 import { type Era, erasSince } from "../../../recovery/physical/plan/eras.ts";
 import type { WindowContext } from "./context.ts";
 import { type EraPlan, lineOf, planEra } from "./era-plan.ts";
@@ -54,7 +55,22 @@ export class WindowLayout {
       const oldest = members.all.find((member) => member.cluster === cluster)?.backup;
       return oldest && recovery.hasArchive ? [{ cluster, oldest }] : [];
     });
-    return erasSince(this.start, clusters, await recovery.namedTimeline());
+    const eras = await erasSince(this.start, clusters, await recovery.namedTimeline());
+    const present = eras.at(-1);
+    if (present) present.wentOnElsewhere = await this.signOfLaterWal(present);
+    return eras;
+  }
+
+  /** Such as a backup that was taken after archiving stopped, or a new cluster that has no backup yet. */
+  private async signOfLaterWal(era: Era): Promise<string | undefined> {
+    const { members, repository } = this.context;
+    const backup = lineOf(era, members).at(-1)?.backup;
+    if (!backup) return undefined;
+    if (era.route.geometry.segmentAt(backup.startLsn) > era.route.last + 1)
+      return `the archive stops short of the backup ${backup.label}`;
+    const plan = { repository: era.cluster, backup, route: era.route };
+    const [sign] = await unexplainedBeyond(repository.recovery.contents, plan);
+    return sign && `no backup leads to ${sign.files[0]}: ${sign.why}`;
   }
 
   private watched<T>(work: Promise<T>): Promise<T> {

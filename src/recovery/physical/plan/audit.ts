@@ -29,11 +29,15 @@ export async function auditRepository(
   // A new cluster's first segment is number 1.
   const needs = Math.max(first - 1, 1);
   const archive = hasArchive ? { reaches: route.last, needs, file: route.nameAt(needs), backup: newest.label } : "none";
-  if (plan.target.kind !== "latest") return { archive, unexplained: [] };
-  return {
-    archive,
-    unexplained: [...unreadableBeyond(plan.repository, plan.route), ...(await laterClusters(contents, plan))],
-  };
+  return { archive, unexplained: plan.target.kind === "latest" ? await unexplainedBeyond(contents, plan) : [] };
+}
+
+/** The files which show that production may have gone on after the route's end. */
+export async function unexplainedBeyond(
+  contents: RepositoryContents,
+  plan: { repository: PhysicalRepository; backup: Backup; route: Route },
+): Promise<Unexplained> {
+  return [...unreadableBeyond(plan.repository, plan.route), ...(await laterClusters(contents, plan))];
 }
 
 /** The newest backup on production's line, and the way on from it. In a conflict, either side will do. */

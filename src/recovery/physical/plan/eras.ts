@@ -28,6 +28,8 @@ export interface Era {
   historyFault: DrillError | null;
   /** Why it cannot be told that this timeline was production then. */
   doubt: DrillError | null;
+  /** Of the present one: why the time after its last record cannot be called idle. */
+  wentOnElsewhere?: string;
 }
 
 /** A cluster with its backups, oldest first, of which it has at least one. */
