@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { madeOnce } from "./made-once.ts";
-import { HOST_MAJOR } from "./programs.ts";
+import { HOST_MAJOR, runAsOwner } from "./programs.ts";
 
 const WITHOUT_TEMPLATES = ["template0", "template1"].flatMap((name) => [
   `alter database ${name} is_template false`,
@@ -24,6 +24,6 @@ export function templateFor(lab, { name, stock, user }) {
       await lab.sh("pg_ctl", "-D", dataDir, "stop");
     }
     // The catalogs do without their free space and visibility maps, which are a quarter of the files.
-    if (!stock) await lab.sh("find", dataDir, "(", "-name", "*_fsm", "-o", "-name", "*_vm", ")", "-delete");
+    if (!stock) await runAsOwner(["find", dataDir, "(", "-name", "*_fsm", "-o", "-name", "*_vm", ")", "-delete"]);
   });
 }
