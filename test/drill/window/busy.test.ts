@@ -112,9 +112,9 @@ test.for(CLUSTERS)("backups of a busy cluster with $name agree", { timeout: 1_80
   await underLoad(live, async () => {
     for (const [at, label] of labels.entries()) {
       const manifest = join(lab.backups, `backup-${at - 1}/backup_manifest`);
-      const incremental = hasIncrementals && at % 3 === 0 && at > 0 ? [`--incremental=${manifest}`] : [];
+      const incremental = hasIncrementals && at % 3 === 2 ? [`--incremental=${manifest}`] : [];
       const flags = ["-Ft", "-Xnone", "--max-rate=24M", ...incremental];
-      await (at % 3 === 1 ? standby : live).backup(label, flags, { settle: false });
+      await (at % 3 === 0 ? standby : live).backup(label, flags, { settle: false });
       // The pages that this discards are never used again.
       await live.sql("select gin_clean_pending_list('quiet_gin')");
     }
