@@ -136,7 +136,10 @@ export async function lastTimeBefore({ supply }: PhysicalRepository, route: Rout
     // Whoever replays that segment reports what is wrong with it.
     if (await reading.then(() => false, isWalFaultOrThrow)) return null;
   }
-  return time ?? (await readEnding(supply, route, { first: 0, last: segment - 1 }, "credibleTime")).credibleTime;
+  const before = readEnding(supply, route, { first: 0, last: segment - 1 }, "credibleTime");
+  if (time === null) return (await before).credibleTime;
+  // A checkpoint bears the second in which it began, so a commit in an earlier segment can be later.
+  return Math.max(time, (await before.catch(ifThrown(ColdObject, null)))?.credibleTime ?? 0);
 }
 
 function isWalFaultOrThrow(error: unknown): true {
