@@ -5,7 +5,7 @@ source:
   type: pgbackrest
   config: ${BACKUP_CONFIG}
   stanza: club
-  # repo: 2    # without it, each run proves one of the repositories, picked at random
+  # repo: 2    # without it, the runs take the repositories in turn
 target: latest
 database: club
 objectives: { rto: 15m }
