@@ -1,4 +1,4 @@
-/** Causes that lie in the backup, the archive, the data or the runbook. Every other code is this machine's fault. */
+/** Causes that lie in the backup, the archive, the data or the runbook. No other code says that this run's backup is bad. */
 const BACKUP_FAULTS = [
   "check-failed",
   "integrity-failed",
@@ -20,21 +20,26 @@ const BACKUP_FAULTS = [
   "service-failed",
 ] as const;
 
-type MachineFault =
-  | "source-unavailable"
-  | "store-unavailable"
-  | "production-unavailable"
-  | "sandbox-unavailable"
-  | "isolation-unproven"
-  | "version-unsupported"
-  | "disk-full"
-  | "stalled"
-  | "objective-unjudged"
-  | "target-ambiguous"
-  | "cause-unknown"
-  | "internal";
+/** Each has a row in the manual's table of failures. */
+export const FAILURE_CODES = [
+  ...BACKUP_FAULTS,
+  "source-unavailable",
+  "store-unavailable",
+  "production-unavailable",
+  "sandbox-unavailable",
+  "isolation-unproven",
+  "version-unsupported",
+  "disk-full",
+  "stalled",
+  "objective-unjudged",
+  "target-ambiguous",
+  "cause-unknown",
+  "internal",
+  "upload-failed",
+  "mirror-unproven",
+] as const;
 
-export type FailureCode = (typeof BACKUP_FAULTS)[number] | MachineFault;
+export type FailureCode = (typeof FAILURE_CODES)[number];
 
 /** An expected failure: it prints as a sentence and a hint, never as a stack. */
 export class DrillError extends Error {

@@ -4,6 +4,7 @@ import { dirname, join } from "node:path";
 import { describe, expect } from "vitest";
 import { parse, stringify } from "yaml";
 import { buildProgram } from "../../src/cli/program.ts";
+import { FAILURE_CODES } from "../../src/core/errors.ts";
 import { loadDrill } from "../../src/drill/file/load.ts";
 import { never } from "../support/desk.ts";
 import { test } from "../support/lab.ts";
@@ -82,6 +83,38 @@ describe("commands", () => {
     const calls = callsIn(/^Examples?:\n((?: {2}.*\n)+)/m.exec(help)?.[1] ?? "");
     expect(calls.map(([first]) => first)).toContain(name);
     await expectToParse(calls);
+  });
+});
+
+describe("the manual names", () => {
+  const escaped = (word) => word.replace(/[$.]/g, "\\$&");
+  const mentions = (text, word) => new RegExp(`(?<![\\w-])${escaped(word)}(?![\\w-])`).test(text);
+  /** Everything that is set as code, so that a key called `name` is not taken for the word. */
+  const codeOf = (page) => [...blocksOf(page, "sh", "console", "yaml"), ...(proseOf(page).match(/`[^`\n]+`/g) ?? [])];
+
+  test.for(NAMES)("every option of %s, on a page that names the command", async (name) => {
+    const isAbout = (code) => new RegExp(`(^\`|pgrehearse )${name}\\b`).test(code);
+    const pages = ["README.md", ...MANUAL].map(codeOf).filter((code) => code.some(isAbout));
+    const options = (await inertCommand(name)).options.map(({ long }) => long);
+    expect(options.filter((option) => !mentions(pages.flat().join("\n"), option))).toEqual([]);
+  });
+
+  test("every key of a drill file", () => {
+    const keys = new Set();
+    JSON.parse(read("schemas/drill.schema.json"), (key, value) => {
+      if (key === "properties") for (const each of Object.keys(value)) keys.add(each);
+      return value;
+    });
+    const code = MANUAL.flatMap(codeOf).join("\n");
+    expect(keys.size).toBeGreaterThan(100);
+    expect([...keys].filter((key) => !mentions(code, key))).toEqual([]);
+  });
+
+  test("every failure code, in the table of failures", () => {
+    const rows = read("docs/recovery.md")
+      .match(/^\| `.*?\|/gm)
+      .join("\n");
+    expect(FAILURE_CODES.filter((code) => !mentions(rows, code))).toEqual([]);
   });
 });
 
