@@ -18,7 +18,7 @@ const STANDING = new Set([
   ...["unchecked-indexes", "uncompared-indexes", "unchecked-tables", "unchecked-constraints", "no-heap-check"],
   ...["configuration-elsewhere", "other-repositories", "other-databases", "tool-not-run", "dump-time"],
   // The figures, or the table of checks, show these too.
-  ...["page-cache", "services-left-out", "archive-lagging", "drift-skipped"],
+  ...["page-cache", "archive-lagging", "drift-skipped"],
 ]);
 
 /** A well-kept cluster has these every night. Only in a real recovery is there something to do about them. */
