@@ -30,6 +30,7 @@ export const drainSchema = z.object({
   drained: z.number().describe("By how many messages it shrank, not counting what was added meanwhile"),
   left: z.number(),
   perSecond: z.number().nullable().describe("Measured while it shrank, with the sinks in place of real providers"),
+  isLowerBound: z.boolean().optional().describe("It emptied too quickly to time, so the worker is at least that fast"),
 });
 export type Drain = z.infer<typeof drainSchema>;
 

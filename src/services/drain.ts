@@ -8,6 +8,8 @@ import type { Drain } from "../result/services.ts";
 const LEAST_INTERVAL_MS = 100;
 /** Counting takes at most a tenth of the time, so that it hardly slows what it measures. */
 const REST_FACTOR = 9;
+/** With fewer, a rate tells more about how often the queue was counted than about its worker. */
+const ENOUGH_FALLS = 10;
 
 export interface QueueSample {
   atMs: number;
@@ -50,11 +52,18 @@ export function drainOf(samples: readonly QueueSample[]): Drain | undefined {
   const falls = steps.filter(({ from, to }) => to.pending < from.pending);
   const drained = falls.reduce((sum, { from, to }) => sum + from.pending - to.pending, 0);
   const busy = steps.filter(({ from }) => from.pending > 0 && from.atMs >= (falls[0]?.from.atMs ?? Infinity));
-  const busyMs = busy.reduce((sum, { from, to }) => sum + to.atMs - from.atMs, 0);
+  const msOf = (some: typeof steps): number => some.reduce((sum, { from, to }) => sum + to.atMs - from.atMs, 0);
+  // A worker that finishes a batch now and then was at work before the first fall too, for as long as between the others.
+  const pauses = busy.filter(
+    (step) => step.to.pending >= step.from.pending && step.to.atMs < (falls.at(-1)?.to.atMs ?? 0),
+  );
+  const busyMs = msOf(busy) + msOf(pauses) / Math.max(1, falls.length - 1);
+  const outranCounts = last.pending === 0 && busy.length === falls.length && falls.length < ENOUGH_FALLS;
   return {
     watchedMs: roundMs(last.atMs - first.atMs),
     drained,
     left: last.pending,
     perSecond: busyMs > 0 ? Number(((1000 * drained) / busyMs).toPrecision(3)) : null,
+    ...(busyMs > 0 && outranCounts && { isLowerBound: true }),
   };
 }

@@ -68,11 +68,15 @@ export function outboundSection({ outbound, failure }: Report): Section {
 /** No message says which queue it came from, so each is held against all the mail. */
 function drainNotes({ drain, pending }: Outbound, all: readonly Outbound[]): string[] {
   if (!drain) return [];
-  const { drained, left, perSecond, watchedMs } = drain;
+  const { drained, left, perSecond, isLowerBound, watchedMs } = drain;
   const caught = all.reduce((sum, each) => sum + (each.caught ?? 0), 0);
-  const rate = perSecond !== null && `at a measured ${perSecond}/s`;
+  const rate = perSecond !== null && `at a measured ${perSecond}/s${isLowerBound ? " or more" : ""}`;
   return [
-    joined([`${formatNumber(drained)} drained in ${formatDuration(watchedMs)}`, rate, `${formatNumber(left)} left`]),
+    joined([
+      `${formatNumber(drained)} drained in a watch of ${formatDuration(watchedMs)}`,
+      rate,
+      `${formatNumber(left)} left`,
+    ]),
     `${count(caught, "message")} caught by the mail sink, against ${formatNumber(pending ?? 0)} pending`,
   ];
 }
