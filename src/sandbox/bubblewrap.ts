@@ -7,6 +7,9 @@ import { SYSTEM_FOLDERS } from "./binaries.ts";
 import type { ExecOptions, Jail, JailLayout, SandboxProcess } from "./sandbox.ts";
 import { runnerIsRoot, SANDBOX_USER } from "./user.ts";
 
+/** These would also choose what runs outside, perhaps as root, to make the jail. Any other may be a secret, and is no argument. */
+const CHOOSES_CODE = /^(PATH|LD_\w+|GCONV_PATH)$/;
+
 /** The command that runs another in the private network of that process. */
 export function enterNetwork(pid: number, privileged: boolean): string[] {
   return ["nsenter", `--target=${pid}`, "--net", ...(privileged ? [] : ["--user", "--preserve-credentials"])];
@@ -82,8 +85,11 @@ export class Bubblewrap implements Jail {
   async exec(argv: readonly string[], { env, cwd = "/tmp" }: ExecOptions = {}): Promise<SandboxProcess> {
     if (this.closed) throw sandboxUnavailable("The sandbox has been closed.");
     const [program = "", ...flags] = this.command;
-    const child = execa(program, [...flags, "env", "-C", cwd, ...argv], {
-      env: { PATH: this.layout.PATH, HOME: "/tmp", ...env },
+    const variables = Object.entries(env ?? {});
+    const setInside = variables.filter(([name]) => CHOOSES_CODE.test(name)).map((pair) => pair.join("="));
+    const inherited = Object.fromEntries(variables.filter(([name]) => !CHOOSES_CODE.test(name)));
+    const child = execa(program, [...flags, "env", "-C", cwd, ...setInside, ...argv], {
+      env: { PATH: this.layout.PATH, HOME: "/tmp", ...inherited },
       extendEnv: false,
       cwd: "/",
       // A session of its own keeps it from the terminal, and the terminal's Ctrl-C from it.

@@ -19,13 +19,15 @@ import { HttpProbes } from "./http/probes.ts";
 import { HttpSession } from "./http/session.ts";
 import { passwordOf, secretsOf } from "./plan.ts";
 import { obstacleAtPort, waitUntilClear } from "./readiness.ts";
-import type { Service } from "./service.ts";
+import { FAILED_HINT, type Service } from "./service.ts";
 import type { Surroundings, SurroundingsRequest } from "./surroundings.ts";
 
 /** Nothing else shows that a service without `ready` got past its start. */
 const UNWATCHED_START_MS = 2000;
 /** A worker may mark its messages as sent and only then send them. */
 const QUIET_MS = 2000;
+/** How long workers that keep sending are watched, if no queue says. */
+const MOST_SENDING_MS = 15_000;
 /** A service's end is noticed a moment after the connections that it broke. */
 const EXIT_NOTICE_MS = 1000;
 
@@ -133,7 +135,8 @@ export class Application {
     const unwatched = this.services.filter(({ spec }) => !spec.ready).map(({ startedAtMs }) => startedAtMs);
     await sleep(Math.max(0, Math.max(...unwatched) + UNWATCHED_START_MS - performance.now()), null, { signal });
     const drained = this.drains.reduce((sum, drain) => sum + (drain?.drained ?? 0), 0);
-    const untilMs = this.upAtMs + Math.max(QUIET_MS, ...this.request.drill.outbound.queues.map(({ watch }) => watch));
+    const watches = this.request.drill.outbound.queues.map(({ watch }) => watch);
+    const untilMs = this.upAtMs + (watches.length > 0 ? Math.max(QUIET_MS, ...watches) : MOST_SENDING_MS);
     let [taken, takenAtMs] = [sinks.taken, this.run.clock()];
     // With all that was drained accounted for, what is left to wait for is mail that a probe has set off.
     const quietMs = (): number => (taken < drained ? QUIET_MS : QUIET_MS / 2);
@@ -165,7 +168,8 @@ export class Application {
     const exits = this.services.flatMap((service) => service.explainExit(gate) ?? []);
     const loss = await lossOf(this.copy.server, this.request.copy.database);
     const killed = exits.find(({ code }) => !blamesBackup(code));
-    const cause = loss ?? this.networkLoss ?? killed ?? gate.fault ?? exits[0];
+    const shortage = this.services.flatMap((service) => service.explainShortage() ?? [])[0];
+    const cause = loss ?? this.networkLoss ?? killed ?? gate.fault ?? shortage ?? exits[0];
     if (cause) return cause;
     if (error && !(error instanceof DrillError)) throw error;
     return seen as Failure;
@@ -180,7 +184,8 @@ export class Application {
   }
 
   private failureOfProbes(): Failure | null {
-    return failureOf([...this.outcomes.values()]);
+    const failure = failureOf([...this.outcomes.values()]);
+    return failure?.code === "check-failed" ? { ...failure, hint: FAILED_HINT } : failure;
   }
 
   private async probe(spec: CheckSpec): Promise<CheckOutcome> {

@@ -1,4 +1,5 @@
-import { realpath } from "node:fs/promises";
+import { mkdir, realpath, stat, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
 import { secretsAmong } from "../checks/kept-output.ts";
 import { FILES, placeFiles } from "../checks/user-program.ts";
 import { contains } from "../core/paths.ts";
@@ -14,7 +15,7 @@ const CERTIFICATE = "/pgrehearse/certificate.pem";
 export async function planService(
   spec: ServiceSpec,
   drill: DrillSpec,
-  { proxyPort, certificateFile }: { proxyPort: number; certificateFile: string },
+  { proxyPort, certificateFile, emptyFolder }: { proxyPort: number; certificateFile: string; emptyFolder: string },
 ): Promise<ServicePlan> {
   const { image, run, ready, files } = spec;
   const proxy = `http://127.0.0.1:${proxyPort}`;
@@ -28,14 +29,14 @@ export async function planService(
     ...databaseVariables(spec, drill),
     ...asTexts(spec.env),
   };
-  const own = placeFiles(files).map(async ({ from, to }) => ({ from: await realpath(from), to }));
+  const own = files.length > 0 ? await placeWorkingFolder(files, emptyFolder) : [];
   return {
     image,
     run,
     readyCommand: ready && "command" in ready ? argvOf(ready.command) : undefined,
     env,
     cwd: files.length > 0 ? FILES : undefined,
-    shown: [...(await placeMounts(spec)), ...(await Promise.all(own)), { from: certificateFile, to: CERTIFICATE }],
+    shown: [...(await placeMounts(spec)), ...own, { from: certificateFile, to: CERTIFICATE }],
   };
 }
 
@@ -58,6 +59,17 @@ function databaseVariables(spec: ServiceSpec, drill: DrillSpec): Record<string, 
     PGSSLROOTCERT: CERTIFICATE,
     ...(password && { PGPASSWORD: password }),
   };
+}
+
+/** Programs write beside their files. The mount points are made here, since a container engine would make them as root. */
+async function placeWorkingFolder(files: readonly string[], emptyFolder: string): Promise<ShownPath[]> {
+  const shown = [{ from: emptyFolder, to: FILES }];
+  for (const { from, to } of placeFiles(files)) {
+    const mountPoint = join(emptyFolder, basename(to));
+    await ((await stat(from)).isDirectory() ? mkdir(mountPoint) : writeFile(mountPoint, ""));
+    shown.push({ from: await realpath(from), to });
+  }
+  return shown;
 }
 
 /** A path with a link in it is shown both as written and where it leads, unless the link itself is in view. */

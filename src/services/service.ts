@@ -1,7 +1,7 @@
 import { KeptOutput } from "../checks/kept-output.ts";
 import { killedByMachine, NOT_RUNNABLE } from "../checks/user-program.ts";
 import { startStopwatch } from "../core/clock.ts";
-import { DrillError } from "../core/errors.ts";
+import { DrillError, sandboxUnavailable } from "../core/errors.ts";
 import { redact } from "../core/secrets.ts";
 import { formatDuration } from "../core/units.ts";
 import { type ServiceFacts, skippedService } from "../result/services.ts";
@@ -21,6 +21,12 @@ const CLUES: [RegExp, string][] = [
   [/name resolution|could not (translate|resolve) host|getaddrinfo|no such host/i, "a name that may belong in hosts"],
   [/network is unreachable|ENETUNREACH/i, "an address outside the private network"],
 ];
+
+/** The system's own words for a machine that has run out. */
+const SHORTAGE = /No space left on device|Disk quota exceeded|Cannot allocate memory/i;
+
+export const FAILED_HINT =
+  "Unless the drill file is at fault, it would fail after a real recovery too. To look around, use pgrehearse run --keep.";
 
 /** One service, from its start to what the report says of it. */
 export class Service {
@@ -94,6 +100,16 @@ export class Service {
     return status === undefined ? null : this.fail(this.failureOfExit(status, gate));
   }
 
+  /** If it complained of this machine, then what went wrong afterwards proves nothing. */
+  explainShortage(): DrillError | null {
+    const [complaint] = SHORTAGE.exec(this.output.text) ?? [];
+    if (!complaint) return null;
+    return sandboxUnavailable(
+      `The application failed after the service "${this.spec.name}" printed "${complaint}".`,
+      "This says nothing about the backup. Give the drill more memory, or more room in its scratch folder.",
+    );
+  }
+
   private failureOfExit(status: number, gate: DatabaseGate): DrillError {
     const killed = killedByMachine(`The service "${this.spec.name}"`, status);
     if (killed) return killed;
@@ -111,7 +127,7 @@ export class Service {
     return new DrillError(
       "service-failed",
       `The service "${this.spec.name}" ${what}; ${this.output.advice}.${context}`,
-      `${hint} Unless the drill file is at fault, it would fail after a real recovery too. To look around, use pgrehearse run --keep.`.trim(),
+      `${hint} ${FAILED_HINT}`.trim(),
     );
   }
 
@@ -122,7 +138,7 @@ export class Service {
     gateway: Gateway,
     signal: AbortSignal,
   ): Promise<string | null> {
-    if ("command" in ready) return (await child.passesReadyCommand()) ? null : "its ready command did not succeed";
+    if ("command" in ready) return obstacleIn(await child.readyStatus());
     if ("url" in ready) {
       const answer = await askUrl(gateway, new URL(ready.url), signal);
       if (typeof answer === "string") return answer;
@@ -131,4 +147,11 @@ export class Service {
     }
     return obstacleAtPort(gateway, new URL(`http://localhost:${ready.port}`));
   }
+}
+
+function obstacleIn(readyStatus: number | null): string | null {
+  if (readyStatus === 0) return null;
+  if (readyStatus === null) return "its ready command did not end";
+  const why = NOT_RUNNABLE.includes(readyStatus) ? ", as when a program is missing or not executable" : "";
+  return `its ready command exited with status ${readyStatus}${why}`;
 }

@@ -62,7 +62,8 @@ export async function buildSurroundings(request: SurroundingsRequest, services: 
     signal.throwIfAborted();
     const proxyPort = FIRST_PROXY_PORT + index;
     await gateway.listen(proxyPort, false, (client) => sinks.takeRequest(client, service.spec.name));
-    service.place(await network.prepare(await planService(service.spec, drill, { proxyPort, certificateFile })));
+    const given = { proxyPort, certificateFile, emptyFolder: workspace.folder("working") };
+    service.place(await network.prepare(await planService(service.spec, drill, given)));
   }
   return { gateway, companion, gate, logins, sinks };
 }

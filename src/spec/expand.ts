@@ -4,7 +4,7 @@ import { VERBATIM_KEYS } from "./fields.ts";
 
 const MAX_DEPTH = 20;
 /** A service's `ready` that is a URL or a port. Any other is a command. */
-const READY_ADDRESS = /^(https?:\/\/|\$\{\w+\}$)/;
+const READY_ADDRESS = /^(https?:\/\/|[\w.-]*:\S+$|\$\{\w+\}$)/;
 
 function isVerbatim(key: string, value: unknown, [section, ...rest]: PropertyKey[]): boolean {
   if (section === "services" && rest.length === 1 && key === "ready") return !READY_ADDRESS.test(String(value));

@@ -17,13 +17,14 @@ const oneLine = text.regex(/^[^\p{Cc}]*$/u, "must be one line of text");
 
 const ready = z.union([z.number(), commandLine]).transform((written, context): Readiness => {
   if (Array.isArray(written)) return { command: written };
-  const value = String(written);
+  // No command looks like `cache:6379` or `localhost:8080/health`.
+  const value = String(written).replace(/^(?=[\w.-]+:\d+\/\S*$)/, "http://");
   if (/^\w+:\/\//.test(value)) {
     const url = parseHttpUrl(value);
     if (!url) context.addIssue("must be an http or https URL, a port or a command");
     return url ? { url: value, port: portOf(url) } : z.NEVER;
   }
-  const digits = typeof written === "number" ? value : /^(?:(?:localhost|127\.0\.0\.1)?:)?(\d+)$/.exec(value)?.[1];
+  const digits = typeof written === "number" ? value : /^(?:[\w.-]*:)?(\d+)$/.exec(value)?.[1];
   if (digits === undefined) return { command: value };
   if (!isPort(Number(digits))) context.addIssue("a port must be between 1 and 65535");
   return { port: Number(digits) };

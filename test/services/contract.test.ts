@@ -26,6 +26,7 @@ test "$(psql 'host=db.internal sslmode=verify-full' -XAtc 'select 1')" = 1 || ex
 refused psql -U postgres -c select
 refused psql -U app -w -c select
 refused psql -c 'set role postgres'
+refused grep -qs PGUSER=app /proc/[0-9]*/environ
 refused ls /pgrehearse/sockets
 refused ls /pgrehearse/box
 refused ls /proc/*/root/pgrehearse/box

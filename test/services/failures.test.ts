@@ -1,4 +1,4 @@
-import { mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
+import { chmod, mkdir, readdir, readFile, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { compareReports } from "../../src/report/compare/comparison.ts";
@@ -34,6 +34,10 @@ test("a probe that fails says why, and quotes no body", async () => {
       http("sent to log in", "/me", { expect: { status: 302 }, capture: { next: "^location: (.*)" } }),
       http("follows", "{{next}}", { expect: { contains: "token" }, keepOutput: true }),
       http("packed", "/packed", { expect: { contains: "unpacked" } }),
+      http("moved", "/moved"),
+      http("moved, and 200", "/moved", { expect: { status: 200 } }),
+      http("200 from the login form", "/me", { expect: { status: 200 } }),
+      http("form sent to log in", "/book", { form: { lesson: 1 } }),
       http("short", "/short"),
       http("away", "/away"),
       http("loop", "/loop"),
@@ -47,7 +51,11 @@ test("a probe that fails says why, and quotes no body", async () => {
     forbidden: expect.stringMatching(/500 Internal Server Error.*permission denied for table pg_authid/),
     "other student": expect.stringContaining('do not contain "nobody"'),
     "uses id": expect.stringContaining("needs {{id}}"),
-    "not logged in": expect.stringContaining("may be a login form"),
+    "not logged in": expect.stringContaining("looks like a login form"),
+    moved: expect.stringContaining("redirected to another page"),
+    "moved, and 200": null,
+    "200 from the login form": expect.stringContaining("looks like a login form"),
+    "form sent to log in": expect.stringContaining("looks like a login form"),
     "sent to log in": null,
     follows: null,
     packed: null,
@@ -66,6 +74,21 @@ test("a service that is never ready fails with its last answer", async () => {
   const outcome = await shared.lab.run({ services: [idle({ ready: 8080, timeout: "300ms" }), web()] });
   expectFailure(outcome, "service-failed", "not ready within 300ms: nothing listens on port 8080");
   expect(outcome.report.services.map(({ status }) => status)).toEqual(["failed", "skipped"]);
+});
+
+test("a service that fails for want of room says nothing about the backup", async () => {
+  const outcome = await shared.lab.run({ services: [idle({ run: "/bin/echo >/dev/full", ready: 8080 })] });
+  expectFailure(outcome, "sandbox-unavailable", "No space left on device", 4);
+});
+
+test("a service's loader variables apply only inside its sandbox", async () => {
+  const { lab } = shared;
+  await mkdir(lab.path("outside"));
+  await chmod(lab.path("outside"), 0o777);
+  const env = { LD_DEBUG: "libs", LD_DEBUG_OUTPUT: lab.path("outside/loaded"), PATH: "/bin" };
+  const outcome = await lab.run({ services: [idle({ env, ready: "test $LD_DEBUG$PATH = libs/bin" })] });
+  expectPassed(outcome, 5);
+  expect(await readdir(lab.path("outside"))).toEqual([]);
 });
 
 test("each target has a start of its own, and a check may be for latest alone", async () => {

@@ -42,6 +42,14 @@ describe("the drill file", () => {
     expect(parse(keys).error?.issues.map(({ message }) => message)).toEqual([expect.stringContaining(complaint)]);
   });
 
+  test.for([
+    ["cache:6379", { port: 6379 }],
+    ["web:8080/health", { url: "http://web:8080/health", port: 8080 }],
+    ["nc -z cache:6379", { command: "nc -z cache:6379" }],
+  ])("ready: %s is %j", ([ready, meaning]) => {
+    expect(parse({ services: [{ ...web, ready }] }).data.services[0].ready).toEqual(meaning);
+  });
+
   test("a variable is expanded in a ready URL and a form, and left to a ready command", () => {
     const written = {
       services: [{ ready: "http://localhost:${PORT}" }, { ready: "pg_isready -p ${PORT}" }],
@@ -100,6 +108,7 @@ test("the copy's errors are found among its rows, and told without their values"
     Buffer.from("1\0\0\0\x04"),
     errorResponse("22P02", 'invalid input syntax for type integer: "student7"'),
     errorResponse("42P01", 'relation "booking" does not exist'),
+    errorResponse("42703", 'column "student7@example.test" does not exist'),
   ]);
   fc.assert(
     fc.property(fc.array(fc.nat()), (cuts) => {
@@ -109,6 +118,7 @@ test("the copy's errors are found among its rows, and told without their values"
       expect(told).toEqual([
         "invalid input syntax for type integer … (SQLSTATE 22P02)",
         'relation "booking" does not exist',
+        "column … (SQLSTATE 42703)",
       ]);
     }),
     SEEDED,
@@ -119,7 +129,8 @@ test.for([
   [[20, 20, 20, 10, 0, 0], { drained: 20, left: 0, perSecond: 10 }],
   [[20, 10, 10, 10, 10], { drained: 10, left: 10, perSecond: 2.5 }],
   [[5, 5, 5], { drained: 0, left: 5, perSecond: null }],
-  [[0, 4, 0], { drained: 4, left: 0, perSecond: 4 }],
+  [[0, 4, 0], { drained: 4, left: 0, perSecond: 4, isLowerBound: true }],
+  [[200, 100, 100, 100, 100, 100, 0], { drained: 200, left: 0, perSecond: 20 }],
 ])("a queue counted each second at %j has the rate of its worker", ([counts, drain]) => {
   expect(drainOf(counts.map((pending, at) => ({ pending, atMs: at * 1000 })))).toMatchObject(drain);
 });

@@ -34,12 +34,15 @@ const pages = {
   "GET /packed": () => [200, { "content-encoding": "gzip" }, gzipSync("unpacked")],
   "GET /short": () => [200, { "content-length": 100, connection: "close" }, "too little"],
   "GET /away": () => redirect("https://sso.example.test/student7"),
+  "GET /moved": () => redirect("/packed"),
+  "POST /book": () => redirect("/login"),
   "GET /loop": () => redirect("/loop"),
   "GET /hang": () => new Promise(() => {}),
   "GET /die": () => process.kill(process.pid, "SIGKILL"),
 };
 
 console.log(process.env);
+writeFileSync("web.pid", String(process.pid));
 createServer(async (request, response) => {
   const answer = async () => pages[`${request.method} ${request.url}`](request);
   const [status, headers, body] = await answer().catch(() => [500]);

@@ -107,7 +107,7 @@ export function withAllChecks(
     ]),
     outbound: [...outbound, ...(served?.outbound ?? [])],
     assumptions: [
-      ...verified.assumptions.filter(({ id }) => id !== "no-checks" || drill.checks.length === 0),
+      ...verified.assumptions.filter(({ id }) => id !== "no-checks" || drill.checks.length === elsewhere.length),
       ...(served?.assumptions ?? []),
     ],
     failure: verified.failure ?? served?.failure ?? null,

@@ -1,18 +1,15 @@
 import type { Duplex } from "node:stream";
 import { createSecureContext, type SecureContext, TLSSocket } from "node:tls";
 import { type DrillError, messageOf } from "../../core/errors.ts";
-import { machineFault } from "../../postgres/query-errors.ts";
 import type { Server } from "../../postgres/server.ts";
 import type { ServiceSpec } from "../../spec/services.ts";
 import { splice } from "../network/gateway.ts";
 import type { Certificate } from "../sinks/certificate.ts";
-import { describeServiceError, errorResponse, watchForErrors } from "./server-errors.ts";
+import { describeServiceError, errorResponse, faultBehind, watchForErrors } from "./server-errors.ts";
 
 const REQUEST = { cancel: 80_877_102, tls: 80_877_103, gss: 80_877_104 };
 /** PostgreSQL's own limit. */
 const MOST_START_UP_BYTES = 10_004;
-/** A role's connection limit and an ended session are the application's own affair. */
-const NOT_THE_MACHINE = /^(53300|57P0)/;
 
 /**
  * The services' only way to the copy. The copy trusts the runner, so this passes on a connection only if it asks for
@@ -60,7 +57,7 @@ export class DatabaseGate {
       "data",
       watchForErrors((error) => {
         this.note(service, describeServiceError(error));
-        if (!NOT_THE_MACHINE.test(error.code ?? "")) this.fault ??= machineFault(error, databaseIn(packet));
+        this.fault ??= faultBehind(error, databaseIn(packet));
       }),
     );
   }

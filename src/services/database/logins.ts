@@ -5,12 +5,11 @@ import pg from "pg";
 import { DrillError, unknownCause } from "../../core/errors.ts";
 import type { Scope } from "../../core/scope.ts";
 import { lossOf } from "../../postgres/lost-server.ts";
-import { machineFault } from "../../postgres/query-errors.ts";
 import { connect, queryOnce, type Server, withClient } from "../../postgres/server.ts";
 import type { RecoveredServer } from "../../recovery/recovery.ts";
 import { HBA } from "../../recovery/server/settings.ts";
 import type { ServiceSpec } from "../../spec/services.ts";
-import { describeServiceError } from "./server-errors.ts";
+import { describeServiceError, faultBehind } from "./server-errors.ts";
 
 /** The runner's own way in, made if a service's password is to guard the superuser that it had been using. */
 const RUNNER_ROLE = "pgrehearse_runner";
@@ -79,7 +78,7 @@ export class Logins {
       await client.end();
     } catch (error) {
       if (!(error instanceof pg.DatabaseError)) throw error;
-      const fault = error.code === "53300" ? null : machineFault(error, database);
+      const fault = faultBehind(error, database);
       if (fault) throw fault;
       const reason = error.code === "28P01" ? this.whyPasswordFailed(role) : describeServiceError(error);
       return new DrillError(

@@ -1,11 +1,16 @@
 import pg from "pg";
-import { describeError } from "../../postgres/query-errors.ts";
+import { type DrillError, sandboxUnavailable } from "../../core/errors.ts";
+import { describeError, machineFault } from "../../postgres/query-errors.ts";
 
 const HEADER_BYTES = 5;
 const ERROR_RESPONSE = "E".charCodeAt(0);
 const MOST_ERROR_BYTES = 16_384;
 /** A refused login, or a table, column or function that does not exist. */
 const NAMES_ONLY = /^(28|42P01|42703|42883)/;
+/** An application that puts a value in double quotes is told that there is no such column. */
+const QUOTES_ONLY_NAMES = /^[^"]*("[\w.$]+"[^"]*)*$/;
+/** Where PostgreSQL applies the connection limit of a role or a database. */
+const RESTORED_LIMITS = ["InitializeSessionUserId", "CheckMyDatabase"];
 
 /** Makes a listener for what the server sends, which passes on each error in it and keeps nothing else. */
 export function watchForErrors(onError: (error: pg.DatabaseError) => void): (chunk: Buffer) => void {
@@ -45,7 +50,20 @@ function parseError(body: Buffer): pg.DatabaseError {
 /** Without any value that it may quote from a row. */
 export function describeServiceError(error: pg.DatabaseError): string {
   const isRaised = /^(exec_stmt_|PLy_|plperl_)/.test(error.routine ?? "");
-  return NAMES_ONLY.test(error.code ?? "") && !isRaised ? error.message : describeError(error);
+  const { code = "", message } = error;
+  const isSafe = NAMES_ONLY.test(code) && !isRaised && (code.startsWith("28") || QUOTES_ONLY_NAMES.test(message));
+  return isSafe ? message : describeError(error);
+}
+
+/** Null unless it is the sandbox's doing. A restored connection limit and an ended session are the application's affair. */
+export function faultBehind(error: pg.DatabaseError, database: string): DrillError | null {
+  if (error.code?.startsWith("57P0")) return null;
+  if (error.code !== "53300") return machineFault(error, database);
+  if (RESTORED_LIMITS.includes(error.routine ?? "")) return null;
+  return sandboxUnavailable(
+    "The services asked for more connections than the copy's max_connections.",
+    "Production may allow more, or have a pooler. Make the services' pools smaller, or add the pooler as a service.",
+  );
 }
 
 export function errorResponse(code: string, message: string): Buffer {

@@ -15,13 +15,17 @@ type HttpSpec = SpecOf<"http">;
 
 const REDIRECTS = [301, 302, 303, 307, 308];
 const MOST_REDIRECTS = 10;
+const LOGIN_PATH = /(^|[/_.-])(log|sign)[_-]?(in|on)([/_.-]|$)/i;
+const PASSWORD_FIELD = /<input\b[^<>]{0,1000}\btype=["']?password/i;
 
 interface Visit {
   answer: HttpAnswer;
   body: ReadBody;
   ms: number;
-  /** A page that was asked for sent us to another, which may be a login form. */
+  /** A page that was asked for sent us to another. */
   wasSentElsewhere: boolean;
+  /** That, or a form's answer, led to what looks like a login form. */
+  wasSentToLogin: boolean;
 }
 
 /** The application's answer is not the one expected. The message holds nothing of a body or a URL's path. */
@@ -116,8 +120,12 @@ export class HttpProbes {
       const next = !isFinal && headers.location !== undefined && URL.parse(headers.location, request.url.href);
       if (!next) {
         const page = ({ url }: HttpRequest): string => url.pathname.replace(/\/$/, "");
-        const wasSentElsewhere = ["GET", "HEAD"].includes(first.method) && page(request) !== page(first);
-        return { answer, body, ms: clock(), wasSentElsewhere };
+        const ms = clock();
+        const asksForPage = ["GET", "HEAD"].includes(first.method);
+        const wasSentElsewhere = asksForPage && page(request) !== page(first);
+        const hasMoved = asksForPage ? wasSentElsewhere : request.method !== first.method;
+        const wasSentToLogin = hasMoved && (LOGIN_PATH.test(page(request)) || PASSWORD_FIELD.test(String(body.head)));
+        return { answer, body, ms, wasSentElsewhere, wasSentToLogin };
       }
       request = redirected(request, status, ownOrigin(request, next));
     }
@@ -162,14 +170,20 @@ function judge({ expect, capture }: HttpSpec, visit: Visit, wanted: string[]): v
   if (statuses ? !statuses.includes(answer.status) : answer.status < 200 || answer.status > 299)
     throw new BadAnswer(`${answered}, not ${statuses?.join(" or ") ?? "2xx"}`);
   const missing = wanted.findIndex((text) => !body.found.has(text));
-  const after = visit.wasSentElsewhere ? " after a redirect" : "";
+  const after = visit.wasSentElsewhere || visit.wasSentToLogin ? " after a redirect" : "";
   if (missing >= 0) {
     const text = JSON.stringify([expect.contains].flat()[missing]);
     throw new BadAnswer(`${answered}${after}, but its ${formatBytes(body.bytes)} do not contain ${text}`);
   }
-  if (visit.wasSentElsewhere && wanted.length === 0 && Object.keys(capture).length === 0)
+  if (wanted.length > 0 || Object.keys(capture).length > 0) return;
+  // A login form answers 200 too, so no status shows that the user was served.
+  if (visit.wasSentToLogin)
     throw new BadAnswer(
-      "It was redirected to another page, which may be a login form. Say what to expect with contains, or with a status such as 302",
+      "It was redirected to what looks like a login form. If that is right, say what to expect with contains, or with a status such as 302",
+    );
+  if (visit.wasSentElsewhere && !statuses)
+    throw new BadAnswer(
+      "It was redirected to another page. If that is right, say what to expect with contains or a status",
     );
 }
 

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { appendFile } from "node:fs/promises";
 import { hostname, release } from "node:os";
 import { sandboxUnavailable } from "../../core/errors.ts";
 import { LOCAL_FOLDERS, SYSTEM_FOLDERS, usualBinDirs } from "../../sandbox/binaries.ts";
@@ -15,6 +16,9 @@ import { createServiceContainer } from "./service-container.ts";
 
 /** For an engine on another machine or in a virtual one, which cannot be shown our own Node.js. */
 const GATEWAY_IMAGE = "node:22-slim";
+
+/** Each service has a group of its own, counted from here. */
+const FIRST_GID = 61_000;
 
 /** Mounted over any image, these make it a container of this machine's programs. */
 function machinePrograms(): ShownPath[] {
@@ -52,6 +56,7 @@ export async function openContainerNetwork(request: NetworkRequest, anyImage: st
   const network = `container:${holder.inspection.Id}`;
   // The engine writes /etc/hosts itself.
   const users = (await identityFiles(workspace.folder("names"))).filter(({ to }) => to !== "/etc/hosts");
+  let nextGid = FIRST_GID;
 
   return {
     gateway,
@@ -70,7 +75,9 @@ export async function openContainerNetwork(request: NetworkRequest, anyImage: st
       }
       const env = plan.image ? plan.env : { PATH: binDirs.join(":"), HOME: "/tmp", ...plan.env };
       const uploads = isMounted ? [] : [...plan.shown, ...(plan.image ? [] : users)];
-      const place = { anyImage, network, mounts: [...mounts.values()], uploads };
+      const gid = nextGid++;
+      for (const { from, to } of users) if (to === "/etc/group") await appendFile(from, `service${gid}:x:${gid}:\n`);
+      const place = { anyImage, network, mounts: [...mounts.values()], uploads, gid };
       const { uid, ...container } = await createServiceContainer(scope, { ...plan, env }, place);
       return { ...container, isolation: { interfaces, hostConnection, uid } };
     },

@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { createInterface } from "node:readline";
 import { PassThrough } from "node:stream";
 import { execa } from "execa";
 import which from "which";
@@ -29,9 +30,8 @@ import { PrivateCopies } from "./private-copies.ts";
  * Becomes the service, with all of its output on standard error. The ready command must see the service's /tmp and its
  * processes, so it is tried in the same jail, by an orphan that the service will not take for a child of its own.
  */
-const LAUNCHER = `ready=$1; PATH=\${2:-$PATH}; shift 2
-[ -z "$ready" ] || ( { until (eval "$ready") </dev/null >/dev/null 2>&1; do sleep 0.1; done; echo ready; } & )
-exec "$@" >&2`;
+const LAUNCHER = `[ -z "$1" ] || ( { until (eval "$1") </dev/null >/dev/null 2>&1; do echo $?; command -p sleep 0.1; done; echo 0; } & )
+shift; exec "$@" >&2`;
 
 const OPEN_LOW_PORTS = "echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start";
 
@@ -94,18 +94,16 @@ async function launch(
   jail: Bubblewrap,
   { run = [], readyCommand = [], env, cwd }: ServicePlan,
 ): Promise<ServiceProcess> {
-  // The programs that make the jail must still be found.
-  const { PATH = "", ...others } = env;
-  const child = await jail.exec(["/bin/sh", "-c", LAUNCHER, "sh", shellJoin(readyCommand), PATH, ...argvOf(run)], {
-    env: others,
+  const child = await jail.exec(["/bin/sh", "-c", LAUNCHER, "sh", shellJoin(readyCommand), ...argvOf(run)], {
+    env,
     cwd,
   });
   child.stdin.end();
-  let isReady = false;
-  child.stdout.on("data", () => {
-    isReady = true;
+  let status: number | null = null;
+  createInterface(child.stdout).on("line", (line) => {
+    status = Number(line);
   });
-  return { output: child.stderr, exited: child.exited, passesReadyCommand: async () => isReady };
+  return { output: child.stderr, exited: child.exited, readyStatus: async () => status };
 }
 
 /** Root has a second way, as it has for the copy, and for a Node.js that the sandbox's user cannot reach. */

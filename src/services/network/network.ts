@@ -56,6 +56,6 @@ export interface ServiceProcess {
   output: Readable;
   /** It never rejects: a lost sandbox is a status above 128. */
   exited: Promise<number>;
-  /** Whether its `readyCommand` has succeeded, beside it and with its variables. */
-  passesReadyCommand(): Promise<boolean>;
+  /** How its `readyCommand` last ended, beside it and with its variables; null if it has not yet. */
+  readyStatus(): Promise<number | null>;
 }

@@ -8,8 +8,9 @@ import { messageOf, sandboxUnavailable } from "../../core/errors.ts";
 import { contains } from "../../core/paths.ts";
 import type { Scope } from "../../core/scope.ts";
 import { requireOnlyNetwork } from "../../sandbox/container.ts";
-import { connectEngine, type Handle, LABEL, type Mount, remove, USER } from "../../sandbox/engine.ts";
+import { connectEngine, type Handle, LABEL, type Mount, remove } from "../../sandbox/engine.ts";
 import { unproven } from "../../sandbox/isolation.ts";
+import { SANDBOX_USER } from "../../sandbox/user.ts";
 import { argvOf } from "../../spec/program.ts";
 import {
   SCRATCH_FOLDERS,
@@ -40,13 +41,15 @@ interface ContainerPlace {
   mounts: Mount[];
   /** Copied in through the engine. */
   uploads: ShownPath[];
+  /** For a service with no image. The kernel shows a process's variables and files only to the same user and group. */
+  gid: number;
 }
 
 /** It shares the gateway's processes, so the kernel ends it with the gateway, which in turn ends with the runner. */
 export async function createServiceContainer(
   scope: Scope,
   plan: ServicePlan,
-  { anyImage, network, mounts, uploads }: ContainerPlace,
+  { anyImage, network, mounts, uploads, gid }: ContainerPlace,
 ): Promise<Omit<ServiceSandbox, "isolation"> & { uid: number | null }> {
   const { image = anyImage, env } = plan;
   const engine = await connectEngine();
@@ -61,7 +64,7 @@ export async function createServiceContainer(
   const handle = await engine.container
     .create({
       Image: image,
-      ...commandOf(plan),
+      ...commandOf(plan, gid),
       Env: Object.entries(env).map(([name, value]) => `${name}=${value}`),
       Labels: { [LABEL]: "true" },
       Healthcheck: { Test: ["NONE"] },
@@ -95,11 +98,11 @@ export async function createServiceContainer(
 }
 
 /** As with `docker run`, a list goes to the image's entrypoint. A shell command takes its place. */
-function commandOf({ image, run, cwd }: ServicePlan): object {
+function commandOf({ image, run, cwd }: ServicePlan, gid: number): object {
   if (image && typeof run !== "string") return { Cmd: run, WorkingDir: run && cwd };
   const Entrypoint = argvOf(run ?? []);
   if (image) return { Entrypoint, WorkingDir: cwd };
-  return { Entrypoint, WorkingDir: cwd ?? "/tmp", User: USER };
+  return { Entrypoint, WorkingDir: cwd ?? "/tmp", User: `${SANDBOX_USER.uid}:${gid}` };
 }
 
 /** Which user will read them is the image's secret, so they are open to any. */
@@ -141,12 +144,12 @@ async function start(handle: Handle, { readyCommand }: ServicePlan): Promise<Ser
   return {
     output,
     exited,
-    passesReadyCommand: () => succeeds(handle, readyCommand).catch(() => exited.then(() => false)),
+    readyStatus: () => statusOf(handle, readyCommand).catch(() => exited.then(() => null)),
   };
 }
 
-async function succeeds(handle: Handle, Cmd: string[] | undefined): Promise<boolean> {
+async function statusOf(handle: Handle, Cmd: string[] | undefined): Promise<number | null> {
   const exec = await handle.exec({ Cmd, AttachStdout: true, AttachStderr: true });
   await finished((await exec.start({})).resume(), { writable: false });
-  return (await exec.inspect()).ExitCode === 0;
+  return (await exec.inspect()).ExitCode;
 }
