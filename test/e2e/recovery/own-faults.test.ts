@@ -14,9 +14,11 @@ const SLOW = { name: "slow", type: "sql", query: "select 1 where pg_sleep(100) i
 const NEEDS_ROOT = "mounting a small disk and changing user need root";
 
 function processesUsing(folder) {
+  // A mount's source is written from the root of its file system, which may be the folder of labs.
+  const ending = folder.slice(folder.lastIndexOf("/lab-"));
   const uses = (pid) => {
     try {
-      return readFileSync(`/proc/${pid}/mountinfo`, "utf8").includes(folder);
+      return readFileSync(`/proc/${pid}/mountinfo`, "utf8").includes(ending);
     } catch {
       return false;
     }
@@ -72,6 +74,7 @@ describe("on one good backup", () => {
         await startUntil(/verify started/, { checks: [SLOW] }),
       ];
       await mkdir(join(lab.scratch, "pgrehearse-run-not-ours"));
+      if (type === "namespace") expect(processesUsing(lab.scratch)).not.toEqual([]);
       doomed.child.kill("SIGKILL");
       await doomed.child;
       const cleaned = await lab.spawn(["clean"]);
