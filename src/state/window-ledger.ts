@@ -114,7 +114,7 @@ export async function readWindows(
  */
 export async function writeLedger(
   drill: KeptDrill,
-  { location, mirrors = [] }: { location: string; mirrors?: string[] },
+  { location, mirrors }: { location: string; mirrors: string[] },
   { ledger, seen }: { ledger: Ledger; seen: ReadonlySet<string> },
   signal: AbortSignal,
 ): Promise<void> {

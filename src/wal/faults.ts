@@ -5,6 +5,11 @@ function reach(lastTime: Micros | null): string {
   return lastTime === null ? "" : ` The last recoverable time is ${formatTime(lastTime)}.`;
 }
 
+/** For a fault that a later backup gets past, so that the time before it is not the last. */
+export function withoutReach(message: string): string {
+  return message.replace(/ The last recoverable time is \S+\./, "");
+}
+
 export function walGap(
   name: string,
   lastTime: Micros | null = null,

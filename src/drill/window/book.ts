@@ -15,7 +15,9 @@ import {
   type WalLoss,
   writeLedger,
 } from "../../state/window-ledger.ts";
+import { withoutReach } from "../../wal/faults.ts";
 import type { Repository } from "../stages/open.ts";
+import { namedMirrors } from "../turn.ts";
 
 /** The ledger is also saved after an interruption, so it does not take the run's signal. */
 const SAVE_MS = 30_000;
@@ -47,6 +49,7 @@ export class LedgerBook {
 
   private constructor(
     private readonly repository: Repository,
+    private readonly place: { location: string; mirrors: string[] },
     readonly ledger: Ledger,
   ) {
     this.seenLosses = new Map(Object.entries(ledger.losses).map(([name, { foundAt }]) => [name, foundAt]));
@@ -54,25 +57,25 @@ export class LedgerBook {
 
   static async open(repository: Repository): Promise<LedgerBook> {
     const { drill, source, lifecycle } = repository;
-    const ledger = await readLedger(drill, redact(source.facts().location), lifecycle.watchdog.signal).catch(
-      (error) => {
-        if (!(error instanceof StateOutOfReach)) throw error;
-        lifecycle.run.emit({ type: "note", level: "warn", text: `${error.message} The whole window is proved anew.` });
-        return emptyLedger();
-      },
-    );
-    return new LedgerBook(repository, ledger);
+    const named = [...(await namedMirrors(drill.source))];
+    const location = named.find(([, { isNamed }]) => isNamed)?.[0] ?? redact(source.facts().location);
+    const ledger = await readLedger(drill, location, lifecycle.watchdog.signal).catch((error) => {
+      if (!(error instanceof StateOutOfReach)) throw error;
+      lifecycle.run.emit({ type: "note", level: "warn", text: `${error.message} The whole window is proved anew.` });
+      return emptyLedger();
+    });
+    return new LedgerBook(repository, { location, mirrors: named.map(([name]) => name) }, ledger);
   }
 
-  /** Of the backups with these labels together. Each is listed once. */
+  /** Of the backups with these labels together. Each is listed once. Other checks make another proof. */
   async stampOf(labels: readonly string[], ...facts: (bigint | string)[]): Promise<string> {
-    const { source, lifecycle } = this.repository;
+    const { drill, source, lifecycle } = this.repository;
     const { watchdog } = lifecycle;
     for (const label of labels.filter((each) => !this.stamps.has(each))) {
       const listing = source.stampBackup?.(label, watchdog.signal) ?? Promise.resolve(0n);
       this.stamps.set(label, await watchdog.watch(`listing the backup ${label}`, listing));
     }
-    return combineStamps(...labels.map((label) => this.stamps.get(label) as bigint), ...facts);
+    return combineStamps(...labels.map((label) => this.stamps.get(label) as bigint), drill.integrity, ...facts);
   }
 
   /** What is known of a backup whose objects are as they are now. */
@@ -119,7 +122,7 @@ export class LedgerBook {
     loss: Finding<WalLoss> | Finding<BackupLoss>,
   ): void {
     const foundAt = this.seenLosses.get(name) ?? microsOf(new Date());
-    this.ledger.losses[name] = { ...loss, code: fault.code, message: redact(fault.message), foundAt };
+    this.ledger.losses[name] = { ...loss, code: fault.code, message: redact(withoutReach(fault.message)), foundAt };
     this.seenLosses.set(name, foundAt);
     this.examined.add(name);
     if ("backup" in loss) this.forgetProofsOf(loss.backup);
@@ -158,13 +161,11 @@ export class LedgerBook {
 
   /** Keeps only the entries with these keys. A ledger that cannot be kept costs work, and changes no verdict. */
   async save(standing: RecoveryWindow, keys?: ReadonlySet<string>): Promise<void> {
-    const { drill, source, lifecycle } = this.repository;
-    const { ledger } = this;
+    const { drill, lifecycle } = this.repository;
+    const { ledger, place } = this;
     for (const entries of keys ? [ledger.backups, ledger.proofs, ledger.readings, ledger.losses] : [])
       for (const key of Object.keys(entries)) if (!keys?.has(key)) delete entries[key];
     ledger.standing = standing;
-    const { location, mirrors } = source.facts();
-    const place = { location: redact(location), mirrors: mirrors?.map((each) => redact(each)) };
     const seen = new Set(this.seenLosses.keys());
     await writeLedger(drill, place, { ledger, seen }, AbortSignal.timeout(SAVE_MS)).catch((error: unknown) => {
       const text = `What is proved of the window was not recorded: ${messageOf(error)}`;

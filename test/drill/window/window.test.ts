@@ -145,6 +145,21 @@ describe("three nights of backups", () => {
     expectFailure(await lab.run({ ...WINDOW, window: { accept } }), "wal-corrupt", steps[5].segment);
   });
 
+  test("mirrors that share their backups do not share the proof of their WAL", async () => {
+    const { lab } = shared;
+    await execa("cp", ["-a", lab.wal, join(lab.repo, "copy")]);
+    await rot(join(lab.repo, "copy", shared.steps[5].segment), 20_000);
+    const source = {
+      type: "basebackup",
+      backups: [lab.backups, lab.backups],
+      wal: [lab.wal, "./repo/copy"],
+      mirror: 2,
+    };
+    const outcome = await lab.run({ objectives: { window: "30h" }, source });
+    expectFailure(outcome, "wal-corrupt", shared.steps[5].segment);
+    expect(outcome.report.window.reread).toEqual([]);
+  });
+
   test("an archive that has lost its end does not pass for an idle one", async () => {
     await rm(walOf(8));
     expectFailure(await shared.lab.run(WINDOW), "wal-gap", shared.steps[8].segment);
