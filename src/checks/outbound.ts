@@ -14,7 +14,7 @@ const STOPPED: Record<string, string> = {
   subscription: "max_logical_replication_workers = 0; it is never dropped, since that would drop production's slot",
   "foreign-server": NO_NETWORK,
   extension: NO_NETWORK,
-  "event-trigger": "The drill fires none, and login triggers are switched off",
+  "event-trigger": "The drill's own sessions fire none",
   "scheduled-job": "Its scheduler's background worker is not started",
 };
 

@@ -4,7 +4,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { NEWEST_MAJOR } from "../../src/sandbox/binaries.ts";
 import { Cluster } from "../support/cluster.ts";
 import { noDocker, useDocker } from "../support/docker.ts";
-import { expectPassed, type Lab } from "../support/lab.ts";
+import { expectFailure, expectPassed, type Lab } from "../support/lab.ts";
 import { labFor } from "../support/shared-lab.ts";
 
 useDocker();
@@ -35,6 +35,10 @@ describe.skipIf(noDocker)(`PostgreSQL ${NEWEST_MAJOR}${noDocker ? ` (skipped: ${
     await live.step();
     await lab.sh("pg_dump", ...live.flags, "-Ft", "-f", join(lab.repo, "club.tar"), "club");
     await lab.sh("touch", "-d", "-1 minute", join(lab.repo, "club.tar"));
+    await live.sql(`create role app login;
+      create function shut() returns event_trigger language plpgsql as $$
+        begin if session_user = 'app' then raise 'closed'; end if; end $$;
+      create event trigger shut on login execute function shut()`);
     await live.backup("monday", ["-Ft", "--compress=zstd"], { settle: true });
     await live.step();
     before.coupons = await live.sql(COUPON_ROWS);
@@ -53,6 +57,11 @@ describe.skipIf(noDocker)(`PostgreSQL ${NEWEST_MAJOR}${noDocker ? ` (skipped: ${
     expectNewest(outcome);
     expectPassed(outcome, 2);
     expect(outcome.check("integrity: indexes").status).toBe("passed");
+  });
+
+  test("a login trigger that refuses a service fails the drill", async () => {
+    const services = [{ name: "web", run: "sleep 60", role: "app" }];
+    expectFailure(await lab.run({ services, integrity: "off" }), "service-failed", 'cannot log in as "app"');
   });
 
   test("a restore gives a data directory that starts", async () => {

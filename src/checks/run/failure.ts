@@ -17,7 +17,7 @@ export function failureOf(outcomes: CheckOutcome[]): Failure | null {
     return {
       code: "integrity-failed",
       message: damaged.map(({ message }) => message).join(" "),
-      hint: "The damage is probably in production too: run pg_amcheck there. To look for a sound backup, use pgrehearse run --backup LABEL.",
+      hint: "The damage may be in production too: drill a new full backup to see, since pg_amcheck finds only some kinds. To look for a sound backup, use pgrehearse run --backup LABEL.",
     };
   }
   if (blamed.length > 0) {

@@ -64,7 +64,7 @@ const BY_COMMAND: Partial<Record<Command, Hints>> = {
     "wal-gap": `If pg_basebackup's WAL archive is elsewhere, name it with --wal. Otherwise put that WAL back from another copy, or take a new base backup. ${INIT_AGAIN}`,
     "wal-corrupt": `Replace that WAL from another copy, or take a new base backup. ${INIT_AGAIN}`,
     "backup-damaged": `Take a new backup, and find out what changed this one. ${INIT_AGAIN}`,
-    "integrity-failed": `The damage is probably in production too: run pg_amcheck there, mend it, and take a new backup. ${INIT_AGAIN}`,
+    "integrity-failed": `The damage may be in production too, though pg_amcheck finds only some kinds. Mend it there, and take a new full backup. ${INIT_AGAIN}`,
     "timeline-conflict":
       "Give --production with the primary's URL, and it says which timeline is its own. Keep other servers from archiving here.",
   },

@@ -12,7 +12,7 @@ const LOSSES_NAMED = 3;
 const REMEDIES: Record<string, string> = {
   "backups-disagree":
     "Take a full backup now, since incremental ones inherit the fault, and find out how this one came by it.",
-  "integrity-failed": "Run pg_amcheck in production, where the damage may have begun.",
+  "integrity-failed": "If later backups pass, production no longer has this damage. Otherwise mend it there.",
 };
 const PUT_IT_BACK = "If another copy of the repository has it, put it back; the next run then proves it again.";
 

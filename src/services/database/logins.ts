@@ -42,6 +42,9 @@ export class Logins {
         if (!role) continue;
         const [found] = (await client.query<RoleFacts>(ROLE, [role])).rows;
         roles.set(role, found);
+        // They are off for the rest of the copy, but a login trigger has its say in a real login.
+        if (found && server.major >= 17)
+          await client.query(`alter role ${pg.escapeIdentifier(role)} set event_triggers = on`);
         if (!copy.lacksRole?.(role)) continue;
         if (!found || password) throw notInDump(name, role, found !== undefined);
         await client.query(`alter role ${pg.escapeIdentifier(role)} login`);
