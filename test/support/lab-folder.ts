@@ -1,7 +1,8 @@
 import { deepEqual } from "node:assert/strict";
-import { existsSync } from "node:fs";
-import { appendFile, chmod, chown, lstat, mkdtemp, readdir, readFile, rm, writeFile } from "node:fs/promises";
+import { existsSync, lstatSync, readdirSync } from "node:fs";
+import { appendFile, chmod, chown, mkdtemp, readdir, readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { execa } from "execa";
 import { stringify } from "yaml";
 import { Cluster, SCHEMA } from "./cluster.ts";
 import { OWNER, runAsOwner } from "./programs.ts";
@@ -121,13 +122,13 @@ export class Lab {
   }
 
   async fingerprint() {
-    const names = existsSync(this.repo) ? (await readdir(this.repo, { recursive: true })).sort() : [];
-    const stats = await Promise.all(names.map((name) => lstat(join(this.repo, name))));
+    const names = existsSync(this.repo) ? readdirSync(this.repo, { recursive: true }).sort() : [];
+    const stats = names.map((name) => lstatSync(join(this.repo, name)));
     return stats.map(({ size, mtimeMs, mode, uid }, index) => `${names[index]} ${size} ${mtimeMs} ${mode} ${uid}`);
   }
 
   async close() {
     await Promise.allSettled(this.clusters.map((cluster) => cluster.stop()));
-    if (!process.env.KEEP_LABS) await rm(this.root, { recursive: true, force: true });
+    if (!process.env.KEEP_LABS) await execa("rm", ["-rf", this.root]);
   }
 }

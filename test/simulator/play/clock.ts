@@ -10,7 +10,9 @@ export class FakeClock {
     await clock.set(hours);
     // Left to itself, libfaketime leaks shared memory from each program. The wrapper owns one piece and removes it.
     const script = 'echo "$LD_PRELOAD|$FAKETIME_SHARED"; cat';
-    clock.wrapper = execa("faketime", ["-f", "+0", "sh", "-c", script], { cwd: "/", ...(isRoot && OWNER) });
+    // It names that piece after its pid, and refuses to start if a dead program with the same pid has left one.
+    const start = 'rm -f /dev/shm/sem.faketime_sem_$$ /dev/shm/faketime_shm_$$; exec faketime -f +0 sh -c "$0"';
+    clock.wrapper = execa("sh", ["-c", start, script], { cwd: "/", ...(isRoot && OWNER) });
     const { value } = await clock.wrapper.iterable().next();
     const [LD_PRELOAD, FAKETIME_SHARED] = value.split("|");
     clock.env = {
