@@ -10,7 +10,7 @@ const { metafile } = await build({
   entryPoints: tests,
   bundle: true,
   packages: "external",
-  external: ["./src/*"],
+  external: ["./src/*", "./dist/*"],
   format: "esm",
   platform: "node",
   outdir: "unused",

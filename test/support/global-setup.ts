@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { chmod, mkdir, mkdtemp, rm } from "node:fs/promises";
 import { createServer } from "node:http";
 import { freemem } from "node:os";
-import { execa } from "execa";
+import { execa, execaSync } from "execa";
 import { Engines } from "./engines.ts";
 import { isRoot } from "./programs.ts";
 
@@ -11,7 +11,9 @@ const MEMORY_BYTES = 8 * 2 ** 30;
 /** What the files of one run share: a folder for labs and template clusters, and servers that start when first asked for. */
 export default async function setup() {
   const folder = await mkdtemp("/tmp/tests-");
-  const isMounted = await keepInMemory(folder);
+  const unmount = await keepInMemory(folder);
+  // After Ctrl-C vitest tears nothing down, and the memory would stay taken.
+  process.once("exit", unmount);
   await chmod(folder, 0o1777);
   process.env.TEST_LABS = folder;
   process.env.TEST_TEMPLATES = `${folder}/templates`;
@@ -41,17 +43,18 @@ export default async function setup() {
   return async () => {
     keeper.close();
     await Promise.all([engines.stop(), s3?.then((server) => server.stop())]);
-    if (isMounted) await execa("umount", ["--lazy", folder]);
+    process.off("exit", unmount);
+    unmount();
     if (!process.env.KEEP_LABS) await rm(folder, { recursive: true });
   };
 }
 
-/** On a disk, each drill's sync would write out the files of every other test too. */
+/** On a disk, each drill's sync would write out the files of every other test too. Gives the way to undo it. */
 async function keepInMemory(folder) {
-  if (!isRoot || process.env.KEEP_LABS || process.env.LABS_ON_DISK || freemem() < MEMORY_BYTES) return false;
+  if (!isRoot || process.env.KEEP_LABS || process.env.LABS_ON_DISK || freemem() < MEMORY_BYTES) return () => {};
   // Root in a container may not mount.
   const { failed } = await execa("mount", ["-t", "tmpfs", "-o", `size=${MEMORY_BYTES}`, "tmpfs", folder], {
     reject: false,
   });
-  return !failed;
+  return failed ? () => {} : () => execaSync("umount", ["--lazy", folder]);
 }
