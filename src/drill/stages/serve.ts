@@ -2,6 +2,7 @@ import { blamesBackup } from "../../core/errors.ts";
 import { Scope } from "../../core/scope.ts";
 import { realLocation, repositoriesOf } from "../../evidence/repository-guard.ts";
 import type { RecoveredServer } from "../../recovery/recovery.ts";
+import { applicable } from "../../result/assumptions.ts";
 import { skippedResult } from "../../result/check.ts";
 import { defaultScratch } from "../../sandbox/scratch.ts";
 import { innerWorkspace } from "../../sandbox/workspace.ts";
@@ -92,6 +93,7 @@ export function withAllChecks(
     const why = elsewhere.includes(check) ? "It runs only at latest." : undefined;
     return ran ?? skippedResult({ ...check, database }, why);
   });
+  const neverRun = drill.targets.some(({ kind }) => kind === "latest") ? [] : elsewhere.map(({ name }) => `"${name}"`);
   const queues = verified.outbound.filter(({ kind }) => kind === "queue");
   const outbound = verified.outbound.map((item) => {
     if (!served || !queues.includes(item)) return item;
@@ -109,6 +111,10 @@ export function withAllChecks(
     assumptions: [
       ...verified.assumptions.filter(({ id }) => id !== "no-checks" || drill.checks.length === elsewhere.length),
       ...(served?.assumptions ?? []),
+      ...applicable({
+        "checks-not-run":
+          neverRun.length > 0 && `No target is latest, so these checks did not run: ${neverRun.join(", ")}.`,
+      }),
     ],
     failure: verified.failure ?? served?.failure ?? null,
   };

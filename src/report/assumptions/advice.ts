@@ -95,6 +95,7 @@ const ADVICE = new Map<string, string | null>(
     "integrity-off": "Remove integrity: off from the drill file.",
     unverified: "Take backups with a manifest, as pg_basebackup does by default, and keep it with the backup.",
     "no-checksums": "Turn them on with pg_checksums --enable while the cluster is stopped, then take a new backup.",
+    "checks-not-run": "Add latest to the targets, or take at: latest off them.",
     "no-checks": "Add checks to the drill file; pgrehearse init suggests some from your schema.",
     "no-probes": "Add an http check that does what a user does, such as logging in.",
     "login-untested":
