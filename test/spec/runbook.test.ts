@@ -97,6 +97,9 @@ test.for(readdirSync("runbooks"))(
   },
 );
 
-test.for(readdirSync("drills"))("the shipped %s declares no time either", (name) => {
-  expect(parse(readFileSync(`drills/${name}`, "utf8")).tabletop?.phases).toBeUndefined();
-});
+test.for(readdirSync("drills", { recursive: true }).filter((name) => name.endsWith(".yaml")))(
+  "the shipped %s declares no time either",
+  (name) => {
+    expect(parse(readFileSync(`drills/${name}`, "utf8")).tabletop?.phases).toBeUndefined();
+  },
+);
