@@ -13,6 +13,7 @@ const files = readdirSync("test", { recursive: true }).map((file) => `test/${fil
 const isolated = files.filter((file) => file.endsWith(".test.ts") && needsOwnProcess(file));
 
 const shared = {
+  tags: [{ name: "long", description: "Left out of npm test, which must end within ten minutes on two cores" }],
   setupFiles: "test/support/each-file.ts",
   // Each command that runs beside another needs one more warm process.
   maxConcurrency: 3,

@@ -35,7 +35,9 @@ const size = fc
   )
   .map(([near, more]) => Math.max(0, near + more));
 
-test("files of any size arrive whole by every way, and a changed byte or a cut is damage", async ({ lab }) => {
+test("files of any size arrive whole by every way, and a changed byte or a cut is damage", { tags: "long" }, async ({
+  lab,
+}) => {
   const cases = fc.record({
     sizes: fc.array(size, { minLength: 1, maxLength: 5 }),
     packing: fc.constantFrom("plain", "cat", "zstd", "lz4", "gzip"),

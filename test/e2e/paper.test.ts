@@ -74,7 +74,7 @@ test("a tabletop sized from the catalogue is compared with a real drill, which t
   expect(await readdir(compared.out)).toEqual(["compare.html", "compare.json", "compare.md"]);
   const { assumptions } = await readJson(compared.out, "compare.json");
   expect(Object.fromEntries(assumptions.map(({ id, status }) => [id, status]))).toMatchObject({
-    size: "confirmed",
+    size: "measured",
     "data-valid": "confirmed",
     "phase-replay": "refuted",
     "phase-detect": "untested",

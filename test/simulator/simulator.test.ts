@@ -17,12 +17,14 @@ const histories = [
 const template = await createTemplate();
 afterAll(() => template.remove());
 
-test.concurrent.for(histories)(
-  "every drill of $name reports what the model predicts",
-  { timeout: 300_000 },
-  async ({ history }) => {
+/** All of them take three minutes, so `npm test` plays these. */
+const IN_EVERY_RUN = /^(seed (67|106)$|window-over-a-timeline|staging-beside)/;
+
+for (const { name, history } of histories) {
+  const options = { timeout: 300_000, tags: IN_EVERY_RUN.test(name) ? [] : ["long"] };
+  test.concurrent(`every drill of ${name} reports what the model predicts`, options, async () => {
     const results = await simulate(history, template);
     expect(results).not.toEqual([]);
     expect(results.filter(({ mismatch }) => mismatch).map(describeMismatch), JSON.stringify(history)).toEqual([]);
-  },
-);
+  });
+}

@@ -145,7 +145,7 @@ describe("three nights of backups", () => {
     expectFailure(await lab.run({ ...WINDOW, window: { accept } }), "wal-corrupt", steps[5].segment);
   });
 
-  test("mirrors that share their backups do not share the proof of their WAL", async () => {
+  test("mirrors that share their backups do not share the proof of their WAL", { tags: "long" }, async () => {
     const { lab } = shared;
     await execa("cp", ["-a", lab.wal, join(lab.repo, "copy")]);
     await rot(join(lab.repo, "copy", shared.steps[5].segment), 20_000);

@@ -147,9 +147,9 @@ test("a checkpoint far beyond the spool, and records longer than it, do not stal
   expect(await readFile(join(outcome.out, "postgres.log"), "utf8")).not.toContain("PANIC");
 });
 
-test("a cluster whose transaction numbers have wrapped around passes, and autovacuum leaves its old rows alone", async ({
-  lab,
-}) => {
+test("a cluster whose transaction numbers have wrapped around passes, and autovacuum leaves its old rows alone", {
+  tags: "long",
+}, async ({ lab }) => {
   const conf = "autovacuum_freeze_max_age = 2000000000\nautovacuum_multixact_freeze_max_age = 2000000000";
   const live = await lab.cluster({ conf });
   // Each number begins a page of its log, which the server then creates.

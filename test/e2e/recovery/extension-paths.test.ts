@@ -32,7 +32,9 @@ async function imageWith(base, folder, place) {
   return image;
 }
 
-test("extensions are found where the backup's settings say, and nothing else there is shown", async ({ lab }) => {
+test("extensions are found where the backup's settings say, and nothing else there is shown", { tags: "long" }, async ({
+  lab,
+}) => {
   await install(lab, lab.path("club"));
   const place = TEST_MAJOR ? "/club" : lab.path("club");
   await lab.club({ flags: ["--no-manifest"] });

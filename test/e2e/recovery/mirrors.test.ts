@@ -99,7 +99,9 @@ describe("one timeline, with a mirror that stopped at step 3 and a twin", () => 
   });
 });
 
-test("a mirror that holds more WAL of a timeline which production left is not the furthest", async ({ lab }) => {
+test("a mirror that holds more WAL of a timeline which production left is not the furthest", { tags: "long" }, async ({
+  lab,
+}) => {
   const live = await lab.club();
   await sync(lab, "old");
   const recovered = await startFromBackup(lab, "monday", "recovered", { until: live.steps[2].after });
@@ -118,7 +120,7 @@ test("a mirror that holds more WAL of a timeline which production left is not th
   expect(await readdir(join(outcome.report.recovery.directory, "pg_wal"))).toContain("00000003.history");
 });
 
-test("pgBackRest's repositories are mirrors", async ({ lab }) => {
+test("pgBackRest's repositories are mirrors", { tags: "long" }, async ({ lab }) => {
   const second = join(lab.repo, "second");
   const { live, backup } = await pgbackrestCluster(lab, `repo3-path=${second}\nrepo3-retention-full=9`);
   for (const repo of [1, 3]) await backup(`--repo=${repo}`);
@@ -152,9 +154,9 @@ test("a tablespace's folder takes nothing over from a mirror whose backup is dam
   expect(await readdir(lab.path("fast"))).toEqual([expect.stringMatching(/^PG_/)]);
 });
 
-test("rot that only the integrity check finds, in a backup without checksums, leads on to its twin", async ({
-  lab,
-}) => {
+test("rot that only the integrity check finds, in a backup without checksums, leads on to its twin", {
+  tags: "long",
+}, async ({ lab }) => {
   const live = await lab.cluster();
   await live.sql("create table rotten as select generate_series(1, 100)");
   const path = await live.sql("select pg_relation_filepath('rotten')");

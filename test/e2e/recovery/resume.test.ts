@@ -72,7 +72,9 @@ test("a killed restore goes on without the files that it had, and trusts none of
   expect((await lab.call(["restore", drill, "--to", lab.path("copy"), "--resume"])).exitCode).toBe(2);
 });
 
-test("pgBackRest goes on after a hole in the WAL is mended, unless the copy has been started", async ({ lab }) => {
+test("pgBackRest goes on after a hole in the WAL is mended, unless the copy has been started", {
+  tags: "long",
+}, async ({ lab }) => {
   const { live, backup } = await pgbackrestCluster(lab);
   await live.sql(SETTLED);
   const settled = await fileOf(live, "settled");

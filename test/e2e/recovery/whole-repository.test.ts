@@ -72,7 +72,9 @@ describe("an archive beside two backups", () => {
   });
 });
 
-test("a new cluster's WAL fails latest until it has a backup, and then the old one's does no harm", async ({ lab }) => {
+test("a new cluster's WAL fails latest until it has a backup, and then the old one's does no harm", {
+  tags: "long",
+}, async ({ lab }) => {
   lab.defaults.integrity = "off";
   const old = await lab.cluster();
   for (let n = 1; n <= 25; n++) await old.step();
@@ -112,9 +114,9 @@ test("a standby's backup whose last segment is not archived yet is left out and 
   expect(outcome.report.assumptions).toContainEqual({ id: "backup-pending", text: expect.stringContaining("tuesday") });
 });
 
-test("an archive that ended nine days ago never meets the default RPO, whatever one commit's date says", async ({
-  lab,
-}) => {
+test("an archive that ended nine days ago never meets the default RPO, whatever one commit's date says", {
+  tags: "long",
+}, async ({ lab }) => {
   lab.defaults.integrity = "off";
   const live = await (await lab.cluster()).restartWithClock("-9d");
   await live.backup("monday");

@@ -105,7 +105,7 @@ describe("bisect", () => {
     expect(first.report.culprit?.xid, first.printed).toBe(`${xids.raised}`);
   });
 
-  test("exits 1 and says whether the check never fails or never passed", async () => {
+  test("exits 1 and says whether the check never fails or never passed", { tags: "long" }, async () => {
     expectFailure(await bisect("one seat", "--to", `before-xid:${xids.seat}`), "check-never-fails", "never fails");
     expectFailure(await bisect("one seat", "--from", `xid:${xids.seat}`), "check-never-passed", "never passed");
     expectFailure(await bisect("always broken"), "check-never-passed", "never passed");

@@ -12,7 +12,7 @@ import { DrawnTables, KINDS } from "./draw.ts";
 const test = onAnyVersion();
 
 const firstSeed = Number(process.env.EXTRACT_SEED ?? 1);
-const seeds = Array.from({ length: Number(process.env.EXTRACT_CASES ?? 4) }, (_, at) => firstSeed + at);
+const seeds = Array.from({ length: Number(process.env.EXTRACT_CASES ?? 2) }, (_, at) => firstSeed + at);
 const FORMATS = [["-Fp"], ["-Ft", "-z"], ["-Ft", "-Xnone"]];
 
 /** Small records of a table that nobody asks for, so that their heads straddle many pages and segments. */

@@ -113,7 +113,7 @@ describe("extract", () => {
     await expect(tryOut(await extract("--table", "lesson"), "select")).rejects.toThrow("already exists");
   });
 
-  test("a condition may read other tables, also through a function", async () => {
+  test("a condition may read other tables, also through a function", { tags: "long" }, async () => {
     const named = await extract(
       "--table",
       "coupon",

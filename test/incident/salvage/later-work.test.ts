@@ -132,7 +132,7 @@ test("without full-page writes, any later edit to a row is a conflict", async ({
   expect(report.assumptions.map(({ id }) => id)).toContain("hidden-later-work");
 });
 
-test("migrations neither hide later work nor bring back an erased person", async ({ lab }) => {
+test("migrations neither hide later work nor bring back an erased person", { tags: "long" }, async ({ lab }) => {
   const live = await lab.cluster();
   const wide = Array.from({ length: 900 }, (_, n) => `c${n} int default 0`);
   await live.sql(`${SCHEMA} create table wide(id int primary key, ${wide}); insert into wide values (1);

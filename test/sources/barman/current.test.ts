@@ -1,3 +1,4 @@
+/** @module-tag long */
 import { existsSync } from "node:fs";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";

@@ -108,7 +108,9 @@ test("an older backup in cold storage is named, and stops only a run that needs 
   );
 });
 
-test("a part of the window that has gone cold keeps its proof, and without one is unproved", async () => {
+test("a part of the window that has gone cold keeps its proof, and without one is unproved", {
+  tags: "long",
+}, async () => {
   const isOldWal = (key) => (/[0-9A-F]{24}/.exec(key)?.[0] ?? "Z") <= steps.before.segment;
   const cold = inColdStorage((key) => key.includes("/backups/plain/") || isOldWal(key));
   const keys = { name: "cold", integrity: "off", objectives: { window: "1h" } };
@@ -137,7 +139,7 @@ test("neither a cold newest backup nor cold WAL after it is passed over", async 
   );
 });
 
-test("cold timelines are judged by when they were stored, and never guessed at", async () => {
+test("cold timelines are judged by when they were stored, and never guessed at", { tags: "long" }, async () => {
   const own = await Lab.create();
   onTestFinished(() => own.close());
   own.defaults.integrity = "off";

@@ -98,7 +98,7 @@ describe("dumps", () => {
     expect(outcome.report.rpo.ms).toBeLessThan(120_000);
   });
 
-  test("pg_dumpall brings its own roles, and init writes a drill that passes", async () => {
+  test("pg_dumpall brings its own roles, and init writes a drill that passes", { tags: "long" }, async () => {
     await job("pg_dumpall --clean | gzip >all.sql.gz");
     const outcome = await run({ checks: CHECKS, integrity: "deep" });
     expectPassed(outcome, step);
@@ -129,7 +129,7 @@ describe("dumps", () => {
     expectFailure(await without("club.dump"), "source-unavailable", "club.dump must be thawed", 4);
   });
 
-  test("the newest of the drill's database is chosen by its own time, also in a bucket", async () => {
+  test("the newest of the drill's database is chosen by its own time, also in a bucket", { tags: "long" }, async () => {
     await job("pg_dump -Fc -f z-older.dump");
     await sleep(1100);
     const between = new Date(Date.now() - 1000).toISOString();

@@ -114,7 +114,7 @@ afterAll(() => {
 const PLACES = { info: /backup\.info/, WAL: /-[0-9a-f]{40}\.zst$/, manifest: /backup\.manifest/, restore: /pg_data\// };
 const CASES = Object.keys(PLACES).flatMap((place) => Object.keys(FAULTS).map((fault) => [fault, place]));
 
-test.for(CASES)("does not blame the backup for %s, at the %s", async ([fault, place]) => {
+test.for(CASES)("does not blame the backup for %s, at the %s", { tags: "long" }, async ([fault, place]) => {
   trouble = { path: PLACES[place], fault: FAULTS[fault] };
   await expect(recover()).rejects.toMatchObject({ code: "source-unavailable" });
 });

@@ -152,7 +152,7 @@ describe("a chain of deltas", () => {
     expect(existsSync(at(paths.idle))).toBe(false);
   });
 
-  test("passes the drill that init writes for it", async () => {
+  test("passes the drill that init writes for it", { tags: "long" }, async () => {
     const file = lab.path("first.yaml");
     const init = await lab.call(["init", repository.root, "--out", file], { out: false });
     expect(init.exitCode, init.printed).toBe(0);
