@@ -37,25 +37,29 @@ test("commands run last, beside the copy, with its socket and their own files on
 test.for([
   command("smoke", "psql -Xc 'select pg_sleep(600)'"),
   { name: "smoke", type: "sql", query: "select pg_sleep(600)" },
-])("a container that is killed under a $type check says nothing about the backup", async (check, { lab, skip }) => {
-  if (noDocker) skip(noDocker);
-  await lab.club();
-  const docker = async (...args) => (await execa("docker", args, { reject: false })).stdout;
-  const sandbox = { type: "container", image: await postgresImage() };
-  const running = lab.run({ sandbox, integrity: "off", checks: [check] });
-  const asleep = "select count(*) from pg_stat_activity where wait_event = 'PgSleep'";
-  let own: string | undefined;
-  await waitFor(async () => {
-    for (const id of (await docker("ps", "-qf", "label=org.pgrehearse.sandbox")).split("\n")) {
-      const mounts = await docker("inspect", "--format={{json .Mounts}}", id);
-      if (mounts.includes(lab.scratch) && mounts.includes("/pgrehearse/box")) own = id;
-    }
-    const flags = ["-XAt", "-h", "/pgrehearse/sockets", "-U", "postgres", "-c", asleep];
-    return own && (await docker("exec", own, "psql", ...flags)) === "1";
-  }, "the check");
-  await docker("kill", own);
-  expectFailure(await running, "sandbox-unavailable", "killed", 4);
-});
+])(
+  "a container that is killed under a $type check says nothing about the backup",
+  { tags: "long" },
+  async (check, { lab, skip }) => {
+    if (noDocker) skip(noDocker);
+    await lab.club();
+    const docker = async (...args) => (await execa("docker", args, { reject: false })).stdout;
+    const sandbox = { type: "container", image: await postgresImage() };
+    const running = lab.run({ sandbox, integrity: "off", checks: [check] });
+    const asleep = "select count(*) from pg_stat_activity where wait_event = 'PgSleep'";
+    let own: string | undefined;
+    await waitFor(async () => {
+      for (const id of (await docker("ps", "-qf", "label=org.pgrehearse.sandbox")).split("\n")) {
+        const mounts = await docker("inspect", "--format={{json .Mounts}}", id);
+        if (mounts.includes(lab.scratch) && mounts.includes("/pgrehearse/box")) own = id;
+      }
+      const flags = ["-XAt", "-h", "/pgrehearse/sockets", "-U", "postgres", "-c", asleep];
+      return own && (await docker("exec", own, "psql", ...flags)) === "1";
+    }, "the check");
+    await docker("kill", own);
+    expectFailure(await running, "sandbox-unavailable", "killed", 4);
+  },
+);
 
 test("a command whose own sandbox fails its proof is not run, and ends the drill even as a warning", async ({
   lab,

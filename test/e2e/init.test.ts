@@ -68,7 +68,7 @@ test("init writes a drill that passes as it stands, with the guesses that failed
   expect([damaged.exitCode, existsSync(lab.path("other.yaml"))]).toEqual([1, false]);
 });
 
-test("init takes an encrypted pgBackRest repository, and writes no secret", async ({ lab }) => {
+test("init takes an encrypted pgBackRest repository, and writes no secret", { tags: "long" }, async ({ lab }) => {
   const { live, backup } = await pgbackrestCluster(lab, "repo1-cipher-type=aes-256-cbc\nrepo1-cipher-pass=open-sesame");
   await backup("--type=full");
   await live.stop();
@@ -78,7 +78,7 @@ test("init takes an encrypted pgBackRest repository, and writes no secret", asyn
   expect(await readFile(lab.path("drill.pgbackrest.conf"), "utf8")).not.toContain("sesame");
 });
 
-test("init finds the server in Barman's home", async ({ lab }) => {
+test("init finds the server in Barman's home", { tags: "long" }, async ({ lab }) => {
   const barman = await Barman.start(lab);
   await barman.live.step();
   await barman.run({}, "archive-wal", "club");

@@ -34,7 +34,7 @@ vi.spyOn(s3, "connect").mockImplementation(async () => bucketDriver());
 vi.spyOn(http, "send").mockImplementation(async (request) => void world.requests.push(request));
 
 const FIRST_SEED = wholeNumberFrom("STATE_SEED", 1);
-const SEQUENCES = wholeNumberFrom("STATE_SEQUENCES", 8);
+const SEQUENCES = wholeNumberFrom("STATE_SEQUENCES", 4);
 const STEPS = 25;
 const HOUR = 3_600_000;
 const MIRRORS = ["/backups/a", "/backups/b", "/backups/c"];

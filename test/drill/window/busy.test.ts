@@ -103,27 +103,34 @@ async function standbyOf(lab, live) {
   return new Cluster(lab, lab.path("standby")).start();
 }
 
-test.for(CLUSTERS)("backups of a busy cluster with $name agree", { timeout: 1_800_000 }, async (cluster, { lab }) => {
-  const live = await busyCluster(lab, cluster);
-  const hasIncrementals = Number(await live.sql("show server_version_num")) >= 170_000;
-  if (hasIncrementals) await live.sql("alter system set summarize_wal = on; select pg_reload_conf()");
-  const standby = await standbyOf(lab, live);
-  const labels = Array.from({ length: BACKUPS }, (_, at) => `backup-${at}`);
-  await underLoad(live, async () => {
-    for (const [at, label] of labels.entries()) {
-      const manifest = join(lab.backups, `backup-${at - 1}/backup_manifest`);
-      const incremental = hasIncrementals && at % 3 === 2 ? [`--incremental=${manifest}`] : [];
-      const flags = ["-Ft", "-Xnone", "--max-rate=24M", ...incremental];
-      await (at % 3 === 0 ? standby : live).backup(label, flags, { settle: false });
-      // The pages that this discards are never used again.
-      await live.sql("select gin_clean_pending_list('quiet_gin')");
-    }
-  });
-  await live.step();
-  await Promise.all([standby.stop(), live.stop()]);
+test.for(CLUSTERS)(
+  "backups of a busy cluster with $name agree",
+  { tags: "long", timeout: 1_800_000 },
+  async (cluster, { lab }) => {
+    const live = await busyCluster(lab, cluster);
+    const hasIncrementals = Number(await live.sql("show server_version_num")) >= 170_000;
+    if (hasIncrementals) await live.sql("alter system set summarize_wal = on; select pg_reload_conf()");
+    const standby = await standbyOf(lab, live);
+    const labels = Array.from({ length: BACKUPS }, (_, at) => `backup-${at}`);
+    await underLoad(live, async () => {
+      for (const [at, label] of labels.entries()) {
+        const manifest = join(lab.backups, `backup-${at - 1}/backup_manifest`);
+        const incremental = hasIncrementals && at % 3 === 2 ? [`--incremental=${manifest}`] : [];
+        const flags = ["-Ft", "-Xnone", "--max-rate=24M", ...incremental];
+        await (at % 3 === 0 ? standby : live).backup(label, flags, { settle: false });
+        // The pages that this discards are never used again.
+        await live.sql("select gin_clean_pending_list('quiet_gin')");
+      }
+    });
+    await live.step();
+    await Promise.all([standby.stop(), live.stop()]);
 
-  const { report, printed } = await lab.run({ integrity: IS_LONG ? "standard" : "off", objectives: { window: "1d" } });
-  expect(report.failure, printed).toBe(null);
-  expect(report.window.restored.toSorted()).toEqual(labels.toSorted());
-  expect(report.window.spans.slice(1).filter(({ state }) => state === "unproved")).toEqual([]);
-});
+    const { report, printed } = await lab.run({
+      integrity: IS_LONG ? "standard" : "off",
+      objectives: { window: "1d" },
+    });
+    expect(report.failure, printed).toBe(null);
+    expect(report.window.restored.toSorted()).toEqual(labels.toSorted());
+    expect(report.window.spans.slice(1).filter(({ state }) => state === "unproved")).toEqual([]);
+  },
+);

@@ -234,7 +234,7 @@ test("the window follows a recovery to an earlier point, and proves the steps th
   expect([first.steps[4], second.steps[3]].map((step) => stateAt(damaged, step))).toEqual(["lost", "proved"]);
 });
 
-test("for dumps the window is how far back loadable ones go", async ({ lab }) => {
+test("for dumps the window is how far back loadable ones go", { tags: "long" }, async ({ lab }) => {
   const live = await lab.cluster();
   await live.step();
   const script = await lab.sh("pg_dump", ...live.flags, "club");

@@ -50,9 +50,9 @@ test("settings that this machine cannot honour are overridden and listed; those 
   expect(assumed(outcome, "settings")).toMatch(/900GB.*recovery_min_apply_delay.*recovery_target_xid/);
 });
 
-test("limits raised after the backup, a crash and a long-open prepared transaction are all replayed", async ({
-  lab,
-}) => {
+test("limits raised after the backup, a crash and a long-open prepared transaction are all replayed", {
+  tags: "long",
+}, async ({ lab }) => {
   lab.defaults.integrity = "off";
   const live = await lab.cluster();
   await live.backup("monday");
@@ -111,9 +111,9 @@ test("tablespaces stay inside the copy, also one created after the backup", asyn
   expect(assumed(outcome, "tablespaces")).toContain(`${early}, ${late}`);
 });
 
-test("a checkpoint far beyond the spool, and records longer than it, do not stall the feed or pile up", async ({
-  lab,
-}) => {
+test("a checkpoint far beyond the spool, and records longer than it, do not stall the feed or pile up", {
+  tags: "long",
+}, async ({ lab }) => {
   const live = await lab.cluster({ conf: "checkpoint_timeout = 30s\ncheckpoint_completion_target = 0.1" });
   await live.sql("create table ballast as select g, repeat('x', 500) from generate_series(1, 3000) g");
   const backup = lab.sh(

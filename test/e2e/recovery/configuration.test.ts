@@ -57,7 +57,7 @@ describe("configuration that is kept outside the backup", () => {
     expect(stepped.exitCode, stepped.printed).toBe(0);
   });
 
-  test("is read from config:, with its includes and its order, and init finds it", async () => {
+  test("is read from config:, with its includes and its order, and init finds it", { tags: "long" }, async () => {
     await rm(lab.path("drill.yaml"), { force: true });
     await lab.call(["init", "repo"], { out: false });
     const written = parse(await readFile(lab.path("drill.yaml"), "utf8"));

@@ -24,9 +24,9 @@ async function cutOver(lab, report, env, whileHeld, beforeStart = async () => {}
   return paste(lab, commands.slice(lift), env);
 }
 
-test("a Debian cluster with pgBackRest is cut over by the printed commands, on its own host and then on a new one", async ({
-  lab,
-}) => {
+test("a Debian cluster with pgBackRest is cut over by the printed commands, on its own host and then on a new one", {
+  tags: "long",
+}, async ({ lab }) => {
   const name = basename(lab.root).replace("-", "_");
   const env = { PG_CLUSTER_CONF_ROOT: lab.path("etc") };
   const folder = lab.path("etc", String(HOST_MAJOR), name);

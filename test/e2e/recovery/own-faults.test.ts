@@ -283,7 +283,9 @@ describe("on one good backup", () => {
   });
 });
 
-test("a backup of PostgreSQL 18 is drilled in an image of 18, and refused by one of 15", async ({ skip }) => {
+test("a backup of PostgreSQL 18 is drilled in an image of 18, and refused by one of 15", { tags: "long" }, async ({
+  skip,
+}) => {
   if (noDocker) skip(noDocker);
   const lab = await labFor(18);
   try {

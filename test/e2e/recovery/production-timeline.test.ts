@@ -83,7 +83,9 @@ test("a test restore of a quiet database is a conflict until production is backe
   expectPassed(await lab.run(), 3);
 });
 
-test("a standby that has recycled its WAL takes over, although its last segment ends in leftovers", async ({ lab }) => {
+test("a standby that has recycled its WAL takes over, although its last segment ends in leftovers", {
+  tags: "long",
+}, async ({ lab }) => {
   const live = await production(lab);
   const conf = `primary_conninfo = 'host=${lab.root} port=${live.port} user=postgres'`;
   const standby = await startFromBackup(lab, "monday", "standby", { conf });

@@ -100,7 +100,9 @@ test("a stray timeline that forked before the backup is not followed, and timeli
   expect(outcome.report.recovery.timeline).toBe(26);
 });
 
-test("after a recovery to before the newest backup, later times come from the older one", async ({ lab }) => {
+test("after a recovery to before the newest backup, later times come from the older one", { tags: "long" }, async ({
+  lab,
+}) => {
   lab.defaults.integrity = "off";
   const first = await lab.cluster();
   await first.backup("monday");

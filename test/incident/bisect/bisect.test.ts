@@ -97,7 +97,9 @@ describe("bisect", () => {
     expect(report.recovery.backup).toBe("monday");
   });
 
-  test("blames the last break of a check that flips, says so, and finds the first with --to", async () => {
+  test("blames the last break of a check that flips, says so, and finds the first with --to", {
+    tags: "long",
+  }, async () => {
     const last = await bisect("flag is down");
     expect(last.report.culprit, last.printed).toMatchObject({ xid: `${xids.raisedAgain}`, flips: 3 });
     expect(last.printed).toContain("flip 3 times");

@@ -4,7 +4,9 @@ import { salvaged, trigger } from "./salvaged.ts";
 
 const test = onAnyVersion();
 
-test("dropped.sql gives no value to another row, and undoes the drops in reverse", async ({ lab }) => {
+test("dropped.sql gives no value to another row, and undoes the drops in reverse", { tags: "long" }, async ({
+  lab,
+}) => {
   const { exitCode, printed, limits, live, apply, rowsOf } = await salvaged(
     lab,
     `create table account(login text primary key, iban text collate "C", size int generated always as (length(login)) stored);

@@ -38,7 +38,7 @@ sourceContract(() => ({
   },
 }));
 
-test("recovers a plain backup, although a bucket keeps none of its empty folders", async () => {
+test("recovers a plain backup, although a bucket keeps none of its empty folders", { tags: "long" }, async () => {
   const outcome = await lab.run({ source: sourceAt("backups/plain") });
   expectPassed(outcome, 2);
   expect(outcome.report.source.remote).toBe(true);

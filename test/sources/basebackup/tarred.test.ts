@@ -113,7 +113,7 @@ test("reads little to list a tar that is sorted or uncompressed", async () => {
   expect(await searched(large)).toBeLessThan(3e6);
 });
 
-test("is found by init, and serves backups, run and extract", async () => {
+test("is found by init, and serves backups, run and extract", { tags: "long" }, async () => {
   const folder = dirname(await pack('tar -I "gzip -1" -cf "$1" plain', "monday.tar.gz"));
   const init = await lab.spawn(["init", folder, "--wal", lab.wal], { stdin: "ignore" });
   expect(init.exitCode, init.all).toBe(0);

@@ -122,12 +122,16 @@ test.for(CASES)("does not blame the backup for %s, at the %s", { tags: "long" },
 const refusal = (status, code) => (response) => response.writeHead(status).end(`<Error><Code>${code}</Code></Error>`);
 const AWAY = { WAL: FAULTS["a body cut in the middle"], restore: refusal(503, "SlowDown") };
 
-test.for(Object.keys(AWAY))("waits for a repository that goes away at the %s, and goes on", async (place) => {
-  trouble = { path: place === "WAL" ? PLACES.WAL : /\/1259\.zst$/, fault: AWAY[place] };
-  const { notes, outages } = waitingUpTo(20_000, () => (trouble = undefined));
-  await recover(outages);
-  expect(notes).toEqual([expect.stringContaining("waiting up to 20s"), expect.stringContaining("is back")]);
-});
+test.for(Object.keys(AWAY))(
+  "waits for a repository that goes away at the %s, and goes on",
+  { tags: "long" },
+  async (place) => {
+    trouble = { path: place === "WAL" ? PLACES.WAL : /\/1259\.zst$/, fault: AWAY[place] };
+    const { notes, outages } = waitingUpTo(20_000, () => (trouble = undefined));
+    await recover(outages);
+    expect(notes).toEqual([expect.stringContaining("waiting up to 20s"), expect.stringContaining("is back")]);
+  },
+);
 
 test("names a cold object, and does not wait for it", async () => {
   trouble = { path: /\/1259\.zst$/, fault: refusal(403, "InvalidObjectState") };

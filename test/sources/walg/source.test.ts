@@ -176,7 +176,7 @@ describe("a chain of deltas", () => {
     expect(damaged).toMatchObject([middle, newest].map(({ label }) => ({ label, isCold: true })));
   });
 
-  test("gives up one table from a bucket", async () => {
+  test("gives up one table from a bucket", { tags: "long" }, async () => {
     const bucket = await s3.bucket();
     await s3.upload(repository.root, bucket);
     const drill = await lab.drill({ source: { type: "walg", path: bucket } });

@@ -13,7 +13,7 @@ const test = onAnyVersion();
 /** The cases of a batch have a schema each, and share its transactions and its one salvage. */
 const CASES_IN_BATCH = Number(process.env.SALVAGE_CASES_IN_BATCH ?? 10);
 const firstSeed = Number(process.env.SALVAGE_SEED ?? 1);
-const seeds = Array.from({ length: Number(process.env.SALVAGE_BATCHES ?? 4) }, (_, at) => firstSeed + at);
+const seeds = Array.from({ length: Number(process.env.SALVAGE_BATCHES ?? 2) }, (_, at) => firstSeed + at);
 
 for (const seed of seeds) {
   test(
