@@ -1,5 +1,6 @@
 import pg from "pg";
 import { ofColumn, ofColumns } from "../../postgres/catalog/look-ups.ts";
+import { FIRST_USER_OID } from "../../postgres/catalog/on-disk.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import { FROM_THE_HEAP } from "../queries/fragments.ts";
 import { type IntegrityProbe, type ProbeMethod, type ProbePlan, unionOf } from "./probe.ts";
@@ -13,7 +14,7 @@ const prove: ProbeMethod = {
 };
 
 /** Even printing a locked table's constraints would wait for its lock. */
-const USER_TABLE = `c.oid >= 16384 and c.relpersistence <> 't' and (c.relkind <> 'm' or c.relispopulated)
+const USER_TABLE = `c.oid >= ${FIRST_USER_OID} and c.relpersistence <> 't' and (c.relkind <> 'm' or c.relispopulated)
   and c.oid <> all(${LOCKED}) and ${NO_STAND_IN}`;
 const SCANNED = `c.oid, greatest(c.relpages, 1) as pages,
   concat(case when c.relkind <> 'p' then 'only ' end, c.oid::regclass) as table`;

@@ -1,8 +1,7 @@
-import { createHash, createPublicKey, type KeyObject, sign } from "node:crypto";
-import { closeSync, openSync, readSync } from "node:fs";
+import { createPublicKey, type KeyObject, sign } from "node:crypto";
 import { readdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { setImmediate as yieldToOthers } from "node:timers/promises";
+import { digestFile } from "../../core/digest-file.ts";
 import { FILES } from "../../result/files.ts";
 
 /** SHA-256 in hex, by path within a folder. */
@@ -10,23 +9,6 @@ export type Digests = Map<string, string>;
 
 /** In place of the digest of a link, a pipe or a device, which evidence never holds and which are never opened. */
 export const NOT_A_FILE = "not a file";
-
-const chunk = Buffer.allocUnsafe(256 * 1024);
-
-/** Synchronous reads, because a year's bundle is tens of thousands of small files and a stream for each is slow. */
-async function digestFile(path: string): Promise<string> {
-  const hash = createHash("sha256");
-  const file = openSync(path, "r");
-  try {
-    for (let bytes = readSync(file, chunk); bytes > 0; bytes = readSync(file, chunk)) {
-      hash.update(chunk.subarray(0, bytes));
-      await yieldToOthers();
-    }
-  } finally {
-    closeSync(file);
-  }
-  return hash.digest("hex");
-}
 
 /** Everything below a folder but folders. Links are not followed. */
 export async function digestFolder(root: string, signal?: AbortSignal): Promise<Digests> {

@@ -1,7 +1,5 @@
-import { createHash } from "node:crypto";
-import { createReadStream } from "node:fs";
-import { pipeline } from "node:stream/promises";
 import pg from "pg";
+import { digestFile } from "../../core/digest-file.ts";
 import type { SpecOf } from "../../spec/checks.ts";
 import { comment } from "../table-dump/script.ts";
 import { doBlock } from "./patch-function.ts";
@@ -20,11 +18,12 @@ export interface LedgerGuard {
 
 /** To be called before the ledgers are read, so that a change meanwhile counts as one. */
 export function readLedgerGuards(ledgers: readonly SpecOf<"erased">[]): Promise<LedgerGuard[]> {
-  const guards = ledgers.map(async ({ name, ledger }, at) => {
-    const hash = createHash("sha256");
-    await pipeline(createReadStream(ledger), hash);
-    return { check: name, path: ledger, sha256: hash.digest("hex"), variable: `ledger${at + 1}` };
-  });
+  const guards = ledgers.map(async ({ name, ledger }, at) => ({
+    check: name,
+    path: ledger,
+    sha256: await digestFile(ledger),
+    variable: `ledger${at + 1}`,
+  }));
   return Promise.all(guards);
 }
 
