@@ -47,8 +47,7 @@ function isWrongType(issue: z.core.$ZodIssue): issue is z.core.$ZodIssueInvalidT
 
 function explain(issue: z.core.$ZodIssue, value: unknown): string {
   const name = z.core.toDotPath(issue.path) || "the file";
-  const options = "values" in issue ? issue.values : "options" in issue ? issue.options : undefined;
-  const choices = Array.isArray(options) ? options.map(String) : [];
+  const choices = choicesOf(issue).map(String);
   const oneOf = choices.length > 0 ? `; use one of ${choices.join(", ")}` : "";
   if (value === undefined) return `${name} is missing${oneOf}`;
   if (value === null) return `${name} is empty${oneOf}`;
@@ -63,6 +62,12 @@ function explain(issue: z.core.$ZodIssue, value: unknown): string {
   if (issue.code === "invalid_union") return `${name} has the wrong form`;
   if (issue.code === "too_small" && issue.origin === "array") return `${name}: must not be empty`;
   return `${name}: ${issue.message}`;
+}
+
+/** The values that a key may have, if they can be listed. */
+export function choicesOf(issue: z.core.$ZodIssue): unknown[] {
+  const options = "values" in issue ? issue.values : "options" in issue ? issue.options : undefined;
+  return Array.isArray(options) ? options : [];
 }
 
 export function valueAt(input: unknown, at: readonly PropertyKey[]): unknown {

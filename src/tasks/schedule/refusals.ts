@@ -17,7 +17,7 @@ export type SchedulerName = "systemd" | "cron" | "github" | "kubernetes";
  * file is looked at only if its path is known, and the job will find the same file there.
  */
 export async function refuseAsRunWould(path: string, scheduler: SchedulerName): Promise<void> {
-  const { drill, runbook } = await readWithStandIns(path);
+  const { drill, runbook, isToolKnown } = await readWithStandIns(path);
   const { source, sandbox, signingKey, config } = drill;
   const isOnThisMachine = scheduler === "systemd" || scheduler === "cron";
   const isHere = (file: string | undefined): file is string =>
@@ -25,14 +25,14 @@ export async function refuseAsRunWould(path: string, scheduler: SchedulerName): 
     !file.includes("${") &&
     (isOnThisMachine || (scheduler === "github" && contains(process.cwd(), file)));
 
-  if (source.type === "dump") drill.targets.forEach(refuseTargetInWal);
+  if (isToolKnown && source.type === "dump") drill.targets.forEach(refuseTargetInWal);
   if (sandbox.type === "landlock" || (scheduler === "kubernetes" && sandbox.type === "auto"))
     requirePrivateNetwork({ ...drill, sandbox: { ...sandbox, type: "landlock" } });
   if (isHere(runbook)) await loadRunbook(runbook);
   if (isHere(signingKey)) await readSigningKey(signingKey);
   if (isHere(config)) await findMainFile(config);
   await validateChecks({ ...drill, checks: drill.checks.filter((check) => filesOf(check).every(isHere)) });
-  if (!isOnThisMachine || JSON.stringify(source).includes("${")) return;
+  if (!isOnThisMachine || !isToolKnown || JSON.stringify(source).includes("${")) return;
 
   const services = drill.services.map((each) => ({
     ...each,

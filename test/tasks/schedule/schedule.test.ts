@@ -99,6 +99,20 @@ describe("schedule", () => {
     expect(await desk.cli(["schedule", drill])).toMatchObject({ exitCode: 0 });
   });
 
+  test("takes a type that a variable will supply to be one that fits the keys beside it", async ({ desk }) => {
+    const typed = {
+      source: { type: "${UNSET_A}", path: "./backups" },
+      targets: ["worst"],
+      notify: [{ type: "${UNSET_B}", url: "${UNSET_C}" }],
+    };
+    const check = { name: "seats", type: "${UNSET_D}", table: "t", column: "at", maxAge: "1h" };
+    const fitting = await desk.drillFile({ ...typed, checks: [check] });
+    expect(await desk.cli(["schedule", fitting])).toMatchObject({ exitCode: 0 });
+    const misspelt = await desk.drillFile({ ...typed, checks: [{ ...check, tabel: "t" }] });
+    const refusal = await desk.cli(["schedule", misspelt]);
+    expect(refusal).toMatchObject({ exitCode: 2, stderr: expect.stringContaining('unknown key "tabel"') });
+  });
+
   test("does not look here for a file that the pod will have", async ({ desk }) => {
     const drill = await desk.drillFile({ signingKey: "/secrets/key.pem" });
     expect((await desk.cli(["schedule", drill, "--format", "kubernetes", "--size", "1GB"])).exitCode).toBe(0);
