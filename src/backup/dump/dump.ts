@@ -40,8 +40,13 @@ export interface FetchedDump {
   survey?: ScriptSurvey;
   /** Whether pg_dump ran with --enable-row-security. The custom and directory formats do not tell. */
   usedRowSecurity?: boolean;
-  /** The drill says that this is meant. */
-  allowsRowSecurity?: boolean;
+  declared?: DeclaredRowSecurity;
+}
+
+/** What a drill's `source` says about its dumps. */
+export interface DeclaredRowSecurity {
+  allowRowSecurity?: boolean;
+  bypassesRowSecurity?: { tables?: string[]; emptyTables?: string[] };
 }
 
 /** The part of a source that a logical recovery needs. */

@@ -18,7 +18,6 @@ const USES_TABLESPACE = pattern(`^(?:SET default_tablespace|CREATE DATABASE .* T
 const CREATES = pattern(`^CREATE (ROLE|TABLESPACE|DATABASE|EXTENSION|SCHEMA) (?:IF NOT EXISTS )?(${NAME})`);
 const CONNECTS = pattern(String.raw`^\\connect (?:-reuse-previous=on "dbname='(.*)'"|(${NAME}))`);
 const CREATES_TABLE = pattern(String.raw`^CREATE (?:UNLOGGED )?TABLE (?:${NAME}\.)?(${NAME})`);
-const PROTECTS = pattern(String.raw`^ALTER TABLE (?:ONLY )?(${NAME}\.${NAME}) ENABLE ROW LEVEL SECURITY;`);
 export const ROW_SECURITY_ON = /^SET row_security = on;/m;
 export const NAMES_LOCALE = pattern(
   `^(?:CREATE DATABASE |CREATE COLLATION .*\\(provider = libc,|ALTER (?:DATABASE|ROLE) .* SET "?lc_)`,
@@ -54,8 +53,6 @@ export class ScriptSurvey implements DumpContents {
   hasRows = false;
   /** Without their schemas. */
   readonly tables = new Set<string>();
-  /** Those with row-level security, as written. */
-  readonly protectedTables: string[] = [];
   /** pg_dump was allowed to leave out the rows that its role could not see. Only a script records that. */
   usedRowSecurity = false;
   hasCarriageReturns = false;
@@ -113,10 +110,9 @@ export class ScriptSurvey implements DumpContents {
     this.foldsCase ||= /^ {4}.* GENERATED ALWAYS AS .*\b(?:lower|upper)\b/s.test(line);
     if (line.startsWith(" ")) return;
     this.usedRowSecurity ||= ROW_SECURITY_ON.test(line.slice(0, 30));
-    const [table, guarded] = [CREATES_TABLE.exec(line)?.[1], PROTECTS.exec(line)?.[1]];
+    const table = CREATES_TABLE.exec(line)?.[1];
     if (table) this.tables.add(unquoted(table));
     if (table) this.fillsExistingDatabase ||= !this.created.DATABASE.has(this.database ?? "");
-    if (guarded) this.protectedTables.push(guarded);
     if (NAMES_LOCALE.test(line)) this.linesWithLocales.push(line);
     this.hasTables ||= /^CREATE (?:(?:UNLOGGED )?TABLE|EXTENSION) /.test(line);
     this.databaseEncoding = /^CREATE DATABASE .* ENCODING = '(\w+)'/s.exec(line)?.[1] ?? this.databaseEncoding;

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import { nameMatcher } from "../../core/name-patterns.ts";
 import { count } from "../../core/units.ts";
 import { type CountedTable, INDEX_KINDS, type IndexOrConstraint } from "../../result/census.ts";
 import type { SpecOf } from "../../spec/checks.ts";
@@ -32,8 +33,8 @@ export function lossesBetween(
 ): Loss[] {
   const then = new Set(before.map(keyOf));
   const now = new Map(after.map((table) => [keyOf(table), table]));
-  const isIgnored = matcher(spec.ignore);
-  const isQueue = matcher(queues);
+  const isIgnored = nameMatcher(spec.ignore);
+  const isQueue = nameMatcher(queues);
   const gone = (what: string): Loss => ({ text: `${what} is gone`, id: what });
   return before.flatMap((was) => {
     const { name, database } = was;
@@ -75,13 +76,4 @@ function standsIn(candidate: IndexOrConstraint, old: IndexOrConstraint): boolean
     candidate.references === old.references &&
     isDeepStrictEqual(candidate.columns, old.columns)
   );
-}
-
-/** A name may be written without its schema. */
-function matcher(written: readonly string[]): (name: string) => boolean {
-  const patterns = written.map((each) =>
-    each.replace(/[^\w*]/gu, (sign) => `\\u{${sign.codePointAt(0)?.toString(16)}}`).replaceAll("*", ".*"),
-  );
-  const any = new RegExp(`^(?:[^.]*\\.)?(?:${patterns.join("|")})$`, "su");
-  return (name) => written.length > 0 && any.test(name);
 }

@@ -59,7 +59,9 @@ async function writeFirstDrill(
     production,
   };
   const observer = terminalObserver(() => {});
-  const { report, draft, hasAnswered } = await withScope((scope) => initDrill(scope, request, { signal, observer }))
+  const { report, draft, refusal, hasAnswered } = await withScope((scope) =>
+    initDrill(scope, request, { signal, observer }),
+  )
     .catch(throwWithHintFor("init"))
     .finally(observer.stop);
   signal.throwIfAborted();
@@ -81,6 +83,8 @@ async function writeFirstDrill(
     const hint = draft ? failure.hint : hintFor(failure, { kind: "init" });
     throw new DrillError(failure.code as FailureCode, failure.message, hint);
   }
+  if (refusal)
+    throw new DrillError(refusal.code, refusal.message, `${refusal.hint} ${file} has the lines, as comments.`);
   if (!production && (report.rpo.ms ?? 0) > DEFAULT_RPO_MS)
     tell(
       `warning: the newest data is ${formatDuration(report.rpo.ms ?? 0)} old, so run will exit 3 unless you set objectives.rpo.`,

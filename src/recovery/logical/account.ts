@@ -9,6 +9,7 @@ import { workersOf } from "../server/outbound.ts";
 import type { LoadedDump } from "./load.ts";
 import { databaseOf } from "./own-dumps.ts";
 import type { DumpPlan } from "./plan.ts";
+import { assumedOfRowSecurity } from "./row-security/verdict.ts";
 
 const DATED_BY = {
   itself: "in the source's timezone, or else this machine's, since a dump records none",
@@ -82,7 +83,7 @@ export function describeLoad(
 }
 
 function aboutLoad(
-  { survey, attempt, attempts, filtered, server }: LoadedDump,
+  { survey, attempt, attempts, rowSecurity, server }: LoadedDump,
   { format, schemaLabel }: DumpPlan["dump"],
 ): Candidates {
   const supplied = {
@@ -119,11 +120,7 @@ function aboutLoad(
     "two-scripts":
       schemaLabel &&
       `The tables are those of ${schemaLabel}, and the rows were loaded before its keys and triggers. The two are not of one snapshot, and neither fills a materialized view.`,
-    "row-security":
-      filtered.tables.length > 0 &&
-      (filtered.isKnown
-        ? `The dump has only the rows that policies showed to pg_dump's role in ${nameSome(filtered.tables, 20)}.`
-        : `This format does not record --enable-row-security, and these tables have row-level security and came back empty: ${nameSome(filtered.tables, 20)}.`),
+    ...assumedOfRowSecurity(rowSecurity),
     "newer-server":
       serverMajor !== null &&
       server.major > serverMajor &&

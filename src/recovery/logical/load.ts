@@ -14,13 +14,15 @@ import type { ServerProcess } from "../server/process.ts";
 import { profileFor, usableMemory } from "../server/profile.ts";
 import type { ServerProfile } from "../server/settings.ts";
 import type { Watchdog } from "../watchdog.ts";
-import { askEveryDatabase } from "./ask-databases.ts";
+import { inEveryDatabase } from "./ask-databases.ts";
 import { LoadAttempt, type SurveyedDump } from "./attempt.ts";
 import { surveyArchive } from "./clients.ts";
 import { createCluster, startEmptyServer } from "./empty-server.ts";
 import { LoadErrors } from "./load-errors.ts";
 import { Locales } from "./locales.ts";
-import { refuseEmptyProtected, requireBackupOf, requireEveryRow } from "./require-backup.ts";
+import { requireBackupOf } from "./require-backup.ts";
+import { findDoubtfulTables } from "./row-security/proof.ts";
+import { type RowSecurityDoubt, refusalOf } from "./row-security/verdict.ts";
 import { databaseEncodingOf } from "./scaffolding.ts";
 import { refuseUnrecordedTimescale, requireTimescaleVersions } from "./timescale.ts";
 
@@ -28,8 +30,6 @@ import { refuseUnrecordedTimescale, requireTimescaleVersions } from "./timescale
 const GROWTH = 10;
 /** A role that only a failed load can name costs a load. */
 const MOST_ATTEMPTS = 12;
-const EMPTY_AND_PROTECTED =
-  "select oid::regclass::text as name from pg_class where relrowsecurity and relkind = 'r' and pg_relation_size(oid) = 0 order by 1";
 
 export interface DumpRequest extends RestoreRequest {
   drill: DrillSpec;
@@ -46,8 +46,7 @@ export interface LoadedDump {
   /** The one that succeeded, and how many were made. */
   attempt: LoadAttempt;
   attempts: number;
-  /** Tables that row security may have filtered: all that have it if pg_dump used it, and the empty ones if that is unknown. */
-  filtered: { isKnown: boolean; tables: string[] };
+  rowSecurity: RowSecurityDoubt;
   restoredBytes: number;
 }
 
@@ -63,7 +62,6 @@ export async function loadDump(request: DumpRequest, fetched: FetchedDump, sandb
       surveyArchive(sandbox, archive, dump.label, new LoadErrors(dump.label, request.log)),
     ));
   requireBackupOf(drill.database, dump, survey);
-  requireEveryRow(dump, fetched, survey);
 
   const preloaded = await librariesOfExtensions(sandbox, [...survey.created.EXTENSION]);
   const sizes = {
@@ -80,11 +78,15 @@ export async function loadDump(request: DumpRequest, fetched: FetchedDump, sandb
 
   const { server } = loaded;
   await watchdog.race(refuseUnrecordedTimescale(server, dump.label, survey, watchdog.signal));
-  const filtered = await watchdog.race(findFiltered(server, fetched, survey, watchdog.signal));
-  if (!filtered.isKnown) refuseEmptyProtected(dump, fetched, filtered.tables);
+  const { usedRowSecurity, declared } = fetched;
+  const tables =
+    usedRowSecurity === false ? [] : await watchdog.race(inEveryDatabase(server, watchdog.signal, findDoubtfulTables));
+  const rowSecurity = { usedRowSecurity, declared, tables };
+  const refusal = refusalOf(dump.label, rowSecurity);
+  if (refusal) throw refusal;
   const size = "select sum(pg_catalog.pg_database_size(oid))::float8 as bytes from pg_catalog.pg_database";
   const { bytes } = (await watchdog.race(queryOnce(server, "template1", size))).rows[0];
-  return { ...loaded, profile, survey, filtered, restoredBytes: bytes };
+  return { ...loaded, profile, survey, rowSecurity, restoredBytes: bytes };
 }
 
 /** Begins again in a new cluster for as long as a failure shows something that can be supplied. */
@@ -135,16 +137,4 @@ async function replaceCluster({ sandbox, dataDir }: Server, process: ServerProce
   await process.stop("QUIT");
   await removeWithSiblings(sandbox, dataDir);
   await createCluster(sandbox);
-}
-
-async function findFiltered(
-  server: Server,
-  { usedRowSecurity }: FetchedDump,
-  { protectedTables }: ScriptSurvey,
-  signal: AbortSignal,
-): Promise<LoadedDump["filtered"]> {
-  if (usedRowSecurity !== undefined || protectedTables.length === 0)
-    return { isKnown: true, tables: usedRowSecurity ? protectedTables.map(asText) : [] };
-  const empty = await askEveryDatabase<{ name: string }>(server, signal, EMPTY_AND_PROTECTED);
-  return { isKnown: false, tables: empty.map(({ name }) => name) };
 }

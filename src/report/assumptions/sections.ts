@@ -10,7 +10,7 @@ const STANDING = new Set([
   ...["hardware", "provision", "local-storage", "credentials", "binaries", "application", "stepped"],
   ...["procedure", "settings", "archive-tail", "other-backups", "integrity-standard"],
   ...["likeness-unknown", "rpo-bounded"],
-  ...["archive-get", "source-commands", "no-file-checksums", "dump-contents"],
+  ...["archive-get", "source-commands", "no-file-checksums", "dump-contents", "row-security-declared"],
   ...["checks", "rto", "older", "rot", "unwatched", "dumps"].map((name) => `window-${name}`),
   // The failure's hint repeats it.
   "mirror-offers",

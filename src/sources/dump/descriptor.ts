@@ -5,6 +5,8 @@ import { checkMirror, mirror, mirrored } from "../../spec/mirrors.ts";
 import { defineSource } from "../descriptor.ts";
 import { listedMirrors } from "../shared/mirrors.ts";
 
+const tableNames = z.array(z.string().min(1)).optional();
+
 export const dump = defineSource({
   schema: z
     .strictObject({
@@ -18,6 +20,13 @@ export const dump = defineSource({
         .boolean()
         .optional()
         .describe("The dump is meant to hold only the rows that row-level security shows to pg_dump's role"),
+      bypassesRowSecurity: z
+        .strictObject({
+          tables: tableNames.describe("Taken to be whole for as long as they have rows"),
+          emptyTables: tableNames.describe("Taken to be whole even if they are empty"),
+        })
+        .optional()
+        .describe("pg_dump runs without --enable-row-security; for the tables of which a dump cannot prove that"),
     })
     .superRefine((source, context) => checkMirror(source.mirror, source.path, context)),
   isLogical: true,

@@ -1,5 +1,6 @@
 import { lstat, readdir, readlink, realpath } from "node:fs/promises";
 import { basename, dirname, relative } from "node:path";
+import type { DeclaredRowSecurity } from "../../backup/dump/dump.ts";
 import { backupDamaged, ifUnreadable } from "../../core/errors.ts";
 import { MalformedData } from "../../formats/malformed.ts";
 import { isFresh, letWriterMove } from "../../storage/being-written.ts";
@@ -16,7 +17,7 @@ import { type DumpScan, hasChanged, type StoredDump, scanDumps } from "./scan.ts
 const OWNER_WRITES = 0o200;
 
 export async function openDumps(
-  spec: { path: string[]; mirror?: number; timezone?: string; allowRowSecurity?: boolean },
+  spec: { path: string[]; mirror?: number; timezone?: string } & DeclaredRowSecurity,
   { outages, earlierDumps: earlier }: SourceContext,
 ): Promise<DumpRepository> {
   const { chosen: location, mirrors, assumptions } = chooseMirror(spec.path, spec.mirror, (path) => path);
@@ -45,7 +46,7 @@ export async function openDumps(
           ? backupDamaged(`The dump ${dump.label} is damaged: ${error.message}.`)
           : error;
       });
-      return { ...fetched, allowsRowSecurity: spec.allowRowSecurity };
+      return { ...fetched, declared: spec };
     },
     hasChanged: ({ label }, signal) => hasChanged(storage as Storage, scan?.stored.get(label) as StoredDump, signal),
     stampBackup: async (label) => stampOf(label, scan?.stored.get(label) as StoredDump),

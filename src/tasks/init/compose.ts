@@ -1,6 +1,7 @@
 import { pathToFileURL } from "node:url";
 import { stringify } from "yaml";
 import { packageFile } from "../../core/package.ts";
+import type { RowSecurityDoubt } from "../../recovery/logical/row-security/verdict.ts";
 import { VERBATIM_KEYS } from "../../spec/fields.ts";
 import type { FoundConfig } from "./find-config.ts";
 import type { TriedSuggestions } from "./study.ts";
@@ -18,6 +19,8 @@ export interface DrillDraft extends TriedSuggestions {
   production?: string;
   /** Only if the backup lacks the configuration. */
   config?: FoundConfig;
+  /** Only of a dump. */
+  rowSecurity?: RowSecurityDoubt;
 }
 
 /** The text of a first drill file. */
@@ -27,6 +30,7 @@ export function compose({
   image,
   production,
   config,
+  rowSecurity,
   database,
   window,
   suggestions,
@@ -42,6 +46,7 @@ export function compose({
     ...(lacksWal
       ? ["  # No WAL archive was found; without one, recovery ends where the backup does.", "  # wal: ./wal"]
       : []),
+    ...(rowSecurity ? declarations(rowSecurity) : []),
     ...(config === undefined
       ? []
       : [
@@ -81,6 +86,21 @@ export function compose({
     "    # - { name: mail, table: TABLE, pending: sent_at is null, since: created_at, rate: 50/s }",
   ];
   return `${lines.join("\n")}\n`;
+}
+
+/** As comments, since only whoever knows the dump's job can make them. */
+function declarations({ usedRowSecurity, tables }: RowSecurityDoubt): string[] {
+  if (tables.length === 0) return [];
+  if (usedRowSecurity)
+    return ["  # If the dump is meant to hold only the rows that policies show:", "  # allowRowSecurity: true"];
+  const namesOf = (areEmpty: boolean): string =>
+    flow(tables.flatMap(({ name, isEmpty }) => (isEmpty === areEmpty ? name : [])).sort());
+  return [
+    "  # The dump cannot prove that row security hid nothing in these. If pg_dump runs without --enable-row-security:",
+    "  # bypassesRowSecurity:",
+    `  #   tables: ${namesOf(false)}`,
+    `  #   emptyTables: ${namesOf(true)}`,
+  ];
 }
 
 function objectives({ span, budget, remarks }: SuggestedWindow): string[] {

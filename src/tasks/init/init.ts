@@ -11,6 +11,8 @@ import { isPhysical, openRepository } from "../../drill/stages/open.ts";
 import { recoverTargets } from "../../drill/stages/recover.ts";
 import { judgeTarget, measureRpo, type TargetResult } from "../../drill/target-result.ts";
 import { refuseInsideRepository } from "../../evidence/repository-guard.ts";
+import type { LoadedDump } from "../../recovery/logical/load.ts";
+import { refusalOf } from "../../recovery/logical/row-security/verdict.ts";
 import type { LoadedBase } from "../../recovery/physical/load.ts";
 import { shortDigest } from "../../result/files.ts";
 import type { Report } from "../../result/report.ts";
@@ -38,7 +40,7 @@ export async function initDrill(
   scope: Scope,
   request: InitRequest,
   options: PipelineOptions,
-): Promise<{ report: Report; draft?: DrillDraft; hasAnswered?: boolean }> {
+): Promise<{ report: Report; draft?: DrillDraft; refusal?: DrillError; hasAnswered?: boolean }> {
   const { location, file, image, production } = request;
   if (existsSync(file)) throw new UsageError(`${file} exists already; choose another name with --out.`);
   if (!existsSync(dirname(file))) throw new UsageError(`There is no folder ${dirname(file)}.`);
@@ -53,27 +55,34 @@ export async function initDrill(
   }
 
   const sandbox = image && { sandbox: { type: "container", image } };
-  const keys = drillSchema.parse({ name: "init", source, database, production: production?.url, ...sandbox });
+  // A dump that row security leaves in doubt is refused only once there is a drill file in which to answer that.
+  const tried = source.type === "dump" ? { ...source, allowRowSecurity: true } : source;
+  const keys = drillSchema.parse({ name: "init", source: tried, database, production: production?.url, ...sandbox });
   const drill = { ...keys, runbook: undefined, file: { path: file, text: "" } };
   await refuseInsideRepository([drill], file, ELSEWHERE);
-  const { report, found, asked, archiveCommand } = await RunLifecycle.around(drill, options, async (lifecycle) => {
-    const { run } = lifecycle;
-    // Its role may be yet to be made. If it does answer, it says which timeline to follow.
-    const asked = await withProductionsAnswer(drill, run.signal, (text) =>
-      run.emit({ type: "note", level: "warn", text }),
-    );
-    const repository = await openRepository(lifecycle, asked);
-    const [result] = (await recoverTargets(repository, drill.targets)) as [TargetResult];
-    const rpo = await measureRpo(repository.recovery, run.startedAt, drill);
-    const report = judgeTarget(run, "drill", drill, result, { rpo });
-    const { recovered } = result;
-    // Damage may keep the catalog from being read, and then it is the damage that must be reported.
-    const unlessDamaged = (error: unknown): undefined | Promise<never> =>
-      report.failure ? undefined : Promise.reject(error);
-    const found = recovered && (await study(run, drill, recovered).catch(unlessDamaged));
-    const physical = isPhysical(repository) ? (result.loaded as LoadedBase | undefined) : undefined;
-    return { report, found, asked, archiveCommand: physical?.configuration.settings.get("archive_command") };
-  });
+  const { report, found, asked, archiveCommand, dump } = await RunLifecycle.around(
+    drill,
+    options,
+    async (lifecycle) => {
+      const { run } = lifecycle;
+      // Its role may be yet to be made. If it does answer, it says which timeline to follow.
+      const asked = await withProductionsAnswer(drill, run.signal, (text) =>
+        run.emit({ type: "note", level: "warn", text }),
+      );
+      const repository = await openRepository(lifecycle, asked);
+      const [result] = (await recoverTargets(repository, drill.targets)) as [TargetResult];
+      const rpo = await measureRpo(repository.recovery, run.startedAt, drill);
+      const report = judgeTarget(run, "drill", drill, result, { rpo });
+      const { recovered } = result;
+      // Damage may keep the catalog from being read, and then it is the damage that must be reported.
+      const unlessDamaged = (error: unknown): undefined | Promise<never> =>
+        report.failure ? undefined : Promise.reject(error);
+      const found = recovered && (await study(run, drill, recovered).catch(unlessDamaged));
+      const physical = isPhysical(repository) ? (result.loaded as LoadedBase | undefined) : undefined;
+      const dump = isPhysical(repository) ? undefined : (result.loaded as LoadedDump | undefined);
+      return { report, found, asked, dump, archiveCommand: physical?.configuration.settings.get("archive_command") };
+    },
+  );
   const unrecognised = report.assumptions.find(({ id }) => id === "not-a-backup");
   // The kind of repository was only our guess.
   if (report.failure?.code === "no-backup" && unrecognised)
@@ -105,10 +114,12 @@ export async function initDrill(
     production: production?.written,
     config: config && { ...config, folder: config.folder && asWritten(config.folder, dirname(file)) },
     source: Object.fromEntries(written),
+    rowSecurity: dump?.rowSecurity,
   };
   await create(file, compose(composed));
   draft = composed;
-  return { report, draft, hasAnswered: answered(asked) !== undefined };
+  const refusal = dump && refusalOf(report.recovery?.backup ?? "", { ...dump.rowSecurity, declared: {} });
+  return { report, draft, refusal, hasAnswered: answered(asked) !== undefined };
 }
 
 /** Paths below the drill file's folder are relative, so that the two can move together. */

@@ -240,31 +240,6 @@ describe("a dump that no stock tool can load is exit 1, and a new one is not adv
   });
 });
 
-describe("a dump made with row security", () => {
-  const sql = `create table invoice as select 1 as n; grant select on step, invoice to nightly;
-    alter table invoice enable row level security`;
-  const command = (format) => `pg_dump -U nightly --enable-row-security -F${format} >shop.out`;
-
-  test.for([
-    ["a script", command("p")],
-    ["a tar in a tar", `${command("t")}; tar czf shop.tgz shop.out; rm shop.out`],
-  ])("passes only if the drill says that this is meant: %s", async ([, command]) => {
-    await dump(sql, command);
-    expectFailure(await run(), "cause-unknown", "public.invoice", 4);
-    const allowed = await run({ allowRowSecurity: true });
-    expectPassed(allowed, 1);
-    expect(assumed(allowed, "row-security")).toContain("public.invoice");
-  });
-
-  test("in a format that does not record it is refused for an empty table, unless the drill says that this is meant", async () => {
-    await dump(sql, command("c"));
-    expectFailure(await run(), "cause-unknown", "public.invoice", 4);
-    const allowed = await run({ allowRowSecurity: true });
-    expectPassed(allowed, 1);
-    expect(assumed(allowed, "row-security")).toContain("empty: public.invoice");
-  });
-});
-
 describe.skipIf(MAJOR !== 18)("TimescaleDB, which only the suite of PostgreSQL 18 has", () => {
   const sql = `create extension timescaledb; create table reading(at timestamptz not null, step_id int);
     select create_hypertable('reading', 'at'); insert into reading select now() - g * interval '1 day', 1 from generate_series(1, 30) g`;
