@@ -7,7 +7,7 @@ import { parseTarget } from "../../spec/target.ts";
 import { mirrorOption, skipCheckOption } from "../options.ts";
 import { printFiles, type ReportFlags, runAndPrint } from "../terminal/observer.ts";
 
-interface ExtractFlags extends ReportFlags, Pick<ExtractRequest, "where" | "into" | "format"> {
+interface ExtractFlags extends ReportFlags, Pick<ExtractRequest, "where" | "into" | "format" | "sameNames"> {
   table: string[];
   target: string;
   database?: string;
@@ -35,6 +35,7 @@ export function define(command: Command, signal: AbortSignal): void {
     )
     .addOption(mirrorOption())
     .addOption(skipCheckOption())
+    .option("--same-names", "nothing that an erased check names has been renamed since the target")
     .option("--out <dir>", "a new or empty folder for the extract and the report")
     .option("--json", "print the report as JSON")
     .addHelpText(
@@ -50,14 +51,23 @@ Nothing is loaded into production: run psql -X -f extract/extract.sql yourself.`
 }
 
 async function printExtract(path: string, flags: ExtractFlags, signal: AbortSignal): Promise<void> {
-  const { table, where, into, format, mirror } = flags;
+  const { table, where, into, format, mirror, sameNames } = flags;
   if (where?.trim() === "") throw new UsageError("--where: the condition is empty. For every row, leave it out.");
   if (into !== undefined && format === "csv") throw new UsageError("--into: a CSV file names no schema.");
   if (into === "" || Buffer.byteLength(into ?? "") > MOST_NAME_BYTES)
     throw new UsageError(`--into: a schema's name has 1 to ${MOST_NAME_BYTES} bytes.`);
   const target = parseTarget(flags.target);
   const drill = await loadForRecovery(path, { runs: (type) => type === "erased", skip: flags.skipCheck });
-  const request = { tables: table, target, where, into, format, mirror, database: flags.database ?? drill.database };
+  const request = {
+    tables: table,
+    target,
+    where,
+    into,
+    format,
+    mirror,
+    sameNames,
+    database: flags.database ?? drill.database,
+  };
   const [published] = await runAndPrint(flags, signal, (options) => extract(drill, request, options));
   printFiles(
     published,

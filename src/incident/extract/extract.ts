@@ -1,4 +1,5 @@
 import { UsageError } from "../../core/errors.ts";
+import { shellJoin } from "../../core/shell.ts";
 import { nameSome } from "../../core/units.ts";
 import type { Drill } from "../../drill/file/schema.ts";
 import type { PipelineOptions, PublishedReport } from "../../drill/options.ts";
@@ -15,6 +16,7 @@ import { readInside } from "../../sandbox/capture.ts";
 import type { Jail } from "../../sandbox/sandbox.ts";
 import type { Target } from "../../spec/target.ts";
 import { type IncidentRun, investigate } from "../incident-run.ts";
+import { guardScript, type LedgerGuard, readLedgerGuards } from "../ledger-guard.ts";
 import { ledgersIn } from "../ledgers.ts";
 import { namesIn, PROVED_READS } from "../partial/selection.ts";
 import { requireSoundTables } from "../sound-tables.ts";
@@ -32,9 +34,14 @@ export interface ExtractRequest extends Pick<Extract, "database" | "format"> {
   where?: string;
   into?: string;
   mirror?: number;
+  /** The user says that the names in the erased checks meant the same at the target. */
+  sameNames?: boolean;
 }
 
-type ExtractJob = ExtractRequest & Pick<Erasures, "ledgers" | "latest">;
+type ExtractJob = ExtractRequest & Pick<Erasures, "ledgers" | "latest"> & { guards: LedgerGuard[] };
+
+const NAMES_ASSUMED =
+  "As --same-names says, the tables and columns that the erased checks name are taken to have had those names at the target.";
 
 /** Writes some tables as they were at a point. It throws only a UsageError. */
 export function extract(drill: Drill, request: ExtractRequest, options: PipelineOptions): Promise<PublishedReport[]> {
@@ -49,11 +56,17 @@ export function extract(drill: Drill, request: ExtractRequest, options: Pipeline
     async (incident) => {
       const plan = await incident.plan(target);
       const needsNames = ledgers.length > 0 && target.kind !== "latest";
-      const latest = needsNames ? await restoreLatestNames(incident, database, ledgers) : undefined;
+      const guards = await readLedgerGuards(ledgers);
+      const latest =
+        needsNames && !request.sameNames ? await restoreLatestNames(incident, database, ledgers) : undefined;
       const dump = await incident.onPartOfCluster({ ...PROVED_READS, tables }, () =>
-        restoreAndWrite(incident, plan, { ...request, ledgers, latest }),
+        restoreAndWrite(incident, plan, { ...request, ledgers, latest, guards }),
       );
       for (const text of dump.erased.gaps) incident.warn({ id: "extract-erasure-gap", text });
+      if (needsNames && request.sameNames) incident.warn({ id: "extract-erasure-names", text: NAMES_ASSUMED });
+      if (request.format !== "plain")
+        for (const guard of guardsFor(dump, guards))
+          incident.warn({ id: "extract-unguarded", text: checkByHand(guard) });
       incident.limits.unshift(...limitsOf(dump, request));
     },
   );
@@ -137,11 +150,18 @@ async function findTables(session: SqlSession, { tables, target, database }: Ext
   return oids;
 }
 
-function filesOf(
-  { archive, rows, family }: TableDump,
-  request: ExtractRequest,
-  jail: Jail,
-): Map<string, AsyncIterable<Buffer>> {
+/** Those of the ledgers whose people the tables could hold. */
+function guardsFor({ erased }: TableDump, guards: readonly LedgerGuard[]): LedgerGuard[] {
+  return guards.filter(({ check }) => erased.repeated.includes(check));
+}
+
+/** Only a script for psql can look at the ledger itself. */
+function checkByHand({ check, path, sha256 }: LedgerGuard): string {
+  return `Loading this would bring back anyone who is added to the ledger of "${check}" from now on. Just before you load it, see that ${shellJoin(["sha256sum", path])} prints ${sha256}. If not, run extract again.`;
+}
+
+function filesOf(dump: TableDump, request: ExtractJob, jail: Jail): Map<string, AsyncIterable<Buffer>> {
+  const { archive, rows, family } = dump;
   if (!archive)
     return new Map(
       rows
@@ -156,7 +176,8 @@ function filesOf(
     "It is one transaction, and changes nothing if one of its tables exists. It holds row data: keep it private.",
     "Load it with: psql -X -f extract.sql",
   ];
-  return new Map([["extract.sql", asTransaction(heading, [asScript(archive.entries, jail)])]]);
+  const guards = guardsFor(dump, request.guards).map((guard) => Buffer.from(guardScript(guard)));
+  return new Map([["extract.sql", asTransaction(heading, [guards, asScript(archive.entries, jail)])]]);
 }
 
 async function* csvOf(wanted: Member, rows: readonly SavedRows[], jail: Jail): AsyncGenerator<Buffer> {

@@ -1,4 +1,4 @@
-import { blamesBackup, DrillError } from "../../core/errors.ts";
+import { blamesBackup, DrillError, UsageError } from "../../core/errors.ts";
 import { inDatabase } from "../../postgres/sql-session.ts";
 import type { SpecOf } from "../../spec/checks.ts";
 import { parseTarget } from "../../spec/target.ts";
@@ -26,10 +26,10 @@ export async function restoreLatestNames(
   try {
     return await incident.offTheRecord(() => incident.onPartOfCluster({ ...PROVED_READS, tables: [] }, read));
   } catch (error) {
-    // An archive whose end is lost is when extract is needed most. Any other fault is no reason to go by names.
     if (!(error instanceof DrillError) || signal.aborted || !blamesBackup(error.code)) throw error;
-    const text = `The archive's end cannot be restored (${error.code}), so the tables that the erased checks name are taken to have had the same names at the target.`;
-    incident.warn({ id: "extract-erasure-names", text });
-    return undefined;
+    // Going by the names would hand back erased people if two tables have exchanged theirs.
+    throw new UsageError(
+      `People who were erased cannot be left out: only the archive's end shows which tables the erased checks mean, and it cannot be restored (${error.code}). If no table or column that they name has been renamed since the target, add --same-names.`,
+    );
   }
 }

@@ -7,6 +7,7 @@ import type { Salvage } from "../../result/incident.ts";
 import type { SpecOf } from "../../spec/checks.ts";
 import type { WalHistory } from "../../wal/follow.ts";
 import type { IncidentRun } from "../incident-run.ts";
+import type { LedgerGuard } from "../ledger-guard.ts";
 import { isAbout, mayErase } from "../ledgers.ts";
 import { LeftOut } from "../partial/left-out.ts";
 import type { DamagedRowSaver } from "./capture.ts";
@@ -21,7 +22,6 @@ import { CONFLICTS_FILE, PATCH_FILE, writeConflicts, writePatch } from "./files.
 import { loadLaterWrites } from "./later/load.ts";
 import { screenLaterWork } from "./later/screen.ts";
 import { planWatches } from "./later/watch.ts";
-import type { LedgerGuard } from "./ledger-guard.ts";
 import { ledgersOnTables } from "./ledger-views.ts";
 import { countOutcome } from "./outcome.ts";
 import { PATCH_FUNCTION_SETTINGS, prepare, rehearsalBlocks } from "./patch-function.ts";

@@ -19,7 +19,7 @@ type ErasedSpec = SpecOf<"erased">;
 
 export interface Erasures {
   ledgers: readonly ErasedSpec[];
-  /** Absent where the copy is the latest, or that cannot be reached. Names are then taken as they stand. */
+  /** Absent where the copy is the latest, or the user vouches for the names. They are then taken as they stand. */
   latest?: LatestNames;
   scratchDir: string;
 }

@@ -30,7 +30,7 @@ export function comment(text: string): string {
 /** A file for psql that is one transaction. */
 export async function* asTransaction(
   heading: readonly string[],
-  parts: readonly AsyncIterable<Buffer>[],
+  parts: readonly (AsyncIterable<Buffer> | Iterable<Buffer>)[],
 ): AsyncGenerator<Buffer> {
   yield Buffer.from(`${heading.map(comment).join("")}${OPENING.join("\n")}\n\n`);
   for (const part of parts) yield* part;

@@ -1,4 +1,5 @@
-import { readFile, writeFile } from "node:fs/promises";
+import { hash } from "node:crypto";
+import { appendFile, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { onAnyVersion } from "../../support/any-version.ts";
@@ -7,7 +8,7 @@ import { sharedLab } from "../../support/shared-lab.ts";
 const test = onAnyVersion();
 
 const shared = sharedLab(async (lab) => {
-  await lab.club({
+  const live = await lab.club({
     before: `create table person(id int primary key, email text); create table guest(primary key (id)) inherits (person);
       insert into person values (1, 'ann'), (2, 'bob'); insert into guest values (3, 'cy'), (4, 'di');
       create table post(id int, author int references person on delete cascade, editor int references person on delete set null);
@@ -24,6 +25,7 @@ const shared = sharedLab(async (lab) => {
       alter table pupil rename id to spare; alter table pupil rename number to id; alter table mail rename to mails`,
   });
   await writeFile(lab.path("erased.csv"), "id\n1\n3\n");
+  return { live };
 });
 
 const BEFORE_RENAMES = ["--target", "name:old names"];
@@ -38,9 +40,10 @@ async function extract(keys, ...args) {
 }
 
 test("leaves out the ledger's rows, in heirs too, and what a foreign key would have taken with them", async () => {
-  const { rowsOf, limits } = await extract({}, "--table", "post", "guest");
+  const { rowsOf, limits, printed } = await extract({}, "--table", "post", "guest");
   expect([await rowsOf("post"), await rowsOf("guest")]).toEqual([["2,2,"], ["4,di"]]);
   expect(limits).toContain("extract-erased");
+  expect(printed).toContain(hash("sha256", "id\n1\n3\n"));
 });
 
 test("repeats the check's own erasures, which may only blank a row", async () => {
@@ -94,4 +97,31 @@ test.each([
 ])("refuses where a name has changed hands: %j", async (keys, table, reason) => {
   const { exitCode, printed } = await extract(keys, "--table", table, ...BEFORE_RENAMES);
   expect([exitCode, printed]).toEqual([2, expect.stringContaining(reason)]);
+});
+
+test("refuses where the archive's end is lost and with it the renames, unless the user vouches for the names", async () => {
+  await rm(join(shared.lab.wal, shared.live.steps[4].segment));
+  const refused = await extract({ table: "team" }, "--table", "member", ...BEFORE_RENAMES);
+  expect([refused.exitCode, refused.printed]).toEqual([2, expect.stringContaining("--same-names")]);
+  const { rowsOf, limits } = await extract({}, "--table", "person", "--same-names", ...BEFORE_RENAMES);
+  expect(await rowsOf("person")).toEqual(["2,bob"]);
+  expect(limits).toContain("extract-erasure-names");
+});
+
+test("a script loads only while the ledger is as it was, if its tables could hold those people", async () => {
+  const { lab } = shared;
+  const ledger = lab.path("growing.csv");
+  await writeFile(ledger, "id\n1\n", { mode: 0o644 });
+  const scriptOf = async (table) => {
+    const { out } = await extract({ ledger }, "--table", table, "--format", "plain", "--into", "old");
+    return readFile(join(out, "extract.sql"), "utf8");
+  };
+  const [people, unrelated] = [await scriptOf("guest"), await scriptOf("pupil")];
+  const elsewhere = await lab.cluster({ name: "elsewhere", archive: "true" });
+  await elsewhere.sql(people);
+  expect(await elsewhere.sql("select count(*) from old.guest; drop table old.guest")).toBe("2");
+  await appendFile(ledger, "4\n");
+  await expect(elsewhere.sql(people)).rejects.toThrow("people who were erased could come back");
+  await elsewhere.sql(unrelated);
+  expect(await elsewhere.sql("select tablename from pg_tables where schemaname = 'old'")).toBe("pupil");
 });

@@ -1,12 +1,12 @@
 import pg from "pg";
-import { digestFile } from "../../core/digest-file.ts";
-import type { SpecOf } from "../../spec/checks.ts";
-import { comment } from "../table-dump/script.ts";
-import { doBlock } from "./patch-function.ts";
+import { digestFile } from "../core/digest-file.ts";
+import { dollarQuoted } from "../postgres/exact-values.ts";
+import type { SpecOf } from "../spec/checks.ts";
+import { comment } from "./table-dump/script.ts";
 
 /**
- * Erasing someone whose rows the damage took leaves no trace in production, so only the ledger can tell a script that it
- * would bring them back. A script therefore runs only while its ledgers are as salvage read them.
+ * Erasing someone whose rows production has lost leaves no trace there, so only the ledger can tell a script that it
+ * would bring them back. A script therefore runs only while its ledgers are as they were when it was written.
  */
 export interface LedgerGuard {
   check: string;
@@ -29,8 +29,8 @@ export function readLedgerGuards(ledgers: readonly SpecOf<"erased">[]): Promise<
 
 /** For psql, inside the script's transaction. */
 export function guardScript({ check, path, sha256, variable }: LedgerGuard): string {
-  const message = `The ledger of the check "${check}" has changed since salvage read it, or cannot be read here, so people who were erased could come back.`;
-  const hint = `If it has changed, run salvage again. If it is on another machine, run sha256sum on it there and add -v ${variable}=DIGEST.`;
+  const message = `The ledger of the check "${check}" has changed since this script was written, or cannot be read here, so people who were erased could come back.`;
+  const hint = `If it has changed, run the salvage or extract that wrote this script again. If it is on another machine, run sha256sum on it there and add -v ${variable}=DIGEST.`;
   const refusal = `raise exception using message = ${pg.escapeLiteral(message)}, hint = ${pg.escapeLiteral(hint)};`;
   const quotedPath = path.replace(/[\\']/g, "\\$&").replaceAll("\n", "\\n").replaceAll("\r", "\\r");
   return `
@@ -42,7 +42,7 @@ ${comment(`Nobody must have been added to the ledger of "${check}" since this wa
 \\endif
 select pg_catalog.strpos(:'pgrehearse_digest', '${sha256}') = 0 as pgrehearse_changed \\gset
 \\if :pgrehearse_changed
-  ${doBlock(`begin ${refusal} end`)}
+  do ${dollarQuoted(`begin ${refusal} end`, "guard")};
 \\endif
 `;
 }
