@@ -11,6 +11,9 @@ import type { SoundTables } from "./integrity/sound-tables.ts";
 
 export const MAX_SAMPLES = 10;
 
+/** How many rows tables have, by their database's name and their OID. */
+export type RowCounts = Map<`${string}/${number}`, number | undefined>;
+
 export interface CheckedCopy {
   server: Server;
   /** The time that the copy stands at: a time target, or else its last timestamped record. */
@@ -27,6 +30,8 @@ export interface CheckedCopy {
   companion?: Sandbox["companion"];
   /** Shared by the targets of one restore. */
   soundTables?: SoundTables;
+  /** Those that the integrity checks have just seen. */
+  rowCounts?: RowCounts;
 }
 
 export interface CheckContext extends CheckedCopy {

@@ -56,7 +56,8 @@ export async function verify(run: Run, drill: DrillSpec, copy: CheckedCopy): Pro
     if (erasure?.result.status === "error") record(request, erasure);
   }
   const readers = declared.filter((request) => request.type !== "command" && !outcomes.has(request));
-  await runTogether(run, copy, [...readers, ...queues.map(({ request }) => request)], record);
+  const counted = { ...copy, rowCounts: integrity.rowCounts };
+  await runTogether(run, counted, [...readers, ...queues.map(({ request }) => request)], record);
   // Commands may write, so they come last and one at a time.
   for (const request of declared.filter(({ type }) => type === "command")) {
     record(request, await runCheck(run, copy, request));

@@ -178,6 +178,12 @@ function parseDocument<T>(text: string, where: string, schema: z.ZodType<T>): St
   return { revision: envelope.revision, value: parsed.data };
 }
 
+/** For damage that shows only when a part of the document is used. */
+export function damagedState(drill: KeptDrill, name: string): DrillError {
+  const { file, url } = homesOf(drill, name);
+  return damaged(url ? `${file}, or its copy under ${url},` : file);
+}
+
 function damaged(where: string): DrillError {
   const hint = "Put back a sound copy, or delete it. This says nothing bad about the backup.";
   return new DrillError("store-unavailable", `${where} is damaged.`, hint);

@@ -1,4 +1,4 @@
-import { mkdir, readdir, rm, writeFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { loadDrill } from "../../src/drill/file/load.ts";
@@ -51,4 +51,19 @@ test("that is damaged is an error, and stays lost however many runs follow", asy
   await rm(file);
   for (const _ of [1, 2, 3]) await desk.record({ keys: KEYS, outcomes: [FAILED] });
   expect(await baselineOf(desk, 30)).toBe("lost");
+});
+
+test("opens with its tables unpacked, as they were once stored, and is damaged if they cannot be unpacked", async ({
+  desk,
+}) => {
+  await desk.record(passing(10));
+  const file = join(stateFolderOf({ name: "club", history: {} }), "drift.json");
+  const stored = await readFile(file, "utf8");
+  const tables = [{ database: "club", name: "public.t", columns: ["a"], rows: 3, isSampled: false }];
+  await writeFile(file, stored.replace(/"tables":"[^"]*"/, `"tables":${JSON.stringify(tables)}`));
+  await desk.record(passing(20));
+  const drill = await loadDrill(await desk.drillFile(KEYS));
+  expect(await recallBaseline(drill, "drift", 15, never)).toMatchObject({ census: { at: 10, tables } });
+  await writeFile(file, stored.replace('"tables":"', '"tables":"AAAA'));
+  await expect(baselineOf(desk, 30)).rejects.toThrow("drift.json is damaged");
 });

@@ -7,7 +7,7 @@ import { applicable } from "../../result/assumptions.ts";
 import type { Assumption } from "../../result/report.ts";
 import type { Run } from "../../result/run.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
-import { announce, type CheckedCopy } from "../check.ts";
+import { announce, type CheckedCopy, type RowCounts } from "../check.ts";
 import type { CheckOutcome } from "../run/one.ts";
 import { skipped } from "./findings.ts";
 import { ASPECTS } from "./probe.ts";
@@ -23,7 +23,12 @@ export async function checkIntegrity(
   run: Run,
   drill: DrillSpec,
   { server, soundTables }: Pick<CheckedCopy, "server" | "soundTables">,
-): Promise<{ outcomes: CheckOutcome[]; assumptions: Assumption[]; databases: DatabaseCoverage }> {
+): Promise<{
+  outcomes: CheckOutcome[];
+  assumptions: Assumption[];
+  databases: DatabaseCoverage;
+  rowCounts?: RowCounts;
+}> {
   if (drill.integrity === "off") {
     const outcomes = ASPECTS.map((aspect) => ({ result: skipped(aspect) }));
     return { outcomes, assumptions: [{ id: "integrity-off", text: OFF }], databases: "off" };
@@ -63,6 +68,7 @@ export async function checkIntegrity(
     outcomes,
     assumptions: [...scheduler.findings.assumptions(), ...limits],
     databases: { listed: scheduler.listed, examined: scheduler.examined },
+    rowCounts: scheduler.rowCounts,
   };
 }
 

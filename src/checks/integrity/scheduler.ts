@@ -6,6 +6,7 @@ import type { Database } from "../../postgres/catalog/databases.ts";
 import type { Server } from "../../postgres/server.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { Run } from "../../result/run.ts";
+import type { RowCounts } from "../check.ts";
 import type { ProbeBatch } from "./batches.ts";
 import { findDrift } from "./collations.ts";
 import { planConstraints } from "./constraints.ts";
@@ -34,6 +35,7 @@ export interface IntegrityScope {
 export class ProbeScheduler {
   readonly findings = new IntegrityFindings();
   listed: string[] = [];
+  readonly rowCounts: RowCounts = new Map();
   private readonly queues = new Map<Database, WorkQueue>();
   private readonly definitions = new Map<Database, Definitions>();
   /** How many listings and scans are under way that may yet bring work, which `news` announces. */
@@ -177,6 +179,7 @@ export class ProbeScheduler {
       for (const probe of unchanged.flatMap((outline) => outline.probes))
         if (probes.cancel(probe)) this.countUnchanged(probe);
       for (const [oid, { greatest }] of scans) this.queueOf(database).greatest.set(oid, greatest);
+      for (const [oid, { rows }] of scans) this.rowCounts.set(`${database.name}/${oid}`, rows);
     });
     await probes.finish();
   }

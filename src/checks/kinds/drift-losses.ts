@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import { nameMatcher } from "../../core/name-patterns.ts";
 import { count } from "../../core/units.ts";
 import { type CountedTable, INDEX_KINDS, type IndexOrConstraint } from "../../result/census.ts";
@@ -52,13 +51,13 @@ export function lossesBetween(
       .filter((old) => !is.indexesAndConstraints?.some((each) => standsIn(each, old)))
       .filter((old) => old.columns.every((column) => is.columns.includes(column)) && !hasLostParent(old))
       .filter((old) => !isIgnored(`${schema}.${old.name}`) && !isIgnored(`${name}.${old.name}`));
-    const from = `${was.isSampled ? "about " : ""}${was.rows?.toLocaleString("en-US")}`;
+    const from = (): string => `${was.isSampled ? "about " : ""}${was.rows?.toLocaleString("en-US")}`;
     return [
       ...watched
         .filter((column) => !staying.includes(column))
         .map((column) => gone(`the column ${column} of ${table}`)),
       ...(hasShrunk(was, is, spec) && !isQueue(name)
-        ? [{ text: `${table} went from ${from} to ${count(is.rows ?? 0, "row")}`, id: `rows of ${table}` }]
+        ? [{ text: `${table} went from ${from()} to ${count(is.rows ?? 0, "row")}`, id: `rows of ${table}` }]
         : []),
       ...unguarded.map((old) => gone(`the ${old.kind} ${old.name} of ${table}`)),
       ...nullable.map((column) => gone(`NOT NULL on the column ${column} of ${table}`)),
@@ -74,6 +73,6 @@ function standsIn(candidate: IndexOrConstraint, old: IndexOrConstraint): boolean
     isAsStrong &&
     (candidate.name === old.name || candidate.details === old.details) &&
     candidate.references === old.references &&
-    isDeepStrictEqual(candidate.columns, old.columns)
+    candidate.columns.join("\0") === old.columns.join("\0")
   );
 }

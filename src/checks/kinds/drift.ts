@@ -6,11 +6,11 @@ import { formatTime } from "../../core/time.ts";
 import { count, nameSome } from "../../core/units.ts";
 import { listDatabases, openAnywhere } from "../../postgres/catalog/databases.ts";
 import { SqlSession } from "../../postgres/sql-session.ts";
-import type { Baseline, Census, CountedTable } from "../../result/census.ts";
+import type { Baseline, Census, CountedTable, IndexOrConstraint } from "../../result/census.ts";
 import { FILES, shortDigest } from "../../result/files.ts";
 import type { SpecOf } from "../../spec/checks.ts";
 import { type CheckContext, type CheckKind, MAX_SAMPLES } from "../check.ts";
-import { countRows, type ListedTable, listTables } from "../queries/census.ts";
+import { countRows, knownCount, type ListedTable, listTables } from "../queries/census.ts";
 import { listIndexesAndConstraints } from "../queries/indexes-and-constraints.ts";
 import { hasShrunk, keyOf, lossesBetween } from "./drift-losses.ts";
 
@@ -19,13 +19,23 @@ type DriftSpec = SpecOf<"drift">;
 /** A backend keeps some kilobytes for each table that it has opened, until it ends. */
 const TABLES_PER_SESSION = 5000;
 
+interface ListedDatabase {
+  name: string;
+  listed: ListedTable[];
+  guards: Map<number, IndexOrConstraint[]>;
+  /** Lends a new one. */
+  inSession<T>(work: (session: SqlSession) => Promise<T>): Promise<T>;
+}
+
 export const drift: CheckKind<DriftSpec> = {
   async examine(spec, context) {
     const { run, recoveredTo, signal } = context;
-    const [recalled] = await Promise.allSettled([context.baselineOf?.(spec.name, signal)]);
+    const recalling = Promise.allSettled([context.baselineOf?.(spec.name, signal)]);
+    const databases = await listEveryTable(spec, context);
+    const [recalled] = await recalling;
     const baseline = recalled.status === "fulfilled" ? recalled.value : undefined;
     const before = baseline?.kind === "found" ? baseline.census.tables : [];
-    const tables = await takeCensus(spec, context, new Map(before.map((table) => [keyOf(table), table])));
+    const tables = await takeCensus(spec, context, databases, new Map(before.map((table) => [keyOf(table), table])));
     // Even without a baseline, this run must leave one.
     const census: Census = { check: spec.name, at: recoveredTo, tables };
     await appendFile(join(run.outDir, FILES.census), `${JSON.stringify(census)}\n`, { mode: 0o600 });
@@ -71,53 +81,73 @@ function whyNone(baseline: Baseline | undefined, spec: DriftSpec): string {
   );
 }
 
-async function takeCensus(
+async function listEveryTable(
   spec: DriftSpec,
   { server, signal, database: usual }: CheckContext,
-  before: ReadonlyMap<string, CountedTable>,
-): Promise<CountedTable[]> {
+): Promise<ListedDatabase[]> {
   const all = spec.database
     ? [{ name: spec.database, nameBytes: Buffer.from(spec.database), allowsConnections: true, valid: true }]
     : await withScope(async (scope) => listDatabases(await openAnywhere(scope, server, [usual], { signal })));
-  const census: CountedTable[][] = [];
-  for (const { name: database, nameBytes } of all.filter(
-    ({ allowsConnections, valid }) => allowsConnections && valid,
-  )) {
-    const inSession = <T>(work: (session: SqlSession) => Promise<T>): Promise<T> =>
+  const databases: ListedDatabase[] = [];
+  for (const { name, nameBytes } of all.filter(({ allowsConnections, valid }) => allowsConnections && valid)) {
+    const inSession: ListedDatabase["inSession"] = (work) =>
       withScope(async (scope) =>
         work(await SqlSession.open(scope, server, nameBytes, { signal, timeoutMs: spec.timeout })),
       );
-    const listed = await inSession(listTables);
-    const guards = await inSession(listIndexesAndConstraints);
-    for (let at = 0; at < listed.length; at += TABLES_PER_SESSION) {
-      const some = listed.slice(at, at + TABLES_PER_SESSION);
-      const counted = await inSession((session) => countTables(session, database, some, spec, before));
-      census.push(counted.map((table, n) => ({ ...table, indexesAndConstraints: guards.get(some[n]?.oid ?? 0) })));
-    }
+    const [listed, guards] = await Promise.all([inSession(listTables), inSession(listIndexesAndConstraints)]);
+    databases.push({ name, inSession, listed, guards });
   }
-  return census.flat();
+  return databases;
 }
 
-async function countTables(
-  session: SqlSession,
-  database: string,
-  listed: readonly ListedTable[],
+async function takeCensus(
   spec: DriftSpec,
+  { server, rowCounts }: CheckContext,
+  databases: readonly ListedDatabase[],
   before: ReadonlyMap<string, CountedTable>,
 ): Promise<CountedTable[]> {
-  const counts = await countRows(session, listed);
-  const tables = listed.map(({ name, columns, notNull }, at) => ({
-    database,
-    name,
-    columns,
-    notNull,
-    rows: null,
-    isSampled: false,
-    ...counts[at],
-  }));
-  // Nobody is alarmed on the word of a sample.
-  for (const [at, table] of tables.entries())
-    if (table.isSampled && hasShrunk(before.get(keyOf(table)), table, spec))
-      Object.assign(table, ...(await countRows(session, listed.slice(at, at + 1), true)));
-  return tables;
+  const census: CountedTable[][] = [];
+  for (const { name: database, inSession, listed, guards } of databases) {
+    const tables = listed.map((source) => {
+      // A paused copy's files may be behind its buffers.
+      const known = knownCount(source, (oid) => (server.paused ? undefined : rowCounts?.get(`${database}/${oid}`)));
+      const { name, oid, columns, notNull } = source;
+      const table: CountedTable = {
+        database,
+        name,
+        columns,
+        notNull,
+        rows: null,
+        isSampled: false,
+        ...known,
+        indexesAndConstraints: guards.get(oid),
+      };
+      return { source, table, isKnown: known !== undefined };
+    });
+    const count = async (wanted: typeof tables, isExact: boolean): Promise<void> => {
+      for (let at = 0; at < wanted.length; at += TABLES_PER_SESSION) {
+        const some = wanted.slice(at, at + TABLES_PER_SESSION);
+        const counts = await inSession((session) =>
+          countRows(
+            session,
+            some.map(({ source }) => source),
+            isExact,
+          ),
+        );
+        for (const [n, { table }] of some.entries()) Object.assign(table, counts[n]);
+      }
+    };
+    await count(
+      tables.filter(({ isKnown }) => !isKnown),
+      false,
+    );
+    // Nobody is alarmed on the word of a sample, or of files that the server may have been writing.
+    const inexact = tables.filter(({ table, isKnown }) => isKnown || table.isSampled);
+    await count(
+      inexact.filter(({ table }) => hasShrunk(before.get(keyOf(table)), table, spec)),
+      true,
+    );
+    census.push(tables.map(({ table }) => table));
+  }
+  return census.flat();
 }

@@ -17,18 +17,19 @@ export interface ListedTable {
   oid: number;
   columns: string[];
   notNull: string[];
-  /** Quoted. Null if it is unlogged, and so empty after any recovery. */
-  parts: string[] | null;
+  /** Null if it is unlogged, and so empty after any recovery. */
+  parts: { oid: number; sql: string }[] | null;
 }
 
 export function listTables(session: SqlSession): Promise<ListedTable[]> {
   return session.wholeCatalog<ListedTable>(`
     with parts as (
-      select coalesce(pg_partition_root(c.oid)::oid, inhparent, c.oid) as root, array_agg(c.oid::regclass::text) as parts
+      select coalesce(pg_partition_root(c.oid)::oid, inhparent, c.oid) as root,
+        json_agg(json_build_object('oid', c.oid::int8, 'sql', c.oid::regclass::text)) as parts
       from pg_class c join pg_namespace n on n.oid = relnamespace
         left join pg_inherits on inhrelid = c.oid and nspname ~ '${OF_TIMESCALE.source}'
       where relkind = 'r' and relpersistence = 'p' and c.oid >= ${FIRST_USER_OID} group by 1)
-    select c.oid, nspname || '.' || relname as name, case relpersistence when 'p' then coalesce(parts, '{}') end as parts,
+    select c.oid, nspname || '.' || relname as name, case relpersistence when 'p' then coalesce(parts, '[]') end as parts,
       array(select attname::text from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped order by attnum) as columns,
       array(select attname::text from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped and attnotnull order by attnum) as "notNull"
     from pg_class c join pg_namespace n on n.oid = relnamespace left join parts on root = c.oid
@@ -38,13 +39,24 @@ export function listTables(session: SqlSession): Promise<ListedTable[]> {
 
 type RowCount = Pick<CountedTable, "rows" | "isSampled">;
 
+/** Without asking the server, if `rowsOf` knows each part. A chunk's files do not show its compressed rows. */
+export function knownCount({ parts }: ListedTable, rowsOf: (oid: number) => number | undefined): RowCount | undefined {
+  let rows = 0;
+  for (const { oid, sql } of parts ?? []) {
+    const own = OF_TIMESCALE.test(sql) ? undefined : rowsOf(oid);
+    if (own === undefined) return undefined;
+    rows += own;
+  }
+  return { rows: parts && rows, isSampled: false };
+}
+
 /** In the order of `tables`. */
 export async function countRows(
   session: SqlSession,
   tables: readonly ListedTable[],
   isExact = false,
 ): Promise<RowCount[]> {
-  const parts = tables.flatMap((table) => table.parts ?? []);
+  const parts = tables.flatMap((table) => table.parts ?? []).map(({ sql }) => sql);
   const counts = new Map<string, RowCount>();
   for (let at = 0; at < parts.length; at += TABLES_AT_ONCE) {
     const some = parts.slice(at, at + TABLES_AT_ONCE);
@@ -65,8 +77,8 @@ export async function countRows(
     await session.client.query("rollback to census; release census");
   }
   return tables.map(({ parts: own }) => ({
-    rows: own?.reduce((sum, part) => sum + (counts.get(part)?.rows ?? 0), 0) ?? null,
-    isSampled: own?.some((part) => counts.get(part)?.isSampled) ?? false,
+    rows: own?.reduce((sum, { sql }) => sum + (counts.get(sql)?.rows ?? 0), 0) ?? null,
+    isSampled: own?.some(({ sql }) => counts.get(sql)?.isSampled) ?? false,
   }));
 }
 

@@ -1,4 +1,5 @@
-import { rm } from "node:fs/promises";
+import { readFile, rm } from "node:fs/promises";
+import { join } from "node:path";
 import { expect } from "vitest";
 import { onAnyVersion } from "../../support/any-version.ts";
 import { useS3 } from "../../support/s3.ts";
@@ -69,4 +70,21 @@ test("drift finds what was lost since the last pass, with a history that only a 
   const accepted = await drill("create index by_boss on account(boss); delete from tenant_row where g < 9");
   expect(accepted).toMatchObject({ exitCode: 0, status: "passed", counts: { accepted: 11 } });
   expect(await drill("delete from tenant_row")).toMatchObject({ exitCode: 1, violations: 1 });
+});
+
+test("drift takes the rows that the integrity checks saw, which are those that a query sees", async ({ lab }) => {
+  const live = await lab.cluster({ conf: "max_prepared_transactions = 1" });
+  await live.sql(`${TABLES}; create unlogged table scratch as select 1`);
+  await live.backup("monday");
+  await live.sql(`delete from tenant_row where tenant = 0; insert into account select g, g from generate_series(1, 500) g;
+    update account set mail = mail where id % 3 = 0; begin; delete from account where id > 100; rollback;
+    begin; insert into person values (1); delete from outbox; prepare transaction 'open'`);
+  await live.step();
+  const outcome = await lab.run({ checks: [{ name: "drift", type: "drift" }] });
+  expect(outcome.check("drift").counts).toEqual({ sampled: 0 });
+  const { tables } = JSON.parse(await readFile(join(outcome.out, "census.jsonl"), "utf8"));
+  expect(Object.fromEntries(tables.map(({ name, rows }) => [name.replace("public.", ""), rows]))).toMatchObject({
+    ...{ tenant_row: 30_000, account: 500, person: 0, outbox: 1 },
+    ...{ event: 3, reading: 4, scratch: null },
+  });
 });

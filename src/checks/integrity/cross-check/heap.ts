@@ -28,6 +28,7 @@ const VISIBLE = new VisibleRows();
 /** Reads a table once: holds it against its visibility map and the commit log, and maps its rows for its indexes. */
 export class HeapScan {
   readonly rows: RowMap;
+  visibleRows = 0;
   /** The first one found. After it the map is incomplete. */
   problem: string | undefined;
   private readonly versions: RowVersions;
@@ -123,6 +124,7 @@ export class HeapScan {
       this.slot = UNREACHED.indexOf(1);
       throw new BadRow("is cut off from its earlier versions, so no index leads to it");
     }
+    this.visibleRows += VISIBLE.count;
     for (const sink of this.sinks) sink.addRows(VISIBLE);
     return undefined;
   }

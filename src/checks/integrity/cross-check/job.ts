@@ -135,6 +135,8 @@ export interface TableScan {
   uncompared: number[];
   /** Of the columns that begin a B-tree of every row. */
   greatest: GreatestValue[];
+  /** How many rows are visible, if the table could be read to its end. */
+  rows?: number;
   /** Of every byte that was read, and of the transactions that its rows name and that have not committed. */
   fingerprint?: string;
 }

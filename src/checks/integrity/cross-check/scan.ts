@@ -31,6 +31,7 @@ function scanTable(table: TableFiles, files: CopyFiles, pageBytes: number, trans
   const heap = new HeapScan(table, pageBytes, transactions, sinks);
   heap.read(files);
   if (heap.problem) return { ...scan, contradictions: [{ oid: table.oid, problem: heap.problem }] };
+  scan.rows = heap.visibleRows;
   const compared = new Set<number>();
   for (const { index, problem, hasSkippedRows } of summaries) {
     if (problem) scan.contradictions.push({ oid: index.oid, problem });
