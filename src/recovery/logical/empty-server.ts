@@ -13,9 +13,12 @@ import { HBA, portFor, type ServerProfile, settingsFor } from "../server/setting
 const LOADER = "pgrehearse_loader";
 const NAME = "data";
 
-/** A dump that does not say how its database sorts was most likely made in a UTF-8 locale. */
+/**
+ * A dump that does not say how its database sorts was most likely made in a UTF-8 locale. Without TZ, initdb reads every
+ * zone's file to name this machine's, for a postgresql.conf that is never used.
+ */
 const INITDB = `
-init() { initdb --no-sync --data-checksums -A trust -U "$2" -D "$1" -E UTF8 --locale="$3" >/dev/null; }
+init() { TZ=GMT initdb --no-sync --data-checksums -A trust -U "$2" -D "$1" -E UTF8 --locale="$3" >/dev/null; }
 init "$@" C.UTF-8 2>/dev/null || init "$@" C`;
 
 export async function createCluster(sandbox: Sandbox): Promise<void> {
