@@ -9,6 +9,7 @@ import type { Suggestion } from "./suggest.ts";
 import type { SuggestedWindow } from "./window.ts";
 
 const SCHEMA = pathToFileURL(packageFile("schemas/drill.schema.json"));
+const MOST_FULL_NAMES = 200;
 
 export interface DrillDraft extends TriedSuggestions {
   name: string;
@@ -93,8 +94,11 @@ function declarations({ usedRowSecurity, tables }: RowSecurityDoubt): string[] {
   if (tables.length === 0) return [];
   if (usedRowSecurity)
     return ["  # If the dump is meant to hold only the rows that policies show:", "  # allowRowSecurity: true"];
+  // With a schema for each tenant, the full names could outgrow a drill file.
+  const written = (name: string): string =>
+    tables.length > MOST_FULL_NAMES ? name.slice(name.indexOf(".") + 1) : name;
   const namesOf = (areEmpty: boolean): string =>
-    flow(tables.flatMap(({ name, isEmpty }) => (isEmpty === areEmpty ? name : [])).sort());
+    flow([...new Set(tables.flatMap(({ name, isEmpty }) => (isEmpty === areEmpty ? written(name) : [])))].sort());
   return [
     "  # The dump cannot prove that row security hid nothing in these. If pg_dump runs without --enable-row-security:",
     "  # bypassesRowSecurity:",

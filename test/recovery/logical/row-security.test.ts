@@ -13,6 +13,8 @@ import { PLAIN_ROLES, ROLES, schemaOf, settingsOf } from "./row-security-cases.t
 const test = onAnyVersion();
 const CASES = Number(process.env.ROW_SECURITY_CASES ?? 4);
 const SEED = Number(process.env.ROW_SECURITY_SEED ?? 1);
+const ARCHIVE = ["-Fc", "pg_restore -1 -d copy"];
+const SCRIPT = ["-Fp", "psql -X1 -v ON_ERROR_STOP=1 -d copy -f"];
 const FILTERING = "-U reader --enable-row-security";
 
 let lab: Lab;
@@ -51,10 +53,11 @@ test("each table that lacks rows is doubted, whatever the policies and the job",
       `PGOPTIONS='${settingsOf(random)}' pg_dump -U ${random.pick(PLAIN_ROLES)} --enable-row-security`;
     for (const [at, job] of [`pg_dump -U ${random.pick(["postgres", "robot"])}`, filtering(), filtering()].entries()) {
       const file = lab.path("case.dump");
+      const [format, load] = random.pick([ARCHIVE, ARCHIVE, SCRIPT]);
       // A policy's cast may fail for this job, and then there is no dump to judge.
       const loaded = await shell(`
-        if ! ${job} -Fc ${random.pick(["", "--no-owner", "--inserts"])} -f ${file} origin 2>${file}.log; then grep -q 'invalid input syntax' ${file}.log; exit; fi
-        psql -Xqc 'drop schema if exists s cascade' copy; pg_restore -1 -d copy ${file}; psql -XAtc '${counts}' copy`);
+          if ! ${job} ${format} ${random.pick(["", "--no-owner", "--inserts"])} -f ${file} origin 2>${file}.log; then grep -q 'invalid input syntax' ${file}.log; exit; fi
+          psql -Xqc 'drop schema if exists s cascade' copy; ${load} ${file} >/dev/null; psql -XAtc '${counts}' copy`);
       if (!loaded) continue;
       const lacking = tables.filter((_, n) => loaded.split("|")[n] !== truth[n]);
       const doubtful = await doubtfulIn("copy");
@@ -97,11 +100,31 @@ describe("what the rows prove", () => {
     ["a sender's and a recipient's rows", table("t", "(1, 2), (1, 3), (4, 1)", [EITHER]), `${WHOLE} t`],
     ["more than those", table("t", "(1, 2), (3, 4), (5, 6)", [EITHER]), BYPASSED],
     ["two tenants, which one role may see", table("t", "(1, 1), (2, 1)", [TENANT, "to bob using (true)"]), WHOLE],
+    [
+      "a table whose owner the dump left out",
+      table("t", "(1, 1)", [], "owner to postgres") + table("u", "", [], "owner to postgres"),
+      `${WHOLE} u`,
+    ],
+    [
+      "a partition that may have been dealt other rows",
+      `${table("t", "(1, 1)", [])} create table s.p (like s.t) partition by hash (a);
+        alter table s.p attach partition s.t for values with (modulus 1, remainder 0)`,
+      `${WHOLE} t`,
+    ],
     ["no rows, which all may see", table("t", "", ["using (true)"]), WHOLE],
     ["no rows, which one role may see", table("t", "", ["to bob using (true)"]), `${WHOLE} t`],
   ])("%s", async ([, sql, doubtful]) => {
     await live.sql(`drop schema if exists s cascade; create schema s; ${NEIGHBOURS} ${sql}`, "copy");
     expect((await doubtfulIn("copy")).join(" ").replaceAll("s.", "")).toBe(doubtful);
+  });
+
+  test("nothing, of an extension's table, which matters only if pg_dump reads it", async () => {
+    await live.sql("create database extended");
+    const sql = `create table job as select 1; create table cache (); alter table job enable row level security;
+      alter table cache enable row level security; alter extension plpgsql add table job; alter extension plpgsql add table cache;
+      update pg_extension set extconfig = array['job'::regclass]`;
+    await live.sql(sql, "extended");
+    expect(await doubtfulIn("extended")).toEqual(["public.job"]);
   });
 
   test("nothing, where a policy's text is not UTF-8", async () => {

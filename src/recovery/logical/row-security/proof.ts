@@ -14,8 +14,10 @@ interface ProtectedTable extends DoubtfulTable {
   oid: number;
   sql: string;
   isForced: boolean;
-  /** Null for an extension's table, whose owner and policies in production the dump does not tell. */
+  /** Null if the dump names none, as with --no-owner, so that it belongs to whoever loaded it. */
   owner: number | null;
+  /** Its policies in production, and which of its rows are the dump's, are unknown. */
+  isOfExtension: boolean;
   /** A partition whose rows may have been dumped from its siblings, since the copy hashes or sorts otherwise. */
   mayBeRerouted: boolean;
 }
@@ -26,7 +28,8 @@ const MOST_KEYED_OPENINGS = 5;
 /** Of an extension's tables, pg_dump reads only those in `extconfig`. Those that prove most come first, then the small. */
 const PROTECTED_TABLES = `
   select c.oid, ${nameOfRelation("c.oid")} as name, c.oid::regclass::text as sql, bytes = 0 as "isEmpty",
-    relforcerowsecurity as "isForced", case when d.objid is null then relowner end as owner,
+    relforcerowsecurity as "isForced", d.objid is not null as "isOfExtension",
+    nullif(relowner, (select oid from pg_roles where rolname = current_user)) as owner,
     relispartition and exists (select from pg_partitioned_table
       where (partstrat = 'h' or partstrat = 'r' and 0 <> any(partcollation))
         and partrelid = any(array(select pg_partition_ancestors(c.oid)::oid))) as "mayBeRerouted"
@@ -49,14 +52,13 @@ export async function findDoubtfulTables(session: SqlSession): Promise<DoubtfulT
   await session.client.query("savepoint proof");
   for (const table of tables) {
     if (isBypassed(table)) continue;
-    const finding =
-      table.owner === null
-        ? "doubtful"
-        : await examine(session, table, await TablePolicies.read(session, table.oid, vocabulary));
+    const finding = table.isOfExtension
+      ? "doubtful"
+      : await examine(session, table, await TablePolicies.read(session, table.oid, vocabulary));
     // This gives back its locks, for which a server has little room.
     await session.client.query("rollback to proof");
     if (finding === "bypassed" && table.isForced) return [];
-    if (finding === "bypassed") bypassedOwners.add(table.owner);
+    if (finding === "bypassed" && table.owner !== null) bypassedOwners.add(table.owner);
     if (finding === "doubtful") doubtful.push(table);
   }
   return doubtful.filter((table) => !isBypassed(table)).map(({ name, isEmpty }) => ({ name, isEmpty }));
