@@ -5,11 +5,19 @@ import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { Salvage } from "../../result/incident.ts";
 import { guardScript, type LedgerGuard } from "../ledger-guard.ts";
 import { comment, SCRIPT_OPENING } from "../table-dump/script.ts";
+import { refuseChangedDefinitions } from "./definitions.ts";
 import type { TableDoubt } from "./derived/unstaged.ts";
 import { ERASED } from "./erased.ts";
 import { independentGroups } from "./independent-groups.ts";
 import { reasonFor } from "./outcome.ts";
-import { PATCH_FUNCTION_SETTINGS, patchBlock, patchEnding, patchOpening, prepare } from "./patch-function.ts";
+import {
+  guardBlock,
+  PATCH_FUNCTION_SETTINGS,
+  patchBlock,
+  patchEnding,
+  patchOpening,
+  prepare,
+} from "./patch-function.ts";
 import { writePrivateFile } from "./private-file.ts";
 import { chooseReceipt } from "./receipt.ts";
 import type { PatchRules } from "./rules.ts";
@@ -75,7 +83,11 @@ ${patchOpening(await chooseReceipt(session, summary))}
         write(reused ? `analyze ${reused};\n` : `${prepare(each)}\n`);
         tables.push(loaded);
       }
-      write(`${at === 0 ? lock : ""}\n${patchBlock({ ...group, tables }, rules)}\n`);
+      const refusal = await refuseChangedDefinitions(
+        session,
+        tables.map(({ table }) => table),
+      );
+      write(`${at === 0 ? lock : ""}\n${guardBlock(refusal)}\n${patchBlock({ ...group, tables }, rules)}\n`);
       for (const { layout, rows } of tables) spare.get(layout)?.push(rows) ?? spare.set(layout, [rows]);
     }
     write(`\n${patchEnding(staged, rules)}\ncommit;\n`);

@@ -6,7 +6,11 @@ import { onlyOnce, UNLESS_REPEATED } from "./receipt.ts";
 import type { PatchRules } from "./rules.ts";
 import { holdsKey, isOverruled, screenKeys, screenRules, screenValues, writableFields } from "./screen.ts";
 import { NUMBERS, type StagedTable } from "./stage.ts";
-import { refuseUnknownTriggers, TRIGGER_VARIABLES, withoutTriggers } from "./triggers.ts";
+import { TRIGGER_VARIABLES, withoutTriggers } from "./triggers.ts";
+
+const IN_RANGE = "n between pgrehearse_low and pgrehearse_high";
+const BY_TRIGGER = "a newer trigger skips it, or changes its values";
+const BY_CASCADE = "undoing its parent would cascade to it";
 
 /** The blocks that decide which staged rows can be applied, and keep only those decisions. */
 export function rehearsalBlocks(staged: readonly StagedTable[], rules: PatchRules): string[] {
@@ -17,6 +21,13 @@ export function patchOpening(receipt: number): string {
   return `create temp table salvage_outcome (staged int, conflict text, rows bigint) on commit drop;
 create index on salvage_outcome (staged);
 ${doBlock(`\nbegin\n  ${onlyOnce(receipt)}\nend`)}`;
+}
+
+/** `refusal` is from `refuseChangedDefinitions`. */
+export function guardBlock(refusal: string): string {
+  return doBlock(
+    `\n#variable_conflict use_column\ndeclare\n  pgrehearse_reason text;\nbegin\n  ${UNLESS_REPEATED}\n  ${refusal}\nend`,
+  );
 }
 
 /** The patch decides again, so that it respects whatever happened after the copy. */
@@ -47,21 +58,24 @@ function patchFunction(
 ): string {
   const every = `(${staged.map(({ rows }) => `select n, conflict from ${rows}`).join(" union all ")}) every`;
   const tally = `  insert into salvage_outcome select n / ${NUMBERS}, conflict, count(*) from ${every} group by 1, 2;`;
-  const [guard, ending] = isFinal
-    ? [`${UNLESS_REPEATED}\n  ${refuseUnknownTriggers(staged)}`, [...staged.flatMap(raiseSequences), tally]]
-    : ["", []];
+  const [guard, ending] = isFinal ? [UNLESS_REPEATED, [...staged.flatMap(raiseSequences), tally]] : ["", []];
   const [triggersOff, triggersOn] = withoutTriggers(staged);
   // A newer trigger may also write a value that the patch has just put right, and so count a row twice.
   const firing = staged.filter(({ newTriggers }) => newTriggers.length > 0);
   const reached = firing.length > 0 ? derivations.filter(({ source }) => source.newTriggers.length > 0) : [];
   const written = new Set([...firing, ...reached.map(({ target }) => target)].map(({ index }) => index));
   const overruled = staged.filter(({ index }) => written.has(index));
+  const patched = new Set(staged.map(({ table }) => table.oid));
+  const cascading = rules.references.filter(
+    ({ parent, onDelete, onUpdate }) => (onDelete ?? onUpdate) && patched.has(parent.table.oid),
+  );
+  const exposed = staged.filter(({ table }) => cascading.some(({ child }) => child.table.oid === table.oid));
   return doBlock(`
 #variable_conflict use_column
 declare
   pgrehearse_from bigint[]; pgrehearse_to bigint[]; pgrehearse_depth int; pgrehearse_low bigint; pgrehearse_high bigint;
   pgrehearse_refused bigint[]; pgrehearse_states text[]; pgrehearse_reasons text[];
-  pgrehearse_reason text; pgrehearse_count bigint;
+  pgrehearse_reason text; pgrehearse_count bigint; pgrehearse_is_split bool;
   ${TRIGGER_VARIABLES}
 begin
   ${guard}
@@ -80,15 +94,15 @@ ${statements(
 ${statements(screenRules(staged, rules), "\ncontinue when found;", "    ")}
 
     -- Write all the rest at once. If PostgreSQL refuses, halve the set to find the rows at fault, undo, and start again.
-    select array[min(n)], array[max(n)], 1, '{}', '{}', '{}'
-    into pgrehearse_from, pgrehearse_to, pgrehearse_depth, pgrehearse_refused, pgrehearse_states, pgrehearse_reasons from ${every};
+    select array[min(n)], array[max(n)], 1, false, '{}', '{}', '{}'
+    into pgrehearse_from, pgrehearse_to, pgrehearse_depth, pgrehearse_is_split, pgrehearse_refused, pgrehearse_states, pgrehearse_reasons from ${every};
     begin
       while pgrehearse_depth > 0 loop
         select min(n), max(n) into pgrehearse_low, pgrehearse_high from (${staged.map(endsOf).join("\n          union all ")}) ends;
         pgrehearse_depth := pgrehearse_depth - 1;
         continue when pgrehearse_low is null;
         begin
-${statements([write(staged), ...overruled.map(refuseOverruled)], "", "          ")}
+${statements([write(staged), ...overruled.map((each) => refuseOverruled(each, IN_RANGE, BY_TRIGGER))], "", "          ")}
         exception when integrity_constraint_violation or data_exception or plpgsql_error then
           if pgrehearse_low < pgrehearse_high then
             pgrehearse_from[pgrehearse_depth + 1] := (pgrehearse_low + pgrehearse_high) / 2 + 1;
@@ -96,6 +110,7 @@ ${statements([write(staged), ...overruled.map(refuseOverruled)], "", "          
             pgrehearse_from[pgrehearse_depth + 2] := pgrehearse_low;
             pgrehearse_to[pgrehearse_depth + 2] := (pgrehearse_low + pgrehearse_high) / 2;
             pgrehearse_depth := pgrehearse_depth + 2;
+            pgrehearse_is_split := true;
           else
             get stacked diagnostics pgrehearse_reason = constraint_name;
             pgrehearse_refused := pgrehearse_refused || pgrehearse_low;
@@ -105,6 +120,14 @@ ${statements([write(staged), ...overruled.map(refuseOverruled)], "", "          
           end if;
         end;
       end loop;
+      -- Rows that were written apart may have set off a cascade that the whole set would not have.
+      if pgrehearse_is_split and pgrehearse_refused = '{}' then
+${statements(
+  exposed.map((each) => refuseOverruled(each, "true", BY_CASCADE)),
+  "",
+  "        ",
+)}
+      end if;
       ${isFinal ? "exit when pgrehearse_refused = '{}';\n      " : ""}raise sqlstate 'SV000';
     exception when sqlstate 'SV000' then
       exit when pgrehearse_refused = '{}';
@@ -128,13 +151,13 @@ function endsOf({ rows }: StagedTable): string {
           where conflict is null and n between pgrehearse_from[pgrehearse_depth] and pgrehearse_to[pgrehearse_depth]`;
 }
 
-function refuseOverruled(staged: StagedTable): string {
+function refuseOverruled(staged: StagedTable, among: string, reason: string): string {
   return `for pgrehearse_count in select n from ${staged.rows} s
-            where conflict is null and n between pgrehearse_low and pgrehearse_high and ${isOverruled(staged)}
+            where conflict is null and ${among} and ${isOverruled(staged)}
           loop
             pgrehearse_refused := pgrehearse_refused || pgrehearse_count;
             pgrehearse_states := pgrehearse_states || '09000'::text;
-            pgrehearse_reasons := pgrehearse_reasons || 'a newer trigger skips it, or changes its values'::text;
+            pgrehearse_reasons := pgrehearse_reasons || '${reason}'::text;
           end loop`;
 }
 

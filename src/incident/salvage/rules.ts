@@ -31,7 +31,12 @@ export interface ReferenceRule {
   label: string;
   child: RuleColumns;
   parent: RuleColumns;
+  /** What PostgreSQL does to the children when a parent goes, and when it changes its key. */
+  onDelete?: KeyAction;
+  onUpdate?: KeyAction;
 }
+
+type KeyAction = "cascade" | "unlink" | null;
 
 /** A `capacity` check, or a unique index or check, whose limit is 1. */
 export interface LimitRule {
@@ -73,18 +78,24 @@ export async function readForeignKeys(session: SqlSession, staged: readonly Stag
   const columns = (table: string, numbers: string): string => ofColumns("quote_ident(attname)", table, numbers);
   const oids = `any('{${staged.map(({ table }) => table.oid)}}')`;
   const chunks = chunksOf(await readHypertables(session));
-  const keys = await session.catalog<{ name: string; child: number; parent: number; from: string[]; to: string[] }>(`
+  const action = (type: string): string =>
+    `case when ${type} = 'c' then 'cascade' when ${type} in ('n', 'd') then 'unlink' end`;
+  type ForeignKey = { name: string; child: number; parent: number; from: string[]; to: string[] };
+  const keys = await session.catalog<ForeignKey & Record<"onDelete" | "onUpdate", KeyAction>>(`
     select * from (
       select conname as name, conrelid as child, coalesce(pg_partition_root(confrelid), confrelid)::oid as parent,
-        ${columns("conrelid", "conkey")} as "from", ${columns("confrelid", "confkey")} as "to"
+        ${columns("conrelid", "conkey")} as "from", ${columns("confrelid", "confkey")} as "to",
+        ${action("confdeltype")} as "onDelete", ${action("confupdtype")} as "onUpdate"
       from pg_constraint c where contype = 'f' and conparentid = 0 and not to_jsonb(c) @> '{"conenforced": false}'
         and conrelid not in (${chunks}) and confrelid not in (${chunks})) k
     where child = ${oids} or parent = ${oids} order by name`);
   const shapes = await readShapes(session, `c.oid = any('{${keys.flatMap(({ child, parent }) => [child, parent])}}')`);
   const byOid = new Map(shapes.map((shape) => [shape.oid, shape]));
   const shapeOf = (oid: number): TableDefinition => byOid.get(oid) as TableDefinition;
-  return keys.map(({ name, child, parent, from, to }) => ({
+  return keys.map(({ name, child, parent, from, to, onDelete, onUpdate }) => ({
     label: `foreign key ${name}`,
+    onDelete,
+    onUpdate,
     child: { table: shapeOf(child), columns: from },
     parent: { table: shapeOf(parent), columns: to },
   }));

@@ -3,7 +3,7 @@ import { keysOf, sameKeys } from "../../checks/queries/fragments.ts";
 import { groupBy } from "../grouping.ts";
 import type { TableGroup } from "./independent-groups.ts";
 import type { LimitRule, ReferenceRule, RuleColumns } from "./rules.ts";
-import { type ColumnDefinition, rowText } from "./shape.ts";
+import { asKeyValue, type ColumnDefinition, rowText } from "./shape.ts";
 import { BOTH_VERSIONS, type StagedTable, versionOf } from "./stage.ts";
 
 /** Stands where a conflict's reason would, for a row that needs nothing done. */
@@ -34,6 +34,11 @@ export function writableFields({ fields }: StagedTable): ColumnDefinition[] {
   return fields.filter(({ generated }) => !generated);
 }
 
+/** Those of these quoted columns that were saved. */
+export function fieldsNamed({ fields }: StagedTable, columns: readonly string[]): ColumnDefinition[] {
+  return columns.flatMap((sql) => fields.filter((field) => field.sql === sql));
+}
+
 function isLive(staged: StagedTable, version: "good" | "bad", more = ""): string {
   return `exists (select from ${staged.table.own} t where ${holdsKey(staged, version)}${more})`;
 }
@@ -53,7 +58,7 @@ export function screenKeys(staged: StagedTable): string[] {
   ];
 }
 
-/** A condition, once a staged row has been written: a trigger skipped it, or changed what was to be put right. */
+/** A condition, once a staged row has been written: a trigger or a cascade skipped it, or changed what was to be put right. */
 export function isOverruled(staged: StagedTable): string {
   const changed = writableFields(staged).map(
     (field) => ` or (undo = 'insert' or ${isDamaged(field)}) and ${differs("t", "g", [field])}`,
@@ -148,7 +153,8 @@ export class PatchedTables {
   }
 }
 
-function keepReference(future: PatchedTables, { label, child, parent }: ReferenceRule): string[] {
+function keepReference(future: PatchedTables, rule: ReferenceRule): string[] {
+  const { label, child, parent } = rule;
   const [children, parents] = [future.stagedFor(child), future.stagedFor(parent)];
   const orphaned = `num_nulls(${keysOf("r", child.columns)}) = 0
   and not exists (select from (${future.whole(parent)}) p where ${sameKeys("p", "r", child.columns)})`;
@@ -157,7 +163,8 @@ function keepReference(future: PatchedTables, { label, child, parent }: Referenc
   return [
     children &&
       mark(children, `its parent is gone (${label})`, among(future.version(child, children, "good"), orphaned)),
-    children && parents && keepFromStrangers(future, { label, child, parent }, children, parents),
+    children && parents && keepFromStrangers(future, rule, children, parents),
+    parents && keepFromCascading(future, rule, parents),
     parents &&
       mark(
         parents,
@@ -167,22 +174,52 @@ function keepReference(future: PatchedTables, { label, child, parent }: Referenc
   ].flatMap((statement) => statement ?? []);
 }
 
-/** Where the damage gave a parent's key to another row, and that stays, the key is there but the parent is not. */
+/** A cascade takes the rows that refer to a key which a parent gives up, even if another parent gets that key. */
+function keepFromCascading(
+  future: PatchedTables,
+  { label, child, parent, onDelete, onUpdate }: ReferenceRule,
+  parents: StagedTable,
+): string | undefined {
+  const fields = fieldsNamed(parents, parent.columns);
+  // An equal key in another spelling sets it off too, which does harm only if it unlinks.
+  const changes = onUpdate === "unlink" ? differs("(good)", "(bad)", fields) : changesValue(fields);
+  const givesUp = [onDelete && "undo = 'delete'", onUpdate && fields.length > 0 && `undo = 'update' and ${changes}`];
+  if (!givesUp.some(Boolean)) return undefined;
+  const refers = parent.columns.map((sql, n) => `c.k${n} = t.${sql}`).join(" and ");
+  return mark(
+    parents,
+    `other rows refer to it (${label})`,
+    `(${givesUp.filter(Boolean).join(" or ")})
+  and exists (select from ${parents.table.own} t join (${future.whole(child)}) c on ${refers} where ${holdsKey(parents, "bad")})`,
+  );
+}
+
+/** Where the damage took a parent's key from it, and that stays, the key may be there but the parent is not. */
 function keepFromStrangers(
   future: PatchedTables,
   { label, child, parent }: ReferenceRule,
   children: StagedTable,
   parents: StagedTable,
 ): string | undefined {
-  if (!parent.columns.every((sql) => parents.fields.some((field) => field.sql === sql))) return undefined;
-  const keys = parent.columns.map((sql) => `(good).${sql}`).join(", ");
+  const fields = fieldsNamed(parents, parent.columns);
+  if (fields.length < parent.columns.length) return undefined;
+  const lost = `from ${parents.rows} where conflict <> '${REPAIRED}' and (tangle is not null or ${changesValue(fields)})`;
   const written = `${future.version(child, children, "good")}\n  except ${future.version(child, children, "bad")}`;
   return mark(
     children,
     `its parent's key belongs to another row (${label})`,
-    `exists (select from ${parents.rows} where tangle is not null) and n in (select n from (${written}) r
-  where (${keysOf("r", child.columns)}) in (select ${keys} from ${parents.rows} where tangle is not null and conflict <> '${REPAIRED}'))`,
+    `exists (select ${lost}) and n in (select n from (${written}) r
+  where (${keysOf("r", child.columns)}) in (select ${valuesOf("good", fields)} ${lost}))`,
   );
+}
+
+function valuesOf(version: "good" | "bad", fields: readonly ColumnDefinition[]): string {
+  return fields.map((field) => asKeyValue(field, `(${version}).${field.sql}`)).join(", ");
+}
+
+/** Whether a staged row's versions differ in these fields, by the fields' own equality. */
+function changesValue(fields: readonly ColumnDefinition[]): string {
+  return `(${valuesOf("good", fields)}) is distinct from (${valuesOf("bad", fields)})`;
 }
 
 /** Live rows keep their places. Staged ones take what is left in turn, those that are only being changed first. */

@@ -16,6 +16,12 @@ export interface ColumnDefinition {
   notNull: boolean;
   /** Quoted, if it is not the type's own. */
   collation: string | null;
+  /** Its own or its domain's, if that is nondeterministic. */
+  looseCollation: string | null;
+  /** Equal values may differ in their bytes, as `1.0` and `1.00` do. */
+  hasVariants: boolean;
+  /** It has variants, and a hash function that gives them all one result. */
+  isHashable: boolean;
   /** A generated column's expression. */
   generated: string | null;
   isVirtual: boolean;
@@ -54,6 +60,16 @@ export interface TableDefinition {
 
 const ofType = (column: string): string => `(select ${column} from pg_type where oid = atttypid)`;
 const EXPRESSION = "(select pg_get_expr(adbin, adrelid) from pg_attrdef where adrelid = attrelid and adnum = attnum)";
+const BASE_TYPE = `coalesce(nullif(${ofType("typbasetype")}, 0), atttypid)`;
+/** The types whose equal values are known to have equal bytes, unless a collation says otherwise. */
+const BYTEWISE = "{int2,int4,int8,oid,bool,uuid,date,time,timetz,timestamp,timestamptz,bytea,text,varchar}";
+const IS_NONDETERMINISTIC =
+  "coalesce((select not collisdeterministic from pg_collation where oid = attcollation), false)";
+const HAS_VARIANTS = `case when ${BASE_TYPE} = any('${BYTEWISE}'::regtype[]) then attcollation <> 0 and ${IS_NONDETERMINISTIC}
+  else (select typtype <> 'e' from pg_type where oid = ${BASE_TYPE}) end`;
+const HASHABLE_TYPES = `select amproclefttype from pg_amproc where amprocnum = 2 and amprocfamily in (
+  select opcfamily from pg_opclass where opcdefault and opcmethod = (select oid from pg_am where amname = 'hash'))
+  union all select 'varchar'::regtype`;
 
 /** The tables that meet a condition on `c` (pg_class) and `n` (pg_namespace). */
 export async function readShapes(session: SqlSession, condition: string): Promise<TableDefinition[]> {
@@ -69,9 +85,11 @@ export async function readShapes(session: SqlSession, condition: string): Promis
       ${namesOf("parts")} as "partitionNames", ${namesOf("ancestors")} as "ancestorNames", (
       select coalesce(json_agg(json_build_object('number', attnum, 'name', attname, 'sql', quote_ident(attname),
         'type', format_type(atttypid, atttypmod),
-        'baseType', format_type(coalesce(nullif(${ofType("typbasetype")}, 0), atttypid), -1),
+        'baseType', format_type(${BASE_TYPE}, -1),
+        'hasVariants', ${HAS_VARIANTS}, 'isHashable', ${HAS_VARIANTS} and ${BASE_TYPE} in (${HASHABLE_TYPES}),
         'notNull', attnotnull, 'isVirtual', attgenerated = 'v', 'generated', case when attgenerated <> '' then ${EXPRESSION} end,
         'collation', nullif(attcollation, ${ofType("typcollation")})::regcollation::text,
+        'looseCollation', case when attcollation <> 0 and ${IS_NONDETERMINISTIC} then attcollation::regcollation::text end,
         'fixed', attidentity = 'a', 'default', case attgenerated when '' then ${EXPRESSION} end,
         'sequence', pg_get_serial_sequence(c.oid::regclass::text, attname)) order by attnum), '[]')
       from pg_attribute where attrelid = c.oid and attnum > 0 and not attisdropped) as fields
@@ -128,6 +146,11 @@ export function mismatchOf(was: TableDefinition, now: TableDefinition): string |
   if (retyped) return `its column ${retyped.name} has changed type`;
   const sameKey = keyOf(was).every((field, n) => counterpart(field, was, now)?.name === now.key[n]);
   return sameKey && was.key.length === now.key.length ? null : "its primary key has changed";
+}
+
+/** A value that compares as those of this column do. Staged rows do not keep their columns' collations. */
+export function asKeyValue({ looseCollation }: ColumnDefinition, value: string): string {
+  return looseCollation ? `${value} collate ${looseCollation}` : value;
 }
 
 /** A row as text, made by each type's own output function, so that reading it back is exact and equal rows are equal. */

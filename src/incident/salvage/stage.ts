@@ -36,8 +36,6 @@ export interface StagedTable {
   key: ColumnDefinition[];
   /** Triggers that it did not have during the damage. */
   newTriggers: string[];
-  /** What tells those that it had. */
-  oldTriggers: ReadonlySet<string>;
   references: ParentReference[];
   /** If it is refused, every field of `good` and `bad` is text, under the name that it was saved with. */
   definition: string;
@@ -121,7 +119,6 @@ async function stage(
     fields,
     key: keyOf(table),
     newTriggers,
-    oldTriggers: captured.triggers,
     references: captured.references,
   };
   const load = (definition: string): Promise<unknown> =>
@@ -145,7 +142,7 @@ async function stage(
     );
     await session.query(`update ${staged.rows} set conflict = $1`, [refused]);
   }
-  if (!refused) await numberTangles(session, staged.rows);
+  if (!refused) await numberTangles(session, staged.rows, staged.key);
   const [dropped] = captured.droppedColumns;
   if (!refused && dropped) {
     const same = `${rowText("(good)", fields)} = ${rowText("(bad)", fields)}`;

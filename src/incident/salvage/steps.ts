@@ -2,6 +2,7 @@ import { inDatabase } from "../../postgres/sql-session.ts";
 import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
 import type { LoadedBase } from "../../recovery/physical/load.ts";
 import { effectsOf } from "../changes.ts";
+import type { Commit } from "../commits.ts";
 import type { IncidentRun } from "../incident-run.ts";
 import { requireSoundTables } from "../sound-tables.ts";
 import { databasesOf, relationsIn, viewAt } from "../view.ts";
@@ -9,6 +10,9 @@ import type { DamagedRowSaver } from "./capture.ts";
 import { type CopyBeforeDrop, dropsAnything } from "./dropped/save.ts";
 import type { DamageTrace, DamagingCommit } from "./trace.ts";
 import type { VersionSide } from "./versions.ts";
+
+/** A job may empty a table every minute. Beyond this many times, the report says that later work is hidden. */
+const MOST_PAUSES = 100;
 
 /** Takes the copy through the damage, saves the rows on both sides of each step, and keeps a fork from before each drop. */
 export async function captureSteps(
@@ -20,6 +24,7 @@ export async function captureSteps(
   const { signal } = watchdog;
   const kept: CopyBeforeDrop[] = [];
   let database: string | undefined;
+  let pauses = 0;
   for (const [step, commits] of trace.steps.entries()) {
     const stops = { removed: commits[0]?.commit.before, added: commits.at(-1)?.commit.after };
     const save = (side: VersionSide): Promise<void> =>
@@ -40,8 +45,40 @@ export async function captureSteps(
     if (before && database !== undefined && dropsAnything(capture, step))
       kept.push({ copy: before, stop: () => stops.removed, database, step });
     else await before?.discard();
+    for (const commit of fleeting(trace, step, capture)) {
+      if (database === undefined || pauses++ >= MOST_PAUSES) break;
+      const name = database;
+      capture.names.add(
+        await viewAt(
+          copy,
+          () => commit.after,
+          ({ server }) => relationsIn(server, name, signal),
+        ),
+      );
+    }
   }
   return kept;
+}
+
+/**
+ * The later commits, until the next step, that gave a damaged table or its parent a file which another then replaced.
+ * Only the catalog of that moment can name such a file. Each is found by the names that the one before it has added.
+ */
+function* fleeting(
+  { database, later }: DamageTrace,
+  step: number,
+  { tables, names }: DamagedRowSaver,
+): Generator<Commit> {
+  const parents = [...tables.values()].flatMap(({ references }) => references.map(({ parent }) => parent));
+  const watched = new Set([...tables.keys(), ...parents]);
+  const dropped = new Set(later.structural.flatMap(({ work }) => work.droppedFiles));
+  const isWatched = (file: number): boolean =>
+    names.ofFile(database, file)?.lineage.some(({ oid }) => watched.has(oid)) ?? false;
+  for (const { commit, work, afterSteps } of later.structural) {
+    if (afterSteps !== step + 1 || work.database !== database || !work.droppedFiles.some(isWatched)) continue;
+    const own = new Set(work.droppedFiles);
+    if (work.tallies.some(({ id, created }) => created && dropped.has(id) && !own.has(id))) yield commit;
+  }
 }
 
 /** Other tables are checked on the latest copy, but the files of one that is dropped or truncated end here. */

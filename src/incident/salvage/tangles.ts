@@ -1,5 +1,6 @@
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import { refill } from "./scratch.ts";
+import { asKeyValue, type ColumnDefinition } from "./shape.ts";
 
 /** Scratch space for `numberTangles`. */
 export const MOVES_TABLE = 'create temp table salvage_moves (pair int8, key text collate "C", id int)';
@@ -10,7 +11,11 @@ export const MOVES_TABLE = 'create temp table salvage_moves (pair int8, key text
  * And undoing only some keys of a chain would lose one row and double another. So each chain gets a number, `tangle`,
  * and is undone whole or not at all.
  */
-export async function numberTangles(session: SqlSession, rows: string): Promise<void> {
+export async function numberTangles(
+  session: SqlSession,
+  rows: string,
+  key: readonly ColumnDefinition[],
+): Promise<void> {
   await session.client.query(`
     update ${rows} set tangle = n where undo = 'update' and not rekeyed and saved_key in (
       select key from salvage_versions group by key, step
@@ -18,7 +23,8 @@ export async function numberTangles(session: SqlSession, rows: string): Promise<
   await refill(session, "salvage_moves", [
     `insert into salvage_moves select pair, key, dense_rank() over (order by key)::int as id
       from (select distinct pair, key from salvage_versions where pair in (
-        select pair from salvage_versions where pair > 0 group by pair having min(key) <> max(key))) moved`,
+        select pair from salvage_versions where pair > 0 group by pair having min(key) <> max(key))
+        ${key.some(({ hasVariants }) => hasVariants) ? `union all ${sharingEqualKeys(rows, key)}` : ""}) moved`,
   ]);
   const { keys } = await session.one<{ keys: number }>("select coalesce(max(id), 0) as keys from salvage_moves");
   if (keys > 0) {
@@ -34,6 +40,14 @@ export async function numberTangles(session: SqlSession, rows: string): Promise<
       [`{${chains.roots()}}`],
     );
   }
+}
+
+/** Rows are staged by their keys' text. This pairs those whose keys are equal all the same, under numbers of their own. */
+function sharingEqualKeys(rows: string, key: readonly ColumnDefinition[]): string {
+  const values = key.map((field) => asKeyValue(field, `v.${field.sql}`));
+  return `select -first, saved_key from (
+    select s.saved_key, min(s.n) over w as first, max(s.n) over w as last from ${rows} s, unnest(array[s.good, s.bad]) v
+    where num_nulls(${values.join(", ")}) = 0 window w as (partition by ${values.join(", ")})) held where first < last`;
 }
 
 class DisjointSets {

@@ -36,7 +36,7 @@ export interface DamageTrace {
     /** By database, then by file. */
     tallies: Map<number, Map<number, RelationWrites>>;
     /** Those that replaced files, with how many steps came before each. */
-    structural: { work: TransactionWrites; afterSteps: number }[];
+    structural: { commit: Commit; work: TransactionWrites; afterSteps: number }[];
   };
 }
 
@@ -90,7 +90,7 @@ class DamageTracer {
     if (this.awaited.get(xid) === record.start) {
       this.awaited.delete(xid);
       this.addDamagingCommit({ commit: commitAt(record), work, versions: this.log.of(xid) });
-    } else if (this.trace.steps.length > 0) this.addLater(work);
+    } else if (this.trace.steps.length > 0) this.addLater(record, work);
   }
 
   private addDamagingCommit(damaging: DamagingCommit): void {
@@ -113,7 +113,7 @@ class DamageTracer {
     for (const id of ids) this.ours.add(id);
   }
 
-  private addLater(work: TransactionWrites): void {
+  private addLater(record: WalRecord, work: TransactionWrites): void {
     const { later, steps } = this.trace;
     const sum = later.tallies.get(work.database) ?? new Map();
     later.tallies.set(work.database, sum);
@@ -122,6 +122,7 @@ class DamageTracer {
     if (later.oldestXid === undefined || xidPrecedes(xid, later.oldestXid)) later.oldestXid = xid;
     addTallies(sum, work.tallies);
     for (const { id, locked } of this.awaited.size > 0 ? work.tallies : []) this.theirs.add(locked ? STRUCTURAL : id);
-    if (work.droppedFiles.length > 0) later.structural.push({ work, afterSteps: steps.length });
+    if (work.droppedFiles.length > 0)
+      later.structural.push({ commit: commitAt(record), work, afterSteps: steps.length });
   }
 }

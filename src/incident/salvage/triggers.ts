@@ -9,13 +9,17 @@ export const IS_USERS = `coalesce((select contype = 't' from pg_catalog.pg_const
   and (select pronamespace::regnamespace::text from pg_catalog.pg_proc f where f.oid = tgfoid) !~ '^_timescaledb_'`;
 
 /** What a trigger does. A new name leaves that as it was; another function, or new code in the old one, does not. */
-const PRINT = `encode(sha256(convert_to(concat_ws(' ', tgtype, tgargs, (select prosrc from pg_proc f where f.oid = tgfoid)),
+export const TRIGGER_PRINT = `encode(sha256(convert_to(concat_ws(' ', tgtype, tgargs, (select prosrc from pg_proc f where f.oid = tgfoid)),
   getdatabaseencoding())), 'hex')`;
+
+/** A query for the table `whole` and its partitions or, if `is_hypertable`, its chunks. */
+export const PARTS = `select whole::oid union select relid from pg_catalog.pg_partition_tree(whole)
+      union select inhrelid from pg_catalog.pg_inherits where is_hypertable and inhparent = whole`;
 
 /** By OID: what each table's triggers do. */
 export async function readTriggerPrints(session: SqlSession, oids: readonly number[]): Promise<Map<number, string[]>> {
   const rows = await session.catalog<{ oid: number; prints: string[] }>(`
-    select tgrelid as oid, array_agg(${PRINT}) as prints
+    select tgrelid as oid, array_agg(${TRIGGER_PRINT}) as prints
     from pg_trigger where tgrelid = any('{${oids}}') and ${IS_USERS} group by 1`);
   return new Map(rows.map(({ oid, prints }) => [oid, prints]));
 }
@@ -27,7 +31,7 @@ export async function findNewTriggers(
   known: ReadonlySet<string>,
 ): Promise<string[]> {
   const rows = await session.catalog<{ name: string; print: string }>(`
-    select distinct tgname::text as name, ${PRINT} as print from pg_trigger
+    select distinct tgname::text as name, ${TRIGGER_PRINT} as print from pg_trigger
     where tgrelid = any('{${parts}}'::oid[]) and tgenabled in ('O', 'A') and ${IS_USERS} order by 1`);
   return rows.filter(({ print }) => !known.has(print)).map(({ name }) => name);
 }
@@ -50,9 +54,7 @@ function activeOn(staged: readonly TriggeredTable[]): string {
   );
   // OFFSET keeps the planner from making it a join, which could read every trigger for each partition.
   return `select distinct every.*, whole, is_hypertable
-    from (values ${tables.join(", ")}) patched(whole, is_hypertable, newer), lateral (
-      select whole::oid union select relid from pg_catalog.pg_partition_tree(whole)
-      union select inhrelid from pg_catalog.pg_inherits where is_hypertable and inhparent = whole) parts(part), lateral (
+    from (values ${tables.join(", ")}) patched(whole, is_hypertable, newer), lateral (${PARTS}) parts(part), lateral (
       select oid as id, tgrelid as relation, 'trigger' as kind, tgname as name, tgenabled as mode from pg_catalog.pg_trigger
       where tgrelid = part and tgname <> all(newer) and ${IS_USERS}
       union all select oid, ev_class, 'rule', rulename, ev_enabled from pg_catalog.pg_rewrite where ev_class = part offset 0) every
@@ -90,20 +92,6 @@ export function withoutTriggers(staged: readonly TriggeredTable[]): [off: string
     execute pgrehearse_on;
   end loop;`,
   ];
-}
-
-/** PL/pgSQL that fails if it would hold back a trigger that the copy did not have, whose values would then be stale. */
-export function refuseUnknownTriggers(
-  staged: readonly (TriggeredTable & { oldTriggers: ReadonlySet<string> })[],
-): string {
-  const known = new Set(staged.flatMap(({ oldTriggers }) => [...oldTriggers]));
-  return `for pgrehearse_off in
-    select format('%I on %s', name, relation::regclass) from (${activeOn(staged)}) active
-    where kind = 'trigger' and (select ${PRINT} from pg_catalog.pg_trigger where oid = id) <> all('{${[...known]}}'::text[])
-  loop
-    raise exception 'The trigger % was made or changed after the WAL that salvage read.', pgrehearse_off
-      using hint = 'Run select pg_switch_wal(), and salvage again once that is archived.';
-  end loop;`;
 }
 
 /** Those that the patch holds back, and those that fire: new ones, and event triggers that see its temporary tables or its ALTER TABLE. */

@@ -80,7 +80,7 @@ test("a trigger that was replaced fires, and does not count a row twice", async 
   );
   expect(report.salvage.triggers.map(({ name }) => name)).toEqual(["label", "seats"]);
   await live.sql(trigger("late", "after insert", "booking", "return null"));
-  await expect(apply("salvage.sql")).rejects.toThrow("The trigger late on booking was made or changed after");
+  await expect(apply("salvage.sql")).rejects.toThrow("The trigger late on public.booking was made or changed after");
   await live.sql("drop trigger late on booking");
   await apply("salvage.sql");
   expect(await live.sql("select shown, taken from booking b, lesson l where b.id = 1 and l.id = 1")).toBe("yes|10");
@@ -111,4 +111,62 @@ test("compiled code and a parent's trigger may keep values, but one tenant's doe
   const patch = await read("salvage.sql");
   expect(patch).toContain("values of a.total that the trigger keep on a.old_sale keeps");
   expect(patch).not.toContain("values of a.total that the trigger keep on b.old_sale keeps");
+});
+
+test("later work may have derived a value from other rows of its own table", async ({ lab }) => {
+  const table = (name) =>
+    `create table ${name}(id int primary key, amount int, total int); insert into ${name} values (1, 1, 1), (2, 1, 2), (3, 1, 3)`;
+  const sum = (name) => `(select sum(amount) from ${name} e where e.id <= new.id)`;
+  const tables = ["summed", "filled", "stamped"];
+  const { listed } = await salvaged(
+    lab,
+    `${tables.map(table).join(";")};
+    ${trigger("sum_up", "after insert", "summed", `update summed set total = ${sum("summed")} where id = new.id; return null`)};
+    ${trigger("fill", "before insert", "filled", `new.total := ${sum("filled")}; return new`)};
+    ${trigger("stamp", "after insert", "stamped", "update stamped set total = new.amount where id = new.id; return null")};
+    create table board(game int primary key, name text, top int); insert into board values (1, 'a', 9);
+    create table score(points int primary key, game int references board); insert into score values (1, 1), (8, 1), (9, 1);
+    ${trigger("best", "after delete", "score", "update board set top = (select max(points) from score) where game = old.game; return null")}`,
+    [
+      `!${tables.map((name) => `delete from ${name} where id = 3`).join(";")}; delete from score where points = 8; update board set name = 'bad'`,
+      `${tables.map((name) => `insert into ${name} values (4, 1)`).join(";")}; delete from score where points = 9`,
+    ],
+  );
+  expect((await listed()).map((line) => line.split(": check ")[0]).sort()).toEqual([
+    "public.board game=1",
+    "public.filled id=3",
+    "public.filled id=4",
+    "public.summed id=3",
+    "public.summed id=4",
+  ]);
+});
+
+test("the patch fails if a definition that it relies on has changed since the archive's end", async ({ lab }) => {
+  const { read, live, rowsOf } = await salvaged(
+    lab,
+    `create table tag(id int primary key, name text) partition by range (id);
+    create table tag_low partition of tag for values from (0) to (10); create table tag_rest partition of tag default;
+    insert into tag values (1, 'a'); create table note(tag int); create table trail(tag int);
+    ${trigger("old", "after delete", "tag", "return null")}`,
+    ["!delete from tag; insert into tag values (2, 'bad')", trigger("newer", "after insert", "tag", "return null")],
+  );
+  const patch = await read("salvage.sql");
+  const changes = {
+    "create rule copied as on insert to tag do also insert into trail values (new.id)": "rule copied on",
+    "alter table note add foreign key (tag) references tag on delete cascade": "foreign key note_tag_fkey on",
+    "alter table note add foreign key (tag) references tag_low on delete set null": "foreign key note_tag_fkey on",
+    "create or replace function newer() returns trigger language plpgsql as 'begin return new; end'":
+      "trigger newer on",
+    "alter table tag add shown bool": "column shown on",
+    "alter table tag alter name type char(3)": "column name on",
+    "alter table tag drop constraint tag_pkey": "unique key (id) of",
+    "alter table tag detach partition tag_low": "partition public.tag_low of",
+  };
+  for (const [change, named] of Object.entries(changes))
+    await expect(live.sql(`begin; ${change}; ${patch.replace(/^begin.*/m, "")}`), change).rejects.toThrow(
+      `The ${named} public.tag was`,
+    );
+  await live.sql(`create table tag_high partition of tag for values from (10) to (20); create index on tag (name);
+    alter table tag add check (id > 0); drop trigger old on tag; set quote_all_identifiers = on; ${patch}`);
+  expect(await rowsOf("tag")).toBe("(1,a)");
 });

@@ -53,7 +53,8 @@ describe("salvage beside later work", () => {
     await live.commit("update saved set a = a where id = 1; create table scratch(); truncate step");
     await live.sql(`drop table event_old;
       copy loaded(id) from program 'seq 2 500'; delete from loaded;
-      vacuum full twice; update twice set a = 'x' where id = 1; update twice set a = 'bad', b = 'later' where id = 1; vacuum full twice`);
+      alter table twice alter id type int8; update twice set a = 'x' where id = 1;
+      update twice set a = 'bad', b = 'later' where id = 1; alter table twice alter id type int`);
     await live.step();
     outcome = await salvage(lab, xids);
     await live.sql("delete from outbox");
@@ -92,7 +93,8 @@ describe("salvage beside later work", () => {
   });
 
   test("merges nothing in a table whose history it could not read, and says so", async () => {
-    expect(await rowsOf("twice")).toBe("(1,bad,later) (2,a,b) (3,a,b)");
+    expect(await rowsOf("twice")).toBe("(1,bad,later) (2,bad,b) (3,bad,b)");
+    expect(outcome.conflictsIn("twice")).toHaveLength(3);
     expect(outcome.report.assumptions).toContainEqual({
       id: "hidden-later-work",
       text: expect.stringContaining("public.twice or"),

@@ -16,6 +16,7 @@ import { rowsHeld } from "../../../src/checks/queries/rows-held.ts";
 import { withScope } from "../../../src/core/scope.ts";
 import { readRelations } from "../../../src/incident/names.ts";
 import { readReferences } from "../../../src/incident/references.ts";
+import { refuseChangedDefinitions } from "../../../src/incident/salvage/definitions.ts";
 import { findDerivations } from "../../../src/incident/salvage/derived/derivations.ts";
 import { readStorage } from "../../../src/incident/salvage/later/columns.ts";
 import { readRules } from "../../../src/incident/salvage/rules.ts";
@@ -86,6 +87,7 @@ const QUERIES = {
   "trigger prints": (session, { oids }) => readTriggerPrints(session, oids),
   "new triggers": (session, { eventShape }) => findNewTriggers(session, eventShape, new Set()),
   "held triggers": (session, { staged }) => describeTriggers(session, staged),
+  "definitions that a patch relies on": (session, { eventShape }) => refuseChangedDefinitions(session, [eventShape]),
   "unsupported tables": (session, { eventShape }) => findUnsupported(session, [eventShape], []),
   derivations: (session, { staged }) =>
     findDerivations(

@@ -8,6 +8,8 @@ export interface CodeEffects {
   dynamicActions: WriteAction[];
   /** It hands NEW or OLD on whole, so it may read any column. */
   usesWholeRow: boolean;
+  /** It sets a column of NEW before the row is stored. */
+  setsNew: boolean;
 }
 
 export type WriteAction = "insert" | "update" | "delete";
@@ -16,6 +18,18 @@ export const EVERY_ACTION: WriteAction[] = ["insert", "update", "delete"];
 const NAME = String.raw`(?:"(?:[^"]|"")+"|[\p{L}_][\p{L}\p{N}_$]*)`;
 const VERB = String.raw`\b(insert\s+into|update|delete\s+from|merge\s+into|truncate(?:\s+table)?)\s`;
 const WRITE = new RegExp(String.raw`${VERB}(?=\s*(?:only\s+)?(?:(${NAME})\s*\.\s*)?(${NAME}))`, "giu");
+const TABLE_USE = new RegExp(
+  String.raw`(\b(?:from|join|using|update|into)\b|,)(?=\s*(?:only\s+)?(?:${NAME}\s*\.\s*)?(${NAME})(?![\p{L}\p{N}_$]|\s*\.))`,
+  "giu",
+);
+const OWN_VALUE = new RegExp(
+  String.raw`^\s*(?:${NAME}\s*\.\s*)?(${NAME})\s*=\s*(?:new|old)\s*\.\s*(${NAME})\s*$`,
+  "iu",
+);
+const SETS_NEW = new RegExp(
+  String.raw`\binto\s+(?:strict\s+)?(?:${NAME}\s*,\s*)*new\b|(?:;|\b(?:begin|then|else|loop))\s*new\s*(?:\.\s*${NAME}\s*)?:?=`,
+  "iu",
+);
 const COMMENT = /\/\*.*?\*\/|--[^\n]*/gs;
 
 /** `heading` has the trigger's condition and arguments. */
@@ -38,7 +52,30 @@ export function effectsOfCode(heading: string, code: string): CodeEffects {
     })),
     dynamicActions: !isDynamic ? [] : spelled.length > 0 ? spelled : EVERY_ACTION,
     usesWholeRow: /\b(new|old)\b(?!\s*\.\s*[\p{L}_"])/iu.test(code.replace(/\breturn\s+(new|old)\b/gi, "")),
+    setsNew: /\bBEFORE\b/.test(heading) && SETS_NEW.test(text),
   };
+}
+
+/** Whether it names one of these tables, other than to update the row that has NEW's or OLD's key. */
+export function reachesOtherRows(code: string, tables: readonly string[], key: readonly string[]): boolean {
+  return code
+    .replace(COMMENT, " ")
+    .split(";")
+    .some((statement) => {
+      const uses = [...statement.matchAll(TABLE_USE)].filter(([, , name = ""]) => tables.includes(folded(name)));
+      if (uses.length === 0) return false;
+      if (uses.length > 1 || uses[0]?.[1]?.toLowerCase() !== "update") return true;
+      const conditions =
+        statement
+          .split(/\bwhere\b/i)
+          .at(-1)
+          ?.split(/\band\b/i) ?? [];
+      const pinned = conditions.flatMap((condition) => {
+        const [, column = "", value = ""] = OWN_VALUE.exec(condition) ?? [];
+        return folded(column) === folded(value) ? folded(column) : [];
+      });
+      return key.length === 0 || /\bor\b/i.test(conditions.join()) || !key.every((column) => pinned.includes(column));
+    });
 }
 
 export function namesInCode(code: string): Set<string> {

@@ -4,7 +4,7 @@ import type { SqlSession } from "../../../postgres/sql-session.ts";
 import { groupBy } from "../../grouping.ts";
 import type { ColumnDefinition } from "../shape.ts";
 import type { StagedTable } from "../stage.ts";
-import { EVERY_ACTION, effectsOfCode, type WriteAction } from "./code.ts";
+import { EVERY_ACTION, effectsOfCode, reachesOtherRows, type WriteAction } from "./code.ts";
 import { schemasNear, TriggerReader } from "./trigger-code.ts";
 
 /** A trigger or rule on one damaged table that may keep values in another, or in other rows of its own. */
@@ -20,6 +20,8 @@ export interface Derivation {
   actions: Set<WriteAction>;
   /** Its code names the target. Otherwise it only could not be shown to leave that alone. */
   isNamed: boolean;
+  /** It may read or write other rows of its own table than the one that fired it. */
+  usesOtherRows: boolean;
 }
 
 /** The same, where the WAL shows no damage to the table that it writes. */
@@ -54,7 +56,12 @@ export async function findDerivations(session: SqlSession, all: readonly StagedT
   const reader = new TriggerReader(session);
   for (const source of all) {
     for (const { label, heading, code, isOpaque } of await reader.read(source.table)) {
-      const { names, writes, dynamicActions, usesWholeRow } = effectsOfCode(heading, code);
+      const { names, writes, dynamicActions, usesWholeRow, setsNew } = effectsOfCode(heading, code);
+      const ownNames = source.names.map((name) => name.slice(name.indexOf(".") + 1));
+      const usesOtherRows = reachesOtherRows(code, ownNames, source.table.key);
+      // To fill in NEW from other rows is to keep a value in its own table.
+      if (setsNew && usesOtherRows)
+        writes.push({ actions: ["update"], table: source.table.name, bare: source.table.name });
       const schemas = schemasNear(session, source.table, names);
       // Where each tenant has a table of this name, the trigger's own tenant's is meant.
       const meant = <Table>(index: ReadonlyMap<string, Table[]>, table: string, bare: string): Table[] => {
@@ -87,6 +94,7 @@ export async function findDerivations(session: SqlSession, all: readonly StagedT
           writes: kept,
           actions,
           isNamed: namedTargets.has(target),
+          usesOtherRows,
         });
       }
 

@@ -2,14 +2,18 @@ import type { SqlSession } from "../../../postgres/sql-session.ts";
 import { groupBy } from "../../grouping.ts";
 import { type ReferenceRule, readForeignKeys } from "../rules.ts";
 import { refill } from "../scratch.ts";
-import { holdsKey, REPAIRED } from "../screen.ts";
-import { type ColumnDefinition, counterpart, rowText } from "../shape.ts";
+import { fieldsNamed, holdsKey, REPAIRED } from "../screen.ts";
+import { asKeyValue, type ColumnDefinition, counterpart, rowText } from "../shape.ts";
 import { NUMBERS, type StagedTable } from "../stage.ts";
 import { type Derivation, onlyAppends } from "./derivations.ts";
 import { doubtOf, isUneven, type LaterWork, ONLY_PART, SINCE_DAMAGE } from "./unstaged.ts";
 
 /** A foreign key between a derivation's two tables: its columns in each. */
-type Link = Record<"source" | "target", ColumnDefinition[]>;
+interface Link extends Record<Side, ColumnDefinition[]> {
+  /** For each column: the parent's, if a child may spell its value otherwise. */
+  hashedAs: (ColumnDefinition | undefined)[];
+}
+type Side = "source" | "target";
 
 const VERSIONS = ["good", "bad", "first_good", "first_bad"];
 
@@ -46,18 +50,25 @@ export async function listDoubts(
 }
 
 function linksOf({ source, target }: Derivation, foreignKeys: readonly ReferenceRule[]): Link[] {
-  const fieldsOf = ({ fields }: StagedTable, columns: string[]): ColumnDefinition[] =>
-    columns.flatMap((sql) => fields.filter((field) => field.sql === sql));
   return foreignKeys
     .flatMap(({ child, parent }) => [
-      [child, parent],
-      [parent, child],
+      [child, parent, parent],
+      [parent, child, parent],
     ])
-    .flatMap(([from, to]) => {
+    .flatMap(([from, to, parent]) => {
       if (from?.table.oid !== source.table.oid || to?.table.oid !== target.table.oid) return [];
-      const link = { source: fieldsOf(source, from.columns), target: fieldsOf(target, to.columns) };
-      return link.source.length + link.target.length === 2 * from.columns.length ? [link] : [];
+      const link = { source: fieldsNamed(source, from.columns), target: fieldsNamed(target, to.columns) };
+      if (link.source.length + link.target.length < 2 * from.columns.length) return [];
+      const hashedAs = link[from === parent ? "source" : "target"].map((field, at) =>
+        field.isHashable && keptType(source, link.source[at]) && keptType(target, link.target[at]) ? field : undefined,
+      );
+      return [{ ...link, hashedAs }];
     });
+}
+
+/** A refused table's saved text may not be valid for the type that its column has now. */
+function keptType(staged: StagedTable, field: ColumnDefinition | undefined): boolean {
+  return field !== undefined && asStaged(staged, field).type === field.type;
 }
 
 /** Returns how many rows it listed. `wroteRow` is set if later work may have derived values of the target. */
@@ -82,7 +93,6 @@ async function listFor(
   // Which rows lie behind a value is known only by foreign keys. Where they lead to none, any may.
   const behind = (state: string): string =>
     `coalesce(bool_or(b.${state}), bool_or(${couldBeItsWork}) and (select ${state} from salvage_bearing where link = 'any'))`;
-  const isUnlisted = target.isExcluded ? "true" : `coalesce(conflict, '${REPAIRED}') = '${REPAIRED}'`;
   const columns = writes.map(({ name }) => name).join(", ");
   const doubt = onlyAppends(actions)
     ? `check this row: ${label} may have made it, and ${ONLY_PART}`
@@ -92,7 +102,7 @@ async function listFor(
     const marked = await session.query(
       `update ${target.rows} set doubt = $1 where n in (
         select n from ${target.rows} s left join lateral unnest(${linksIn(target, links, "target")}) l(link) on true
-        left join salvage_bearing b using (link) where doubt is null and ${isUnlisted} group by n
+        left join salvage_bearing b using (link) where doubt is null and ${isUnlisted(target)} group by n
         having (count(b.link) > 0 or bool_or(${couldBeItsWork}))
           and (${behind("undone")} or bool_or(${own.isDamaged} and ${own.isUndone}))
           and (${behind("kept")} or bool_or(${own.isDamaged} and ${own.isLeft})))`,
@@ -104,10 +114,14 @@ async function listFor(
     listed += (await session.query(addUndamaged(target, links, at, condition), [text])).rowCount ?? 0;
   };
   for (const at of onlyAppends(actions) ? [] : links.keys()) await add(at, "b.kept", doubt);
-  // Without a foreign key, every later row of a table whose trigger writes that same table would be listed.
-  const ways = links.length > 0 ? links.keys() : source === target ? [] : [null];
-  if (wroteRow && actions.has("update") && !target.refused)
-    for (const at of ways) await add(at, wroteRow, doubtOf(label, columns || "this row", SINCE_DAMAGE));
+  if (!wroteRow || !actions.has("update") || target.refused) return listed;
+  // Within one table a value may come from any other row, such as a position among siblings or a running total.
+  const isUnlinked = source === target ? derivation.usesOtherRows : links.length === 0;
+  const since = doubtOf(label, columns || "this row", SINCE_DAMAGE);
+  for (const at of isUnlinked ? [null] : links.keys()) {
+    listed += (await session.query(markRederived(derivation, links, at), [since])).rowCount ?? 0;
+    await add(at, wroteRow, since);
+  }
   return listed;
 }
 
@@ -133,18 +147,40 @@ function asStaged({ refused, saved, table }: StagedTable, field: ColumnDefinitio
 }
 
 /** An array of every value that a staged row has had in each foreign key. */
-function linksIn(staged: StagedTable, links: readonly Link[], side: keyof Link): string {
+function linksIn(staged: StagedTable, links: readonly Link[], side: Side): string {
   const values = links.flatMap((link, at) => {
     const fields = link[side].map((field) => asStaged(staged, field));
-    return VERSIONS.map((version) => linkValue(at, `(s.${version})`, fields));
+    return VERSIONS.map((version) => linkValue(at, link, `(s.${version})`, fields));
   });
   return `array[${values.join(", ")}]::text[]`;
 }
 
-/** As text, which is all that a refused table has. */
-function linkValue(at: number, row: string, fields: readonly ColumnDefinition[]): string {
+/** As text, which is all that a refused table has. Equal values that are spelled differently share their hash. */
+function linkValue(at: number, { hashedAs }: Link, row: string, fields: readonly ColumnDefinition[]): string {
   const columns = fields.map(({ sql }) => `${row}.${sql}`);
-  return `case when num_nulls(${columns.join(", ")}) = 0 then '${at}' || ${rowText(row, fields)} end`;
+  const values = columns.map((column, n) => {
+    const parent = hashedAs[n];
+    return parent
+      ? `pg_catalog.hash_array_extended(array[${asKeyValue(parent, `${column}::${parent.baseType}`)}], 0)`
+      : column;
+  });
+  return `case when num_nulls(${columns.join(", ")}) = 0 then '${at}' || row(${values.join(", ")})::text end`;
+}
+
+/**
+ * Lists the staged rows whose value later work derived, with an undone row behind them by the link `at`. If that is null
+ * any may be, and a row that comes back has missed what the trigger did meanwhile.
+ */
+function markRederived({ target, writes }: Derivation, links: readonly Link[], at: number | null): string {
+  const isRewritten = `written && '{${writes.map(({ number }) => number)}}'::int2[]`;
+  const condition = at === null ? `(${isRewritten} or undo = 'insert' and conflict is null)` : isRewritten;
+  const behind = at === null ? "'{any}'::text[]" : linksIn(target, links, "target");
+  return `update ${target.rows} s set doubt = $1 where doubt is null and contested is null and ${isUnlisted(target)} and ${condition}
+    and exists (select from unnest(${behind}) l(link) join salvage_bearing b using (link) where b.undone)`;
+}
+
+function isUnlisted({ isExcluded }: StagedTable): string {
+  return isExcluded ? "true" : `coalesce(conflict, '${REPAIRED}') = '${REPAIRED}'`;
 }
 
 /**
@@ -155,7 +191,7 @@ function addUndamaged(target: StagedTable, links: readonly Link[], at: number | 
   const { rows, table, saved, index } = target;
   const fields = saved.fields.map((field) => counterpart(field, saved, table));
   const version = `${rowText("t", fields)}::${rows}_row`;
-  const link = at === null ? "'any'" : linkValue(at, "t", links[at]?.target ?? []);
+  const link = at === null ? "'any'" : linkValue(at, links[at] as Link, "t", links[at]?.target ?? []);
   const staged =
     at === null
       ? `select from ${rows} s where ${holdsKey(target, "bad")}`

@@ -12,6 +12,7 @@ import { inRunsOf, TABLES_IN_SUBTRANSACTION } from "../../grouping.ts";
 import { writePrivateFile } from "../private-file.ts";
 import type { DamageTrace } from "../trace.ts";
 import { keyText, readStorage } from "./columns.ts";
+import { unifyEqualKeys } from "./equal-keys.ts";
 import type { KeyWatch } from "./watch.ts";
 import { readLaterWrites } from "./writes.ts";
 
@@ -95,6 +96,7 @@ export function loadLaterWrites(
     await session.client.query(
       "create index on salvage_writes (watch); create index on salvage_keys (watch); create index on salvage_commits (xid)",
     );
+    await unifyEqualKeys(session, watches);
   });
 }
 

@@ -27,6 +27,8 @@ export interface KeyWatch {
   files: Map<number, { columns: StoredColumn[]; places: number[] }>;
   /** The WAL does not show all that was done to the watched table. */
   isOpaque: boolean;
+  /** Some of its files may hold other types than it has now. */
+  isRetyped: boolean;
 }
 
 /** Those on tables that anyone has written to since. */
@@ -42,11 +44,9 @@ export async function planWatches(
   const written = names.filesOf(database).filter(({ file }) => later.tallies.get(database)?.has(file));
   const writtenFiles = groupBy(written, ({ oid }) => [oid]);
   const structural = later.structural.map(({ work }) => work);
-  /** ALTER TABLE copied their rows, so their earlier files may have another layout. A damaged table is refused then. */
-  const retyped = new Set(
-    structural.flatMap(({ tallies }) =>
-      tallies.filter(({ locked, copied }) => locked && copied > 0).map(({ id }) => owner(id)),
-    ),
+  /** By OID: the ALTER TABLEs that copied its rows, before each of which its files may have had another layout. */
+  const copyings = groupBy(structural, ({ tallies }) =>
+    tallies.filter(({ locked, copied }) => locked && copied > 0).map(({ id }) => owner(id)),
   );
   /** A file that came and went between two readings of the catalog has no name. */
   const skipping = new Set(
@@ -77,10 +77,12 @@ export async function planWatches(
       const places = about.key.map(({ number }) => columns.findIndex((column) => column.number === number));
       if (!places.includes(-1)) files.set(file, { columns, places });
     }
-    const isAmong = (oids: ReadonlySet<number>): boolean => table.parts.some((oid) => oids.has(oid));
+    // A damaged table is refused if its types have changed, unless they have been changed back.
+    const harmless = about.reference ? 0 : 1;
+    const isRetyped = files.size > 1 && table.parts.some((oid) => (copyings.get(oid)?.length ?? 0) > harmless);
     const isOpaque =
-      isAmong(skipping) || (about.reference ? files.size > 1 && isAmong(retyped) : wasSwapped(about.staged));
-    if (files.size > 0 || isOpaque) watches.push({ ...about, id: watches.length, files, isOpaque });
+      isRetyped || table.parts.some((oid) => skipping.has(oid)) || (!about.reference && wasSwapped(about.staged));
+    if (files.size > 0 || isOpaque) watches.push({ ...about, id: watches.length, files, isOpaque, isRetyped });
   }
 
   for (const staged of all) {

@@ -99,6 +99,7 @@ function report(
     if (old && change.kind === "move") moving.set(mover, old.key);
     if (from !== undefined && added[0]) rekey(id, xid, from, added[0].key);
   }
-  for (const row of added) if (row) write(id, xid, row.key, true, null);
+  if (onlyArrivals && old && added[0]) rekey(id, xid, old.key, added[0].key);
+  else for (const row of added) if (row) write(id, xid, row.key, true, null);
   return !added.includes(undefined);
 }

@@ -4,6 +4,7 @@ const KEYS = {
   text: (n) => `'key ${n}'`,
   uuid: (n) => `md5('${n}')::uuid`,
   "numeric(6, 1)": (n) => `${n}`,
+  numeric: (n) => `${n}`,
 };
 
 /**
@@ -88,7 +89,9 @@ export class DrawnCase {
   insert(table, id) {
     const values = Object.fromEntries(this.columns[table].map((column) => [column.name, this.value(column)]));
     if (table === "child") Object.assign(values, { parent: this.key(this.random.pick(FIRST_IDS)), [this.code]: id });
-    return `insert into ${this.schema}.${table}(id, ${Object.keys(values)}) values (${this.key(id)}, ${Object.values(values)})`;
+    // An equal key may have other bytes.
+    const key = this.keyType === "numeric" ? id.toFixed(this.random.between(0, 2)) : this.key(id);
+    return `insert into ${this.schema}.${table}(id, ${Object.keys(values)}) values (${key}, ${Object.values(values)})`;
   }
 
   freshId() {

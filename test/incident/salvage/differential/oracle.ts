@@ -143,7 +143,9 @@ class History {
     return (
       innocent.some(takesWholeRow) ||
       (innocent.length > 0 &&
-        (life.wasMadeByCulprit || this.rewrittenTwice.has(name) || this.sharingKeys(life).length > 0)) ||
+        (life.wasMadeByCulprit ||
+          (this.rewrittenTwice.has(name) && this.hiddenWork.includes(name)) ||
+          this.sharingKeys(life).length > 0)) ||
       keys.some((key) => this.usedSince(name, key, sinceDamage[0])) ||
       (Boolean(parent) && parent !== life.latest?.parent && this.usedSince(parentTable(name), parent, sinceDamage[0]))
     );
