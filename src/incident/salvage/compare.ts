@@ -24,7 +24,7 @@ import { screenLaterWork } from "./later/screen.ts";
 import { planWatches } from "./later/watch.ts";
 import { ledgersOnTables } from "./ledger-views.ts";
 import { countOutcome } from "./outcome.ts";
-import { PATCH_FUNCTION_SETTINGS, prepare, rehearsalBlocks } from "./patch-function.ts";
+import { PATCH_FUNCTION_SETTINGS, rehearsalBlocks } from "./patch-function.ts";
 import { inKeyOrder, readRules } from "./rules.ts";
 import { INTERLEAVED, mark, screenKeys } from "./screen.ts";
 import { type LostColumn, type StagedTable, stageAll } from "./stage.ts";
@@ -77,9 +77,7 @@ export async function compare(
     const ordered = inKeyOrder(accepted, rules);
     for (const check of ledgers) await screenErased(session, all, check, { scope, scratchDir, signal });
     for (const staged of ordered)
-      await session.client.query(
-        [prepare(staged), mark(staged, INTERLEAVED, "interleaved"), ...screenKeys(staged)].join(";"),
-      );
+      await session.client.query([mark(staged, INTERLEAVED, "interleaved"), ...screenKeys(staged)].join(";"));
     const lost: LostColumn[] = [];
     for (const staged of ordered)
       for (const column of capture.tables.get(staged.saved.oid)?.droppedColumns ?? [])
@@ -93,6 +91,7 @@ export async function compare(
 
     const laterWork = laterWorkIn(trace, capture.names);
     const restoring: StagedTable[] = [];
+    const listing = new Set<StagedTable>();
     const columns: DroppedPart[] = [];
     // A generated column may need the others.
     for (const column of lost.toSorted((a, b) => Number(!!a.field.generated) - Number(!!b.field.generated)))
@@ -110,6 +109,7 @@ export async function compare(
         summary.tables.push(table);
       summary.restorable += table.restorable;
       summary.conflicts += table.conflicts;
+      if (table.conflicts > 0) listing.add(staged);
       if (table.restorable > 0) restoring.push(staged);
     }
     Object.assign(summary, await describeTriggers(session, restoring));
@@ -127,7 +127,12 @@ export async function compare(
       .map(({ name }) => name);
     const needed = guards.filter(({ check }) => concerned.includes(check));
     await writePatch(join(scratchDir, PATCH_FILE), session, restoring, rules, { summary, guards: needed });
-    await writeConflicts(join(scratchDir, CONFLICTS_FILE), session, all, doubts);
+    await writeConflicts(
+      join(scratchDir, CONFLICTS_FILE),
+      session,
+      all.filter((staged) => listing.has(staged)),
+      doubts,
+    );
     return columns;
   });
 }

@@ -10,20 +10,13 @@ import type { TableDoubt } from "./derived/unstaged.ts";
 import { ERASED } from "./erased.ts";
 import { independentGroups } from "./independent-groups.ts";
 import { reasonFor } from "./outcome.ts";
-import {
-  guardBlock,
-  PATCH_FUNCTION_SETTINGS,
-  patchBlock,
-  patchEnding,
-  patchOpening,
-  prepare,
-} from "./patch-function.ts";
+import { guardBlock, PATCH_FUNCTION_SETTINGS, patchBlock, patchEnding, patchOpening } from "./patch-function.ts";
 import { writePrivateFile } from "./private-file.ts";
 import { chooseReceipt } from "./receipt.ts";
 import type { PatchRules } from "./rules.ts";
 import { holdsKey, REPAIRED } from "./screen.ts";
 import { keyOf } from "./shape.ts";
-import type { StagedTable } from "./stage.ts";
+import { analyze, define, indexed, type RowType, type StagedTable } from "./stage.ts";
 
 export const PATCH_FILE = "salvage.sql";
 export const CONFLICTS_FILE = "conflicts.csv";
@@ -68,19 +61,23 @@ ${patchOpening(await chooseReceipt(session, summary))}
 `;
     // Each temporary table takes several of a server's few thousand locks, so a later group uses an earlier one's.
     const spare = new Map<string, string[]>();
+    const layoutOf = ({ rowType, isLarge }: StagedTable): string => `${rowType.name} ${isLarge}`;
+    const defined = new Set<RowType>();
     for (const [at, group] of independentGroups(staged, rules).entries()) {
       const tables: StagedTable[] = [];
       for (const each of group.tables) {
-        const reused = spare.get(each.layout)?.pop();
+        const reused = spare.get(layoutOf(each))?.pop();
         const loaded = { ...each, rows: reused ?? each.rows };
         write(
           `\n${comment(`${each.table.name}: what undoes the damage, the row before it, and the row as it left it`)}`,
         );
-        write(reused ? `truncate ${reused};\n` : `${each.definition}\n`);
+        if (!defined.has(each.rowType)) write(`${each.rowType.definition}\n`);
+        defined.add(each.rowType);
+        write(reused ? `truncate ${reused};\n` : `${define(each)}\n`);
         await inBatches(session, valuesOf(each, rawBytes), (rows) =>
           write(`insert into ${loaded.rows} values\n${rows.join(",\n")};\n`),
         );
-        write(reused ? `analyze ${reused};\n` : `${prepare(each)}\n`);
+        write(`${reused ? "" : `${indexed(each)}\n`}${analyze(loaded)}\n`);
         tables.push(loaded);
       }
       const refusal = await refuseChangedDefinitions(
@@ -88,7 +85,7 @@ ${patchOpening(await chooseReceipt(session, summary))}
         tables.map(({ table }) => table),
       );
       write(`${at === 0 ? lock : ""}\n${guardBlock(refusal)}\n${patchBlock({ ...group, tables }, rules)}\n`);
-      for (const { layout, rows } of tables) spare.get(layout)?.push(rows) ?? spare.set(layout, [rows]);
+      for (const each of tables) spare.get(layoutOf(each))?.push(each.rows) ?? spare.set(layoutOf(each), [each.rows]);
     }
     write(`\n${patchEnding(staged, rules)}\ncommit;\n`);
   });
@@ -133,12 +130,12 @@ export function literalOf(text: string, rawBytes: boolean): string {
 export function writeConflicts(
   path: string,
   session: SqlSession,
-  all: readonly StagedTable[],
+  listing: readonly StagedTable[],
   doubts: readonly TableDoubt[],
 ): Promise<void> {
   return writePrivateFile(path, async (write) => {
     write(stringify([["table", "damage", "reason", "key", "before", "after", "latest"]], { bom: true }));
-    for (const staged of all) {
+    for (const staged of listing) {
       await inBatches(session, conflictsOf(staged), (rows) => {
         const named = rows.map((row) => [staged.table.name, ...row]);
         write(stringify(named, { escape_formulas: true }));

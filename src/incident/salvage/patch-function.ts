@@ -4,8 +4,8 @@ import { type Derivation, warnOfSkippedRows } from "./derived/derivations.ts";
 import { independentGroups, type TableGroup } from "./independent-groups.ts";
 import { onlyOnce, UNLESS_REPEATED } from "./receipt.ts";
 import type { PatchRules } from "./rules.ts";
-import { holdsKey, isOverruled, screenKeys, screenRules, screenValues, writableFields } from "./screen.ts";
-import { NUMBERS, type StagedTable } from "./stage.ts";
+import { holdsKey, isOverruled, screenAgain, screenRules, writableFields } from "./screen.ts";
+import { isWide, NUMBERS, type StagedTable } from "./stage.ts";
 import { TRIGGER_VARIABLES, withoutTriggers } from "./triggers.ts";
 
 const IN_RANGE = "n between pgrehearse_low and pgrehearse_high";
@@ -84,10 +84,7 @@ begin
   ${triggersOff}
 
   -- Skip rows that are no longer as the damage left them.
-${statements(
-  staged.flatMap((each) => [...screenKeys(each), ...screenValues(each)]),
-  "",
-)}
+${statements(staged.flatMap(screenAgain), "")}
 
   loop
     -- Skip rows that would break a foreign key or one of the drill's checks, until none would.
@@ -183,10 +180,17 @@ function write(all: readonly StagedTable[]): string {
   const writes = all.flatMap((staged) => {
     const { table, rows } = staged;
     const fields = writableFields(staged);
-    const settings = fields.filter(({ fixed }) => !fixed).map(({ sql }) => `${sql} = (s.good).${sql}`);
-    const update = `update ${table.own} t set ${settings.join(", ")} from ${rows} s where ${chosen("update")} and ${holdsKey(staged, "bad")}`;
+    const source = isWide(staged) ? `${rows} s, unnest(array[s.good]) g` : `${rows} s`;
+    const good = (sql: string): string => `${isWide(staged) ? "g" : "(s.good)"}.${sql}`;
+    // A value that is right already keeps its place in TOAST.
+    const value = (sql: string): string =>
+      staged.isLarge
+        ? `case when pg_catalog.record_image_eq(row(t.${sql}), row(g.${sql})) then t.${sql} else g.${sql} end`
+        : good(sql);
+    const settings = fields.filter(({ fixed }) => !fixed).map(({ sql }) => `${sql} = ${value(sql)}`);
+    const update = `update ${table.own} t set ${settings.join(", ")} from ${source} where ${chosen("update")} and ${holdsKey(staged, "bad")}`;
     const insert = `insert into ${table.sql} (${fields.map(({ sql }) => sql).join(", ")}) overriding system value
-              select ${fields.map(({ sql }) => `(s.good).${sql}`).join(", ")} from ${rows} s where ${chosen("insert")}`;
+              select ${fields.map(({ sql }) => good(sql)).join(", ")} from ${source} where ${chosen("insert")}`;
     return [...(settings.length > 0 ? [update] : []), insert];
   });
   const parts = [...deletes, ...writes];
@@ -207,11 +211,6 @@ function raiseSequences({ fields, rows }: StagedTable): string[] {
 
 export function doBlock(body: string): string {
   return `do ${dollarQuoted(`${body}\n`, "salvage")};`;
-}
-
-/** Run once the rows are staged. */
-export function prepare({ rows }: StagedTable): string {
-  return `create index on ${rows} (n);\nanalyze ${rows};`;
 }
 
 /** A deferred constraint must refuse a row while it can still be skipped, and a plan for one row does not suit a million. */

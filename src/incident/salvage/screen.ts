@@ -43,19 +43,47 @@ function isLive(staged: StagedTable, version: "good" | "bad", more = ""): string
   return `exists (select from ${staged.table.own} t where ${holdsKey(staged, version)}${more})`;
 }
 
+/** Whether the live row `t` differs from a version of the staged row `s`. */
+export function differsFrom({ fields, saved }: StagedTable, version: "good" | "bad"): string {
+  const isWhole = fields.length === saved.fields.length;
+  return isWhole ? `${rowText("t", fields)} <> s.${version}::text` : differs("t", `(s.${version})`, fields);
+}
+
 function isLiveAs(staged: StagedTable, version: "good" | "bad"): string {
-  return isLive(staged, version, `\n  and not ${differs("t", `(s.${version})`, staged.fields)}`);
+  return isLive(staged, version, `\n  and not ${differsFrom(staged, version)}`);
 }
 
 /** Statements that set aside the rows which are right again, or gone, or have lost their key. */
 export function screenKeys(staged: StagedTable): string[] {
+  return [...screenGood(staged), ...screenGone(staged)];
+}
+
+/** The same in PL/pgSQL, with those that have changed. One look spares the others if all are as the damage left them. */
+export function screenAgain(staged: StagedTable): string[] {
+  const hasMoved = `select count(*) > 0 from ${staged.rows} s where conflict is null and undo <> 'insert' and not ${isLiveAs(staged, "bad")}`;
+  const screens = [...screenGone(staged), ...screenValues(staged)];
+  return [...screenGood(staged), `if (${hasMoved}) then\n${screens.join(";\n")};\nend if`, ...screenIdentity(staged)];
+}
+
+function screenGood(staged: StagedTable): string[] {
   const vacated = `\n  and not exists (select from ${staged.rows} o where ${holdsKey(staged, "bad", "t", "o")})`;
   return [
     mark(staged, REPAIRED, `undo <> 'delete' and ${isLiveAs(staged, "good")}`),
-    mark(staged, REPAIRED, `undo = 'delete' and not ${isLive(staged, "bad")}`),
-    mark(staged, "later work deleted it", `undo = 'update' and not ${isLive(staged, "bad")}`),
     mark(staged, "later work has taken its key", `undo = 'insert' and ${isLive(staged, "good", vacated)}`),
   ];
+}
+
+function screenGone(staged: StagedTable): string[] {
+  return [
+    mark(staged, REPAIRED, `undo = 'delete' and not ${isLive(staged, "bad")}`),
+    mark(staged, "later work deleted it", `undo = 'update' and not ${isLive(staged, "bad")}`),
+  ];
+}
+
+function screenIdentity(staged: StagedTable): string[] {
+  const fixed = staged.fields.filter((field) => field.fixed);
+  const renumbered = `undo = 'update' and ${differs("(good)", "(bad)", fixed)}`;
+  return fixed.length > 0 ? [mark(staged, "its identity column cannot be set back", renumbered)] : [];
 }
 
 /** A condition, once a staged row has been written: a trigger or a cascade skipped it, or changed what was to be put right. */
@@ -69,8 +97,8 @@ export function isOverruled(staged: StagedTable): string {
 }
 
 /** Statements that take over edits to a row's undamaged columns, and set aside rows that have changed otherwise. */
-export function screenValues(staged: StagedTable): string[] {
-  const { table, fields, rows } = staged;
+function screenValues(staged: StagedTable): string[] {
+  const { table, rows } = staged;
   const good = versionOf(
     staged,
     "g",
@@ -79,16 +107,13 @@ export function screenValues(staged: StagedTable): string[] {
   const touched = writableFields(staged).map(
     (field) => `\n    or ${isDamaged(field)} and ${differs("t", "b", [field])}`,
   );
-  const fixed = fields.filter((field) => field.fixed);
-  const renumbered = `undo = 'update' and ${differs("(good)", "(bad)", fixed)}`;
   return [
     `update ${rows} s set (good, bad) = (select ${good},
   ${versionOf(staged, "b", ({ sql }) => `t.${sql}`)} from ${BOTH_VERSIONS})
 from ${table.own} t where s.conflict is null and s.undo = 'update' and s.tangle is null and ${holdsKey(staged, "bad")}
-  and case when ${differs("t", "(s.bad)", fields)}
+  and case when ${differsFrom(staged, "bad")}
     then (select not (false${touched.join("")}) from ${BOTH_VERSIONS}) end`,
     mark(staged, CHANGED, `undo <> 'insert' and not ${isLiveAs(staged, "bad")}`),
-    ...(fixed.length > 0 ? [mark(staged, "its identity column cannot be set back", renumbered)] : []),
   ];
 }
 

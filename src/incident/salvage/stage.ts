@@ -3,7 +3,7 @@ import { describeError, machineFault } from "../../postgres/query-errors.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import { inRunsOf, TABLES_IN_SUBTRANSACTION } from "../grouping.ts";
 import type { DroppedColumn, ParentReference, SavedTable } from "./capture.ts";
-import { refill } from "./scratch.ts";
+import { ScratchTable } from "./scratch.ts";
 import {
   type ColumnDefinition,
   counterpart,
@@ -15,7 +15,7 @@ import {
   type TableDefinition,
 } from "./shape.ts";
 import { MOVES_TABLE, numberTangles } from "./tangles.ts";
-import { findNewTriggers } from "./triggers.ts";
+import { newTriggersOf, readActiveTriggers } from "./triggers.ts";
 
 /** A damaged table's rows, in a temporary table beside the latest copy's. The patch has the same one. */
 export interface StagedTable {
@@ -37,12 +37,31 @@ export interface StagedTable {
   /** Triggers that it did not have during the damage. */
   newTriggers: string[];
   references: ParentReference[];
-  /** If it is refused, every field of `good` and `bad` is text, under the name that it was saved with. */
-  definition: string;
-  /** The same for tables whose rows could share a temporary table. */
-  layout: string;
+  /** That of `good` and `bad`. If it is refused, every field is text, under the name that it was saved with. */
+  rowType: RowType;
+  /** Some of its rows are large enough for TOAST. */
+  isLarge: boolean;
   refused: string | null;
 }
+
+/** Tables with the same columns share one, since the server goes through all the types in use at each change of schema. */
+export interface RowType {
+  name: string;
+  definition: string;
+}
+
+/** What staging keeps from one table to the next. */
+interface Workbench {
+  session: SqlSession;
+  versions: ScratchTable;
+  moves: ScratchTable;
+  /** By their columns. */
+  rowTypes: Map<string, RowType>;
+}
+
+const TOAST_BYTES = 2000;
+/** Beyond this many, taking each field from a version by itself is slower than spreading it. */
+const FEW_FIELDS = 16;
 
 /** A dropped column, with its values in the temporary table `values`: `n`, the key as k0, k1…, and `value`. */
 export interface LostColumn extends DroppedColumn {
@@ -72,23 +91,31 @@ export async function stageAll(
   // One for all, since a dropped table's locks are held until the transaction ends.
   await session.client.query(`
     create temp table salvage_versions (step int, added bool, place oid, pair int8, key text collate "C", content text collate "C");
+    alter table salvage_versions alter content set storage external;
     ${MOVES_TABLE}`);
+  const [versions, moves] = [new ScratchTable(session, "salvage_versions"), new ScratchTable(session, "salvage_moves")];
+  const bench: Workbench = { session, versions, moves, rowTypes: new Map() };
+  const triggers = await readActiveTriggers(session, shapes);
   const all: StagedTable[] = [];
   const unreadable = new Map<SavedTable, string>();
   for (const run of inRunsOf(TABLES_IN_SUBTRANSACTION, captured)) {
-    const first = all.length;
+    const [first, knownTypes] = [all.length, bench.rowTypes.size];
     await session.client.query("savepoint staging");
     while (all.length < first + run.length) {
       const table = run[all.length - first] as SavedTable;
       const now = byOid.get(table.shape.oid) ?? byName.get(table.shape.sql);
+      const newTriggers = now ? newTriggersOf(now, triggers, table.triggers) : [];
       try {
-        all.push(await stage(session, table, { now, index: all.length + 1, fault: unreadable.get(table) }, rules));
+        all.push(
+          await stage(bench, table, { now, newTriggers, index: all.length + 1, fault: unreadable.get(table) }, rules),
+        );
       } catch (error) {
         const isInvalid = error instanceof pg.DatabaseError && /^2[23]/.test(error.code ?? "");
         if (!isInvalid || machineFault(error, "") || unreadable.has(table)) throw error;
         unreadable.set(table, `a saved value is no longer valid for its type (${describeError(error)})`);
         await session.client.query("rollback to staging");
         all.length = first;
+        bench.rowTypes = new Map([...bench.rowTypes].slice(0, knownTypes));
       }
     }
     await session.client.query("release staging");
@@ -98,15 +125,20 @@ export async function stageAll(
 }
 
 async function stage(
-  session: SqlSession,
+  bench: Workbench,
   captured: SavedTable,
-  { now, index, fault }: { now: TableDefinition | undefined; index: number; fault: string | undefined },
+  {
+    now,
+    newTriggers,
+    index,
+    fault,
+  }: Pick<StagedTable, "newTriggers" | "index"> & { now?: TableDefinition; fault?: string },
   { ledgerColumns, excludes }: StagingRules,
 ): Promise<StagedTable> {
+  const { session } = bench;
   const { shape } = captured;
   const table = now ?? shape;
   const fields = shape.fields.flatMap((field) => counterpart(field, shape, table) ?? []);
-  const newTriggers = now ? await findNewTriggers(session, now, captured.triggers) : [];
   const covering = [shape, table].flatMap(namesOver);
   const exclusion = excludes(covering);
   const staged = {
@@ -121,28 +153,24 @@ async function stage(
     newTriggers,
     references: captured.references,
   };
-  const load = (definition: string): Promise<unknown> =>
-    session.client.query(`${definition} ${fold(staged, captured)} analyze ${staged.rows}`);
   const copies = captured.files.map((file) => `copy salvage_versions from '${file}' (format binary)`);
-  await refill(session, "salvage_versions", copies);
+  await bench.versions.refill(copies);
+  const found =
+    await session.one<SavedVersions>(`select coalesce(max(octet_length(content)) > ${TOAST_BYTES}, false) as "isLarge",
+    coalesce(min(step) = max(step), true) as "isOneStep", coalesce(bool_or(added) and bool_or(not added), false) as "hasBothSides"
+    from salvage_versions`);
 
   const unmatched = ledgerColumns(staged.names).find((name) => !fields.some((field) => field.name === name));
   let refused = exclusion ?? captured.refused ?? refusalOf(shape, now);
   refused ??= unmatched ? `its saved rows cannot be matched with the ledger of erasures by ${unmatched}` : null;
   refused ??= fault ?? null;
-  const columns = shape.fields.map((field) => typedField(staged, field));
-  const definition = define(staged.rows, columns);
-  if (!refused) await load(definition);
-  if (refused) {
-    await load(
-      define(
-        staged.rows,
-        shape.fields.map(({ sql }) => `${sql} text`),
-      ),
-    );
-    await session.query(`update ${staged.rows} set conflict = $1`, [refused]);
-  }
-  if (!refused) await numberTangles(session, staged.rows, staged.key);
+  const columns = shape.fields.map((field) => (refused ? `${field.sql} text` : typedField(staged, field)));
+  const loaded = { ...staged, rowType: await rowTypeOf(bench, columns), isLarge: found.isLarge, refused };
+  const statements = [define(loaded), fold(loaded, captured, found), refused ? "" : indexed(loaded), analyze(loaded)];
+  await session.client.query(statements.join("\n"));
+  if (refused) await session.query(`update ${staged.rows} set conflict = $1`, [refused]);
+  else if (found.hasBothSides && (await numberTangles(session, bench.moves, staged)))
+    await session.query(analyze(loaded));
   const [dropped] = captured.droppedColumns;
   if (!refused && dropped) {
     const same = `${rowText("(good)", fields)} = ${rowText("(bad)", fields)}`;
@@ -150,7 +178,25 @@ async function stage(
       `delete from ${staged.rows} where undo = 'update' and since >= ${dropped.step} and not interleaved and ${same}`,
     );
   }
-  return { ...staged, definition, layout: columns.join(), refused };
+  return loaded;
+}
+
+interface SavedVersions {
+  isLarge: boolean;
+  isOneStep: boolean;
+  /** Some were removed and some added, without which no key can have changed hands. */
+  hasBothSides: boolean;
+}
+
+async function rowTypeOf({ session, rowTypes }: Workbench, columns: readonly string[]): Promise<RowType> {
+  const layout = columns.join(", ");
+  const known = rowTypes.get(layout);
+  if (known) return known;
+  const name = `salvage_row_${rowTypes.size + 1}`;
+  const rowType = { name, definition: `create temp table ${name} (${layout}) on commit drop;` };
+  await session.client.query(rowType.definition);
+  rowTypes.set(layout, rowType);
+  return rowType;
 }
 
 function refusalOf(was: TableDefinition, now: TableDefinition | undefined): string | null {
@@ -186,14 +232,19 @@ export function droppedName({ table }: StagedShape, { name, sql, number }: Colum
 /** Spreads a staged row's two versions into `g` and `b`. Taking each field from a wide row by itself is far slower. */
 export const BOTH_VERSIONS = "unnest(array[s.good]) g, unnest(array[s.bad]) b";
 
+/** Whether reading a version's fields one by one would be slow. A large one is fetched from TOAST again for each. */
+export function isWide({ isLarge, fields }: StagedTable): boolean {
+  return isLarge || fields.length > FEW_FIELDS;
+}
+
 /** A version made of these values, in a query on BOTH_VERSIONS. Dropped columns keep those of `from`. */
 export function versionOf(staged: StagedTable, from: "g" | "b", value: (field: ColumnDefinition) => string): string {
-  const { rows, saved, table } = staged;
+  const { rowType, saved, table } = staged;
   const values = saved.fields.map((field) => {
     const now = counterpart(field, saved, table);
     return now ? value(now) : `${from}.${droppedName(staged, field)}`;
   });
-  return `row(${values.join(",\n    ")})::${rows}_row`;
+  return `row(${values.join(",\n    ")})::${rowType.name}`;
 }
 
 /**
@@ -201,17 +252,30 @@ export function versionOf(staged: StagedTable, from: "g" | "b", value: (field: C
  * columns `written`, and `contested` names the damaged among them. Merging alters `good` and `bad`, so they are kept first.
  * `doubt` says why a value that a trigger keeps may be wrong; a row that is staged only for that has `none` to undo.
  */
-function define(rows: string, fields: readonly string[]): string {
-  const type = `${rows}_row`;
-  return `create temp table ${type} (${fields.join(", ")}) on commit drop;
-create temp table ${rows} (n bigint, undo text, good ${type}, bad ${type}, tangle bigint, conflict text,
+export function define({ rows, rowType: { name: type }, isLarge }: StagedTable): string {
+  // Compressing would take longer than all else that is done with them.
+  const storage = ["good", "bad", "first_good", "first_bad"].map((version) => `alter ${version} set storage external`);
+  return `create temp table ${rows} (n bigint, undo text, good ${type}, bad ${type}, tangle bigint, conflict text,
   interleaved bool, since int, step int, place oid, saved_key text collate "C", rekeyed bool, doubt text,
-  written int2[], contested text, first_good ${type}, first_bad ${type}) on commit drop;`;
+  written int2[], contested text, first_good ${type}, first_bad ${type}) on commit drop;${isLarge ? `\nalter table ${rows} ${storage.join(", ")};` : ""}`;
+}
+
+/** Run once the rows are staged, so that the rows which PostgreSQL refuses are found quickly. */
+export function indexed({ rows }: StagedTable): string {
+  return `create index on ${rows} (n);`;
+}
+
+/** No plan depends on the statistics of its other columns. */
+export function analyze({ rows }: StagedTable): string {
+  return `analyze ${rows} (n, undo, tangle, conflict, saved_key, rekeyed, doubt, written);`;
 }
 
 /** Folds the versions from all steps into one `good` and one `bad` for each row. Lower ids get lower numbers, and so the first claim to a seat. */
-function fold({ rows, index }: Pick<StagedTable, "rows" | "index">, { shape, last }: SavedTable): string {
-  const type = `${rows}_row`;
+function fold(
+  { rows, index, rowType: { name: type } }: StagedTable,
+  { shape, last }: SavedTable,
+  found: SavedVersions,
+): string {
   // A row is no different for having lost a column between two steps.
   const blanks = shape.fields.flatMap((field, at) => (counterpart(field, shape, last) ? [] : at + 1));
   const comparable = (text: string): string =>
@@ -219,8 +283,9 @@ function fold({ rows, index }: Pick<StagedTable, "rows" | "index">, { shape, las
       ? text
       : `case when ${text} is not null then array(select value from json_each_text(to_json(${text}::${type})) with ordinality f(name, value, at)
         where at not in (${blanks}) order by at) end`;
+  const byKey = found.isOneStep ? IN_ONE_STEP : acrossSteps(comparable);
   return `
-    with ${shape.key.length > 0 ? byKey(comparable) : BY_CONTENT}
+    with ${shape.key.length > 0 ? byKey : BY_CONTENT}
     insert into ${rows}
     select ${index * NUMBERS} + row_number() over (order by length(key), key),
       case when bad is null then 'insert' when good is null then 'delete' else 'update' end,
@@ -233,7 +298,7 @@ function fold({ rows, index }: Pick<StagedTable, "rows" | "index">, { shape, las
  * the damage made and removed is no damage, unless someone edited it in between: then their version is listed. So
  * is any other version of theirs that a later step removed, or that had taken a freed key.
  */
-const byKey = (comparable: (text: string) => string): string => `
+const acrossSteps = (comparable: (text: string) => string): string => `
   steps as (
     select key, step, min(content) filter (where not added) as was, min(content) filter (where added) as became,
       max(pair) filter (where not added) as left_as, max(pair) filter (where added) as came_as, max(place::int8) as place
@@ -260,6 +325,23 @@ const byKey = (comparable: (text: string) => string): string => `
     union all select gone, good, bad, interleaved, since, step, place, true from rekeyed
     union all select key, was, bad, true, step, step, place, false from chained
     where broken and was is not null and (was_free or bad is null) and not (last and good is null and bad is null))`;
+
+/** The same where all versions are of one step, so that nobody came between. It sorts them once, in their final order. */
+const IN_ONE_STEP = `
+  folded as materialized (
+    select * from (
+      select key, min(step) as step, min(content) filter (where not added) as good, min(content) filter (where added) as bad,
+        max(pair) filter (where not added) as left_as, max(pair) filter (where added) as came_as, max(place::int8) as place
+      from (select * from salvage_versions order by length(key), key) v group by length(key), key) steps
+    where good is distinct from bad),
+  rekeyed as materialized (
+    select distinct on (g.key) g.key as gone, b.key as come, g.good, b.bad, b.step, b.place
+    from folded g join folded b on b.came_as = g.left_as
+    where g.left_as > 0 and b.came_as > 0 and g.bad is null and b.good is null order by g.key),
+  damage as (
+    select key, good, bad, false as interleaved, step as since, step, place, false as rekeyed from folded f
+    where not exists (select from rekeyed where gone = f.key) and not exists (select from rekeyed where come = f.key)
+    union all select gone, good, bad, false, step, step, place, true from rekeyed)`;
 
 /** Without a key, only the number of rows with each content is known. */
 const BY_CONTENT = `

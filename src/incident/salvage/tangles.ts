@@ -1,5 +1,5 @@
 import type { SqlSession } from "../../postgres/sql-session.ts";
-import { refill } from "./scratch.ts";
+import type { ScratchTable } from "./scratch.ts";
 import { asKeyValue, type ColumnDefinition } from "./shape.ts";
 
 /** Scratch space for `numberTangles`. */
@@ -9,25 +9,25 @@ export const MOVES_TABLE = 'create temp table salvage_moves (pair int8, key text
  * Rows are staged by key, and the damage may have handed a key from one row to another, as `set id = id + 1` or a
  * delete and an insert do. Such a staged row has two different rows for its versions, so nothing may be merged into it.
  * And undoing only some keys of a chain would lose one row and double another. So each chain gets a number, `tangle`,
- * and is undone whole or not at all.
+ * and is undone whole or not at all. Returns whether there may be any.
  */
 export async function numberTangles(
   session: SqlSession,
-  rows: string,
-  key: readonly ColumnDefinition[],
-): Promise<void> {
-  await session.client.query(`
+  moves: ScratchTable,
+  { rows, key }: { rows: string; key: readonly ColumnDefinition[] },
+): Promise<boolean> {
+  const replaced = await session.query(`
     update ${rows} set tangle = n where undo = 'update' and not rekeyed and saved_key in (
       select key from salvage_versions group by key, step
       having not (bool_or(added) and bool_or(not added) and min(pair) = max(pair) and min(pair) <> 0))`);
-  await refill(session, "salvage_moves", [
+  const moved = await moves.refill([
     `insert into salvage_moves select pair, key, dense_rank() over (order by key)::int as id
       from (select distinct pair, key from salvage_versions where pair in (
         select pair from salvage_versions where pair > 0 group by pair having min(key) <> max(key))
         ${key.some(({ hasVariants }) => hasVariants) ? `union all ${sharingEqualKeys(rows, key)}` : ""}) moved`,
   ]);
-  const { keys } = await session.one<{ keys: number }>("select coalesce(max(id), 0) as keys from salvage_moves");
-  if (keys > 0) {
+  if (moved > 0) {
+    const { keys } = await session.one<{ keys: number }>("select max(id) as keys from salvage_moves");
     const chains = new DisjointSets(keys + 1);
     const links = "select id, min(id) over (partition by pair) from salvage_moves";
     await session.stream<[number, number]>(links, ([one, other]) => chains.join(one, other));
@@ -40,6 +40,7 @@ export async function numberTangles(
       [`{${chains.roots()}}`],
     );
   }
+  return moved + (replaced.rowCount ?? 0) > 0;
 }
 
 /** Rows are staged by their keys' text. This pairs those whose keys are equal all the same, under numbers of their own. */

@@ -2,6 +2,7 @@ import pg from "pg";
 import { nameOfRelation } from "../../postgres/catalog/look-ups.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { Salvage } from "../../result/incident.ts";
+import { groupBy } from "../grouping.ts";
 import type { TableDefinition } from "./shape.ts";
 
 /** A condition on pg_trigger: it is not one by which PostgreSQL keeps a key, or TimescaleDB its own tables. */
@@ -24,16 +25,31 @@ export async function readTriggerPrints(session: SqlSession, oids: readonly numb
   return new Map(rows.map(({ oid, prints }) => [oid, prints]));
 }
 
-/** A trigger that is newer than the damage has never seen these rows, and what it derives would be stale without it. */
-export async function findNewTriggers(
+interface ActiveTrigger {
+  oid: number;
+  name: string;
+  print: string;
+}
+
+/** By the OID of each table, partition or chunk: its enabled triggers. */
+export async function readActiveTriggers(
   session: SqlSession,
+  tables: readonly TableDefinition[],
+): Promise<Map<number, ActiveTrigger[]>> {
+  const rows = await session.catalog<ActiveTrigger>(`
+    select tgrelid as oid, tgname::text as name, ${TRIGGER_PRINT} as print from pg_trigger
+    where tgrelid = any('{${tables.flatMap(({ parts }) => parts)}}'::oid[]) and tgenabled in ('O', 'A') and ${IS_USERS}`);
+  return groupBy(rows, ({ oid }) => [oid]);
+}
+
+/** A trigger that is newer than the damage has never seen these rows, and what it derives would be stale without it. */
+export function newTriggersOf(
   { parts }: TableDefinition,
+  active: ReadonlyMap<number, ActiveTrigger[]>,
   known: ReadonlySet<string>,
-): Promise<string[]> {
-  const rows = await session.catalog<{ name: string; print: string }>(`
-    select distinct tgname::text as name, ${TRIGGER_PRINT} as print from pg_trigger
-    where tgrelid = any('{${parts}}'::oid[]) and tgenabled in ('O', 'A') and ${IS_USERS} order by 1`);
-  return rows.filter(({ print }) => !known.has(print)).map(({ name }) => name);
+): string[] {
+  const newer = parts.flatMap((oid) => active.get(oid) ?? []).filter(({ print }) => !known.has(print));
+  return [...new Set(newer.map(({ name }) => name))].sort();
 }
 
 /** On a partial copy such a function, called by a trigger, could take a file that was left out for an answer. */
@@ -64,6 +80,8 @@ function activeOn(staged: readonly TriggeredTable[]): string {
 interface TriggeredTable {
   table: TableDefinition;
   newTriggers: string[];
+  /** Then the patch alters its temporary table. */
+  isLarge?: boolean;
 }
 
 /** What `withoutTriggers` needs declared. */
@@ -103,8 +121,9 @@ export async function describeTriggers(
   const heldBack = await session.catalog<{ table: string; name: string }>(`
     select distinct ${nameOfRelation("whole")} as table, name::text
     from (${activeOn(staged)}) active order by 1, 2`);
+  const alters = heldBack.length > 0 || staged.some(({ isLarge }) => isLarge);
   const triggers = await session.catalog<{ table: string; name: string }>(`
-    select evtname as name, tag as table from pg_event_trigger, unnest('{CREATE TABLE${heldBack.length > 0 ? ",ALTER TABLE" : ""}}'::text[]) tag
+    select evtname as name, tag as table from pg_event_trigger, unnest('{CREATE TABLE${alters ? ",ALTER TABLE" : ""}}'::text[]) tag
     where evtenabled in ('O', 'A') and evtevent like 'ddl%' and coalesce(tag = any(evttags), true) order by 1, 2`);
   const newer = staged.flatMap(({ table, newTriggers }) => newTriggers.map((name) => ({ table: table.name, name })));
   return { heldBack, triggers: [...newer, ...triggers] };

@@ -21,7 +21,7 @@ import { findDerivations } from "../../../src/incident/salvage/derived/derivatio
 import { readStorage } from "../../../src/incident/salvage/later/columns.ts";
 import { readRules } from "../../../src/incident/salvage/rules.ts";
 import { readShapes } from "../../../src/incident/salvage/shape.ts";
-import { describeTriggers, findNewTriggers, readTriggerPrints } from "../../../src/incident/salvage/triggers.ts";
+import { describeTriggers, readActiveTriggers, readTriggerPrints } from "../../../src/incident/salvage/triggers.ts";
 import { findUnsupported } from "../../../src/incident/salvage/understood.ts";
 import { readFamily } from "../../../src/incident/table-dump/family.ts";
 import { readDependants, readPrerequisites } from "../../../src/incident/table-dump/prerequisites.ts";
@@ -85,7 +85,7 @@ const QUERIES = {
   storage: (session, { eventShape }) => readStorage(session, eventShape),
   rules: (session, { staged }) => readRules(session, staged, [], []),
   "trigger prints": (session, { oids }) => readTriggerPrints(session, oids),
-  "new triggers": (session, { eventShape }) => findNewTriggers(session, eventShape, new Set()),
+  "new triggers": (session, { eventShape }) => readActiveTriggers(session, [eventShape]),
   "held triggers": (session, { staged }) => describeTriggers(session, staged),
   "definitions that a patch relies on": (session, { eventShape }) => refuseChangedDefinitions(session, [eventShape]),
   "unsupported tables": (session, { eventShape }) => findUnsupported(session, [eventShape], []),

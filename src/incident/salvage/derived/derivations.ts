@@ -53,9 +53,9 @@ export async function findDerivations(session: SqlSession, all: readonly StagedT
   const staged = groupBy(all, ({ names }) => names);
   const relations = groupBy(await readUserRelations(session), ({ name, bare }) => [name, bare]);
   const byName = groupBy(all, ({ names }) => names.flatMap((name) => [name, name.slice(name.indexOf(".") + 1)]));
-  const reader = new TriggerReader(session);
+  const triggers = await new TriggerReader(session).read(all.map(({ table }) => table));
   for (const source of all) {
-    for (const { label, heading, code, isOpaque } of await reader.read(source.table)) {
+    for (const { label, heading, code, isOpaque } of triggers.get(source.table.oid) ?? []) {
       const { names, writes, dynamicActions, usesWholeRow, setsNew } = effectsOfCode(heading, code);
       const ownNames = source.names.map((name) => name.slice(name.indexOf(".") + 1));
       const usesOtherRows = reachesOtherRows(code, ownNames, source.table.key);

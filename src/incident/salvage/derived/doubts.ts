@@ -1,7 +1,7 @@
 import type { SqlSession } from "../../../postgres/sql-session.ts";
 import { groupBy } from "../../grouping.ts";
 import { type ReferenceRule, readForeignKeys } from "../rules.ts";
-import { refill } from "../scratch.ts";
+import { ScratchTable } from "../scratch.ts";
 import { fieldsNamed, holdsKey, REPAIRED } from "../screen.ts";
 import { asKeyValue, type ColumnDefinition, counterpart, rowText } from "../shape.ts";
 import { NUMBERS, type StagedTable } from "../stage.ts";
@@ -39,11 +39,13 @@ export async function listDoubts(
     parent.table.oid,
   ]);
   await session.client.query("create temp table salvage_bearing (link text, undone bool, kept bool)");
+  const bearing = new ScratchTable(session, "salvage_bearing");
   while (pending.length > 0) {
     uneven = new Set();
     for (const derivation of pending) {
       const links = linksOf(derivation, keysOn.get(derivation.source.table.oid) ?? []);
-      if ((await listFor(session, derivation, links, rederived(derivation))) > 0) uneven.add(derivation.target);
+      if ((await listFor(session, bearing, derivation, links, rederived(derivation))) > 0)
+        uneven.add(derivation.target);
     }
     pending = derivations.filter(({ source }) => uneven.has(source));
   }
@@ -74,13 +76,14 @@ function keptType(staged: StagedTable, field: ColumnDefinition | undefined): boo
 /** Returns how many rows it listed. `wroteRow` is set if later work may have derived values of the target. */
 async function listFor(
   session: SqlSession,
+  bearing: ScratchTable,
   derivation: Derivation,
   links: readonly Link[],
   wroteRow?: string,
 ): Promise<number> {
   const { label, source, target, reads, writes, actions } = derivation;
   const from = standing(source, reads);
-  await refill(session, "salvage_bearing", [
+  await bearing.refill([
     `insert into salvage_bearing select link, bool_or(${from.isUndone}) as undone, bool_or(${from.isLeft} or doubt is not null) as kept
       from ${source.rows} s, unnest(array['any']::text[] || ${linksIn(source, links, "source")}) link
       where link is not null and (${from.isDamaged} or doubt is not null) group by link`,
@@ -190,7 +193,7 @@ function isUnlisted({ isExcluded }: StagedTable): string {
 function addUndamaged(target: StagedTable, links: readonly Link[], at: number | null, condition: string): string {
   const { rows, table, saved, index } = target;
   const fields = saved.fields.map((field) => counterpart(field, saved, table));
-  const version = `${rowText("t", fields)}::${rows}_row`;
+  const version = `${rowText("t", fields)}::${target.rowType.name}`;
   const link = at === null ? "'any'" : linkValue(at, links[at] as Link, "t", links[at]?.target ?? []);
   const staged =
     at === null

@@ -34,23 +34,30 @@ export class TriggerReader {
 
   constructor(private readonly session: SqlSession) {}
 
-  /** Disabled ones too, since the damage may have run with them on. */
-  async read(table: TableDefinition): Promise<TriggerCode[]> {
-    const { session } = this;
-    const triggers = await session.catalog<TriggerCode>(`
-    select distinct on (label, code) every.* from unnest('{${[...table.parts, ...table.ancestors]}}'::oid[]) id, lateral (
+  /** By each table's OID. Disabled ones too, since the damage may have run with them on. */
+  async read(tables: readonly TableDefinition[]): Promise<Map<number, TriggerCode[]>> {
+    const byOid = new Map(tables.map((table) => [table.oid, table]));
+    const related = [...byOid.values()].flatMap(({ oid, parts, ancestors }) => [
+      ...parts.map((id) => ({ oid, id, isAncestor: false })),
+      ...ancestors.map((id) => ({ oid, id, isAncestor: true })),
+    ]);
+    const column = (name: "oid" | "id" | "isAncestor"): string => `'{${related.map((each) => each[name])}}'`;
+    const triggers = await this.session.catalog<TriggerCode & { whole: number }>(`
+    select distinct on (whole, label, code) whole, every.*
+    from unnest(${column("oid")}::oid[], ${column("id")}::oid[], ${column("isAncestor")}::bool[]) r(whole, id, is_ancestor), lateral (
       select 'the trigger ' || tgname as label, concat(pg_get_triggerdef(t.oid), ' ', proconfig) as heading,
         prosrc as code, ${IS_OPAQUE} as "isOpaque"
       from pg_trigger t, lateral (select * from pg_proc where oid = tgfoid offset 0) f
-      where tgrelid = id and ${IS_USERS} and (id <> all('{${table.ancestors}}') or ${IS_FOR_STATEMENT})
+      where tgrelid = id and ${IS_USERS} and (not is_ancestor or ${IS_FOR_STATEMENT})
       union all select 'the rule ' || rulename, '', pg_get_ruledef(oid), false from pg_rewrite where ev_class = id and ev_type <> '1'
       offset 0) every
-    order by label, code`);
+    order by whole, label, code`);
     for (const trigger of triggers) {
+      const table = byOid.get(trigger.whole) as TableDefinition;
       trigger.label += ` on ${table.name}`;
       await this.addCalledCode(table, trigger);
     }
-    return triggers;
+    return groupBy(triggers, ({ whole }) => [whole]);
   }
 
   private async addCalledCode(table: TableDefinition, trigger: TriggerCode): Promise<void> {

@@ -4,7 +4,17 @@ import { effectsOf } from "../../changes.ts";
 import { groupBy } from "../../grouping.ts";
 import type { RelationWrites, TransactionWrites } from "../../transaction-writes.ts";
 import type { DamagedRowSaver } from "../capture.ts";
-import { CHANGED, differs, holdsKey, INTERLEAVED, isDamaged, mark, REPAIRED, writableFields } from "../screen.ts";
+import {
+  CHANGED,
+  differs,
+  differsFrom,
+  holdsKey,
+  INTERLEAVED,
+  isDamaged,
+  mark,
+  REPAIRED,
+  writableFields,
+} from "../screen.ts";
 import { BOTH_VERSIONS, type StagedTable, versionOf } from "../stage.ts";
 import type { DamageTrace } from "../trace.ts";
 import { laterWritesOn, rekeyedBetweenSteps } from "./load.ts";
@@ -65,7 +75,7 @@ async function screenWritten(
   history: TableHistory,
   watched: readonly KeyWatch[],
 ): Promise<void> {
-  const { rows, table, fields } = staged;
+  const { rows, table } = staged;
   const own = watched.find(({ reference, isOldKey }) => !reference && !isOldKey);
   if (own) {
     const rekeyed = rekeyedBetweenSteps([own, ...watched.filter(({ isOldKey }) => isOldKey)]);
@@ -81,7 +91,7 @@ async function screenWritten(
   // A change that was not read from the WAL may have written any column. A rewrite stamps every row with its own id.
   const rewrites = own?.isOpaque ? [] : (history.rewrites.get(table.oid) ?? []);
   const unexplained = `undo <> 'insert' and written is null and exists (select from ${table.own} t where ${holdsKey(staged, "bad")}
-    and (t.xmin::text::int8 not in (select unnest($1::int8[])) or ${differs("t", "(s.bad)", fields)}))`;
+    and (t.xmin::text::int8 not in (select unnest($1::int8[])) or ${differsFrom(staged, "bad")}))`;
   await session.query(mark(staged, CHANGED, unexplained), [
     [...history.culprits, ...rewrites.flatMap(({ xids }) => xids)],
   ]);
@@ -104,12 +114,15 @@ async function screenEmptied(
 ): Promise<void> {
   const truncated =
     "exists (select from unnest($1::oid[], $2::int[]) e(oid, steps) where e.oid = place and step < steps)";
-  await session.query(mark(staged, "later work truncated its table", `undo = 'insert' and ${truncated}`), [
-    [...emptied.keys()],
-    [...emptied.values()],
-  ]);
   const { oid, parts } = staged.table;
-  if (oid !== staged.saved.oid) return;
+  const places = [...new Set([...parts, ...staged.saved.parts])].filter((place) => emptied.has(place));
+  if (places.length > 0)
+    await session.query(mark(staged, "later work truncated its table", `undo = 'insert' and ${truncated}`), [
+      places,
+      places.map((place) => emptied.get(place)),
+    ]);
+  const hasParts = [staged.table, staged.saved].some(({ own, sql }) => own === sql);
+  if (oid !== staged.saved.oid || !hasParts) return;
   const gone = "place not in (select unnest($1::oid[]))";
   await session.query(mark(staged, "later work dropped or detached its partition", `undo = 'insert' and ${gone}`), [
     [...parts, ...dropped.keys()],
