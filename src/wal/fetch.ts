@@ -1,3 +1,4 @@
+import { rmSync } from "node:fs";
 import { mkdtemp, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { DrillError } from "../core/errors.ts";
@@ -89,7 +90,7 @@ export async function* fetchInOrder(
           if (fault || !(await isWhole())) await outwaitArchiver(archive, file.listedAs, retry, abandon.signal);
         } else if (fault) await again();
         yield { ...file, path };
-        await rm(path, { force: true });
+        rmSync(path, { force: true });
       }
     }
   } finally {

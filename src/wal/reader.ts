@@ -1,4 +1,5 @@
-import { type FileHandle, open } from "node:fs/promises";
+import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { setImmediate as letOthersRun } from "node:timers/promises";
 import { DrillError } from "../core/errors.ts";
 import { formatLsn, type Lsn } from "../core/lsn.ts";
 import { type Micros, ONE_SECOND } from "../core/time.ts";
@@ -97,15 +98,16 @@ export class WalReader {
     if (!record.isIntact()) throw this.damage(record.from, "a record fails its checksum", record.to - 1);
   }
 
+  /** The file was just written, so reading it costs less than a hop to the thread pool would. */
   async read(segment: FetchedSegment): Promise<SegmentOutcome> {
-    const file = await open(segment.path, this.transform ? "r+" : "r");
+    const file = openSync(segment.path, this.transform ? "r+" : "r");
     try {
       return await this.readFile(file, segment);
     } catch (error) {
       if (error instanceof DrillError && segment.unfinished && this.isAtPromotion(segment.number)) return "ended";
       throw error;
     } finally {
-      await file.close();
+      closeSync(file);
     }
   }
 
@@ -115,9 +117,9 @@ export class WalReader {
     return route.leftAt.some((fork) => (last ? last.end === fork : route.geometry.segmentAt(fork) === segment));
   }
 
-  private async readFile(file: FileHandle, segment: FetchedSegment): Promise<SegmentOutcome> {
+  private async readFile(file: number, segment: FetchedSegment): Promise<SegmentOutcome> {
     const { segmentBytes } = this.route.geometry;
-    const { size } = await file.stat();
+    const { size } = fstatSync(file);
     const damaged = (cause: string): DrillError => walCorrupt(segment.listedAs, cause, this.lastTime);
     if (size > segmentBytes || (size < segmentBytes && !segment.unfinished)) {
       throw damaged(`it has ${size} bytes instead of ${segmentBytes}`);
@@ -131,7 +133,7 @@ export class WalReader {
     const step = await this.decodeFile(file, size, address, base, damaged);
     if (step instanceof Break) {
       const offset = step.position - base;
-      const unwritten = step.blank && (await isUnwrittenFrom(file, offset, address, segmentBytes));
+      const unwritten = step.blank && isUnwrittenFrom(file, offset, address, segmentBytes);
       if (segment.unfinished && unwritten) return "ended";
       throw this.damage(
         Math.min(step.position, this.decoder.pending?.from ?? step.position),
@@ -140,14 +142,14 @@ export class WalReader {
       );
     }
     const { pending } = this.decoder;
-    if (step === "more" && pending && (await hidesLaterRecord(file, pending.from - base, address))) {
+    if (step === "more" && pending && hidesLaterRecord(file, pending.from - base, address)) {
       throw this.damage(pending.from, "a record's length is wrong");
     }
     return step === "stopped" ? "stopped" : "more";
   }
 
   private async decodeFile(
-    file: FileHandle,
+    file: number,
     size: number,
     address: Lsn,
     base: number,
@@ -190,14 +192,15 @@ export class WalReader {
     };
 
     for (let window = 0; window < segmentBytes; window += WINDOW_BYTES) {
-      const { bytesRead } = await file.read(buffer, 0, WINDOW_BYTES, window);
+      await letOthersRun();
+      const bytesRead = readSync(file, buffer, 0, WINDOW_BYTES, window);
       buffer.fill(0, bytesRead);
       if (window === 0) {
         if (size < LONG_HEADER || words[0] === 0) return new Break(base, "it is blank", true);
         this.acceptHeader(address, damaged);
       }
       const step = decodeWindow(window);
-      this.transform?.next(file.fd, buffer, bytesRead, Number(address) + window);
+      this.transform?.next(file, buffer, bytesRead, Number(address) + window);
       if (step !== "more") return step;
     }
     return "more";

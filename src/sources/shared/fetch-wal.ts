@@ -1,5 +1,4 @@
-import { createReadStream } from "node:fs";
-import { rm, writeFile } from "node:fs/promises";
+import { createReadStream, rmSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
@@ -58,13 +57,13 @@ export async function fetchStoredWal(
         const { compression, chunks } = await sniff(storage.read(file.path, laneSignal), file.path);
         if (!isBatched(compression) || file.unfinished) return decodeOne(file, compression, chunks, folder, laneSignal);
         staged.set(compression, [...(staged.get(compression) ?? []), file]);
-        await writeFile(stagedPath(folder, file, compression), chunks, { mode: 0o600 });
+        await writeSparse(stagedPath(folder, file, compression), chunks);
       }),
     );
     for (const [program, batch] of staged) await decodeBatch(program, batch, folder, signal);
   } finally {
-    const copies = [...staged].flatMap(([program, batch]) => batch.map((file) => stagedPath(folder, file, program)));
-    await Promise.all(copies.map((copy) => rm(copy, { force: true })));
+    for (const [program, batch] of staged)
+      for (const file of batch) rmSync(stagedPath(folder, file, program), { force: true });
   }
 }
 

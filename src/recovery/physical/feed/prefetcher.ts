@@ -102,7 +102,7 @@ export class WalPrefetcher {
     const options = { readAhead: this.budgetBytes > 0, awaitArchiver: true };
     for await (const { segment, outcome } of follow(this.supply, reader, options)) {
       if (reader.header) this.first ??= { name: segment.listedAs, header: reader.header };
-      await this.spool.add(segment);
+      this.spool.add(segment);
       await this.confirmTimes();
       if (outcome !== "more" || segment.number === route.last) continue;
       const undecided = this.stops.heldFrom ?? reader.undecided;

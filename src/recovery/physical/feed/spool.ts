@@ -1,4 +1,4 @@
-import { rename, stat } from "node:fs/promises";
+import { renameSync, statSync } from "node:fs";
 import { join } from "node:path";
 import type { FetchedSegment } from "../../../wal/fetch.ts";
 
@@ -19,10 +19,10 @@ export class WalSpool {
     return this.usedBytes >= this.budgetBytes;
   }
 
-  async add(segment: FetchedSegment): Promise<void> {
+  add(segment: FetchedSegment): void {
     const path = join(this.folder, segment.name);
-    await rename(segment.path, path);
-    const cost = Math.max(LEAST_COST_BYTES, (await stat(path)).blocks * 512);
+    renameSync(segment.path, path);
+    const cost = Math.max(LEAST_COST_BYTES, statSync(path).blocks * 512);
     this.segments.set(segment.number, { path, cost });
     this.usedBytes += cost;
   }
