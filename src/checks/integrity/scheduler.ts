@@ -163,9 +163,12 @@ export class ProbeScheduler {
     const definitions = this.definitions.get(database);
     const outlines = definitions ? outlinesOf(work.tables, work.probes, definitions) : [];
     const probes = new TrailingProbes(work, this.queueOf(database), (batch) => this.probe(worker, database, batch));
-    const options: ScanOptions = { needsFingerprints: outlines.length > 0 };
+    const options: ScanOptions = {
+      needsFingerprints: outlines.length > 0,
+      earlier: soundTables?.earlierScans(work.tables),
+    };
     if (probes.isShared && !outlines.some((outline) => soundTables?.knows(outline))) {
-      probes.offerWholeRelations();
+      if (availableParallelism() > 2) probes.offerWholeRelations();
       options.onStretch = async (position) => {
         const clock = startStopwatch();
         await probes.follow(position);
@@ -175,6 +178,7 @@ export class ProbeScheduler {
     }
     await this.attempt("indexes", database, work.tables.length, async () => {
       const scans = await this.crossCheck.screen(worker, database, work.tables, options);
+      soundTables?.noteScans(work.tables, scans);
       const unchanged = outlines.filter((outline) => soundTables?.isUnchanged(outline, scans));
       for (const probe of unchanged.flatMap((outline) => outline.probes))
         if (probes.cancel(probe)) this.countUnchanged(probe);

@@ -73,6 +73,19 @@ export class SoundTables {
   /** By an outline's digest, the fingerprints of its tables. */
   private readonly sound = new Map<string, string>();
   private readonly seen = new Map<string, string>();
+  /** By a table's path, its last scan, if that has a stamp. */
+  private readonly stamped = new Map<string, TableScan>();
+
+  earlierScans(tables: TableFiles[]): (TableScan | undefined)[] {
+    return tables.map(({ path }) => this.stamped.get(path));
+  }
+
+  noteScans(tables: TableFiles[], scans: ReadonlyMap<number, TableScan>): void {
+    for (const { oid, path } of tables) {
+      const scan = scans.get(oid);
+      if (scan?.stamp) this.stamped.set(path, scan);
+    }
+  }
 
   /** Whether a scan could show it to be unchanged. */
   knows({ digest }: TableOutline): boolean {

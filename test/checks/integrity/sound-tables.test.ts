@@ -1,5 +1,5 @@
-import { readFile, truncate, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { readdir, readFile, truncate, utimes, writeFile } from "node:fs/promises";
+import { dirname, join, relative } from "node:path";
 import { expect, test } from "vitest";
 import { SoundTables } from "../../../src/checks/integrity/sound-tables.ts";
 import { flip, test as labTest } from "../../support/lab.ts";
@@ -16,6 +16,7 @@ const copy = useCluster(
   create operator class own_order for type int using btree as operator 1 <, operator 3 =, function 1 compare(int, int);
   create index ordered_own on ordered (id own_order);
   create table waiting(body text); alter table waiting alter body set storage external;
+  insert into waiting select md5(g::text) from generate_series(1, 5000) g;
   vacuum freeze`,
   { conf: "max_prepared_transactions = 1\nautovacuum = off" },
 );
@@ -48,6 +49,9 @@ test("what has not changed since an earlier target counts as examined, and all l
   await whileStopped(async () => {
     await truncate(value, 0);
     await writeFile(valueIndex, emptyTree);
+    // Only files that have been still for a while are known by their times.
+    const yesterday = new Date(Date.now() - 86_400_000);
+    for (const name of await readdir(dirname(value))) await utimes(join(dirname(value), name), yesterday, yesterday);
   });
 
   const soundTables = new SoundTables();
@@ -55,6 +59,13 @@ test("what has not changed since an earlier target counts as examined, and all l
   const first = await verify();
   expect(first.failure).toBeNull();
   expect(first.check("integrity: pages").counts).toEqual({});
+  const isStamped = async (table) =>
+    soundTables.earlierScans([{ path: relative(live.dataDir, await fileOf(`'${table}'`)) }])[0] !== undefined;
+  expect([await isStamped("still"), await isStamped("flipped"), await isStamped("waiting")]).toEqual([
+    true,
+    true,
+    false,
+  ]);
   const pages = Number(await live.sql("select pg_relation_size('still')")) / PAGE;
   for (const isHidden of [false, true]) {
     const { failure, check } = await verify({ isHidden });

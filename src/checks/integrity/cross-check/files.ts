@@ -1,4 +1,4 @@
-import { closeSync, readSync } from "node:fs";
+import { closeSync, fstatSync, readSync, type Stats } from "node:fs";
 import { crc32c } from "../../../core/crc32c.ts";
 import { HostFiles } from "./host-files.ts";
 import { type FileContents, type FileRange, type ScanJob, type ScanPosition, STRETCH_PAGES } from "./job.ts";
@@ -52,7 +52,7 @@ export class CopyFiles {
     let checksum = 0;
     for (let segment = 0; block === segment * segmentPages; segment++) {
       const end = block + segmentPages;
-      const exists = this.eachChunk(segment === 0 ? path : `${path}.${segment}`, (bytes) => {
+      const exists = this.eachChunk(segmentPath(path, segment), (bytes) => {
         if (this.job.needsFingerprints) checksum = crc32c(BYTES.subarray(0, bytes), checksum);
         for (let page = 0; page + pageBytes <= bytes && block < end; page += pageBytes) {
           visit(page, block++);
@@ -75,6 +75,20 @@ export class CopyFiles {
       return content.subarray(0, fill(file, content));
     } finally {
       closeSync(file);
+    }
+  }
+
+  /** The files of a relation's fork. None if the runner cannot reach them all. */
+  segmentsOf(path: string): Stats[] {
+    const segments: Stats[] = [];
+    for (;;) {
+      const file = this.host?.open(segmentPath(path, segments.length)) ?? "out of reach";
+      if (typeof file !== "number") return file === "absent" ? segments : [];
+      try {
+        segments.push(fstatSync(file));
+      } finally {
+        closeSync(file);
+      }
     }
   }
 
@@ -124,6 +138,10 @@ export class CopyFiles {
     const contents = this.askServer(paths.map((path) => ({ path, offset: 0, bytes: SERVER_BYTES })));
     for (const [n, path] of paths.entries()) this.fetched.set(path, contents[n] ?? null);
   }
+}
+
+function segmentPath(path: string, segment: number): string {
+  return segment === 0 ? path : `${path}.${segment}`;
 }
 
 function fill(file: number, into: Uint8Array): number {

@@ -101,6 +101,8 @@ export interface ScanJob {
   host?: HostView & { dataDirName: string };
   tables: TableFiles[];
   needsFingerprints: boolean;
+  /** For each table, a scan at an earlier target, which stands if its stamp does. */
+  earlier?: (TableScan | undefined)[];
   /** In place of `tables`. */
   digests?: DigestRequest;
   /** Shared with the thread, which sleeps on it until it has its answer. */
@@ -139,6 +141,8 @@ export interface TableScan {
   rows?: number;
   /** Of every byte that was read, and of the transactions that its rows name and that have not committed. */
   fingerprint?: string;
+  /** Set if the same stamp at a later target means the same scan. */
+  stamp?: string;
 }
 
 export interface FileRange {

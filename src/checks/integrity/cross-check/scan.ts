@@ -8,17 +8,21 @@ import type { Contradiction, IndexFiles, ScanJob, TableFiles, TableScan } from "
 import { Downlinks, TreeLinks } from "./links.ts";
 import { type Metapage, readMetapage } from "./metapages.ts";
 import type { RowMap } from "./row-map.ts";
+import { stampOf } from "./stamp.ts";
 import { Transactions } from "./transactions.ts";
 import { TreeKeys } from "./tree-keys.ts";
 
 /** Holds each table against its indexes, its visibility map and the commit log. Each file is read once. */
 export function scanTables(job: ScanJob, files: CopyFiles): TableScan[] {
-  const { cluster, tables, needsFingerprints } = job;
+  const { cluster, tables, needsFingerprints, earlier } = job;
   const transactions = new Transactions(files, job);
-  return tables.map((table) => {
+  return tables.map((table, n) => {
+    const stamp = needsFingerprints ? stampOf(table, files, cluster) : undefined;
+    if (stamp && earlier?.[n]?.stamp === stamp) return earlier[n];
     transactions.uncommitted = 0;
     const scan = scanTable(table, files, cluster.pageBytes, transactions);
     if (needsFingerprints) scan.fingerprint = [...files.checksums.splice(0), transactions.uncommitted].join(" ");
+    if (transactions.uncommitted === 0) scan.stamp = stamp;
     return scan;
   });
 }

@@ -31,6 +31,7 @@ const PAGES_A_THREAD = 100_000;
 
 export interface ScanOptions {
   needsFingerprints?: boolean;
+  earlier?: ScanJob["earlier"];
   /** The scan waits for this, so that it cannot run far ahead of whoever else reads the same pages. */
   onStretch?(position: ScanPosition): Promise<void>;
 }
@@ -77,11 +78,11 @@ export class TableScanner {
   private async onThread<Result extends TableScan | RelationDigest>(
     work: Pick<ScanJob, "tables" | "digests">,
     signal: AbortSignal,
-    { needsFingerprints = false, onStretch }: ScanOptions,
+    { needsFingerprints = false, earlier, onStretch }: ScanOptions,
   ): Promise<Result[]> {
     const worker = threads.take();
     const isAnswered = new Int32Array(new SharedArrayBuffer(4));
-    const job: ScanJob = { ...this.flushed, ...work, host: this.host, needsFingerprints, isAnswered };
+    const job: ScanJob = { ...this.flushed, ...work, host: this.host, needsFingerprints, earlier, isAnswered };
     try {
       worker.postMessage(job);
       for (;;) {
