@@ -34,7 +34,7 @@ export async function runAsOwner(argv, { suite = undefined, env = {}, ...options
   const { stdout } = await execa(program, args, {
     cwd: "/",
     extendEnv: false,
-    env: { PATH, LC_ALL: "C.UTF-8", HOME: "/nonexistent", PGCLIENTENCODING: "UTF8", ...env },
+    env: { PATH, LC_ALL: "C.UTF-8", HOME: "/nonexistent", PGUSER: "postgres", PGCLIENTENCODING: "UTF8", ...env },
     ...(isRoot && OWNER),
     ...options,
   });

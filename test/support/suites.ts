@@ -2,6 +2,7 @@ import { copyFile, mkdir } from "node:fs/promises";
 import { userInfo } from "node:os";
 import { execa } from "execa";
 import { madeOnce } from "./made-once.ts";
+import { isRoot } from "./programs.ts";
 
 const SUITES = {
   13: { name: "bullseye", extra: [] },
@@ -39,6 +40,8 @@ async function unpack(name, packages, draft) {
   const mirror = await execa("apt-get", ["indextargets", "--format", "$(REPO_URI)", "Label: Debian"]);
   await execa("mmdebstrap", [
     "--variant=extract",
+    // The other modes need root or uidmap, and unpacking runs nothing inside.
+    ...(isRoot ? [] : ["--mode=chrootless"]),
     '--aptopt=Acquire::Check-Valid-Until "false"',
     `--include=${packages.join(",")}`,
     name,
