@@ -1,7 +1,9 @@
 #!/usr/bin/env node
+import { accessSync, constants } from "node:fs";
 import { CommanderError } from "commander";
 import { Cancelled, codeOf, DrillError, messageOf, UsageError } from "../core/errors.ts";
 import { redact } from "../core/secrets.ts";
+import { escapeTerminal } from "../report/escape.ts";
 import { cancelledStatus, exitStatus, verdictOf } from "../result/verdict.ts";
 import { listenForInterruption } from "./interruption.ts";
 import { buildProgram } from "./program.ts";
@@ -32,6 +34,17 @@ function explain(error: unknown): number {
   return 4;
 }
 
+/** After `sudo -u postgres` in somebody's home, no program could be started from the current folder. */
+function leaveClosedFolder(): void {
+  try {
+    accessSync(process.cwd(), constants.X_OK);
+  } catch (error) {
+    const text = `warning: this user cannot use the current folder, so relative paths start at /. ${messageOf(error)}`;
+    process.stderr.write(`${escapeTerminal(text)}\n`);
+    process.chdir("/");
+  }
+}
+
 // Node's own status for a crash is 1, which would read as "the backup is bad".
 process.on("uncaughtException", (error) => process.exit(explain(error)));
 // A reader that has gone away, such as `head`, must not abort a run halfway through its clean-up.
@@ -40,6 +53,7 @@ for (const stream of [process.stdout, process.stderr]) stream.on("error", () => 
 process.umask(0o077);
 
 try {
+  leaveClosedFolder();
   const program = await buildProgram(process.argv.slice(2), interruption);
   await program.parseAsync();
 } catch (error) {

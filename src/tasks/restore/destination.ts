@@ -74,7 +74,7 @@ export async function claimDestination(
   const others = [await realLocation(outDir), ...(await repositoriesOf([drill]))];
   const cannotRestore = (error: unknown): never => {
     if (error instanceof UsageError) throw error;
-    const reason = error instanceof ExecaError ? String(error.stderr) : messageOf(error);
+    const reason = (error instanceof ExecaError && String(error.stderr ?? "")) || messageOf(error);
     const message = `${request.to}: cannot be restored into: ${reason}`;
     if (!isDiskFull(error)) throw new UsageError(message);
     throw new DrillError("disk-full", message, "Free some space, or restore to a larger disk.");
