@@ -120,7 +120,7 @@ describe("on one good backup", () => {
     expect((await execa("docker", ["ps", "-aqf", "label=org.pgrehearse.sandbox"])).stdout).toBe("");
   });
 
-  test("an ordinary user can drill", async ({ skip }) => {
+  test("an ordinary user can drill, even from a folder that they may not enter", async ({ skip }) => {
     if (!isRoot) skip("every other test here already runs as one");
     const { lab } = shared;
     // The checkout and Node may lie in root's home, so they are shown to the user at another path.
@@ -133,11 +133,21 @@ describe("on one good backup", () => {
     ]);
     const user = ["setpriv", `--reuid=${OWNER.uid}`, `--regid=${OWNER.gid}`, "--clear-groups", "--inh-caps=-all"];
     const env = { TMPDIR: lab.scratch, XDG_STATE_HOME: lab.path("user-state") };
-    const { stdout } = await execa(
-      "bwrap",
-      [...argv, ...parts, ...user, "/mnt/node", "/mnt/dist/cli/main.js", "run", await lab.drill(), "--json"],
-      { env, cwd: "/" },
-    );
+    const closed = lab.path("roots-home");
+    await mkdir(closed, { mode: 0o700 });
+    const run = async (spec) =>
+      execa(
+        "bwrap",
+        [...argv, ...parts, ...user, "/mnt/node", "/mnt/dist/cli/main.js", "run", await lab.drill(spec), "--json"],
+        { env, cwd: closed, reject: false },
+      );
+    const refusal = await run({ services: [{ name: "web", run: "true", mounts: [closed] }] });
+    expect(refusal).toMatchObject({
+      exitCode: 2,
+      stderr: expect.stringContaining("roots-home: this user may not read"),
+    });
+    const { stdout, stderr } = await run({});
+    expect(stderr).toContain("relative paths start at /");
     expect(JSON.parse(stdout)).toMatchObject({ verdict: "passed", sandbox: { isolation: { uid: OWNER.uid } } });
   });
 
