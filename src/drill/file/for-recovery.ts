@@ -11,6 +11,7 @@ import { valueAt } from "../../spec/explain.ts";
 import { type DroppedKey, readYamlFile, type UnsetPolicy } from "../../spec/yaml-file.ts";
 import { withRunbook } from "./load.ts";
 import { type Drill, recoverySchema } from "./schema.ts";
+import { FOR_SERVICES, isProbe } from "./without-services.ts";
 
 /** A real recovery never reads these. */
 const UNREAD = ["notify", "metrics", "target", "targets", "services"];
@@ -80,7 +81,9 @@ export async function loadForRecovery(path: string, needs: RecoveryNeeds = {}): 
       ? workDir
       : await ifUsable("sandbox.workDir", workDir, (place) => access(place, constants.W_OK)),
   };
-  const { checks, skipped } = await sortChecks(drill, dropped, needs);
+  const leavesOutServices = drill.services.length > 0 || dropped.some(({ at }) => at[0] === "services");
+  const { checks, skipped } = await sortChecks({ ...drill, leavesOutServices }, dropped, needs);
+  const missed = skipped.filter(([, why]) => why !== FOR_SERVICES);
   return {
     ...drill,
     config,
@@ -89,9 +92,9 @@ export async function loadForRecovery(path: string, needs: RecoveryNeeds = {}): 
     skippedChecks: skipped.map(([check, why]) => skippedResult({ database: drill.database, ...check }, why)),
     // A backlog is for the cut-over list, and is no reason to withhold the data.
     outbound: { queues: drill.outbound.queues.map((queue) => ({ ...queue, maxPending: undefined })) },
-    leavesOutServices: drill.services.length > 0 || dropped.some(({ at }) => at[0] === "services"),
+    leavesOutServices,
     skipsAbsentStores: needs.check === undefined,
-    warnings: [...skipped.map(([check, why]) => aboutSkipped(check, why)), ...warnings],
+    warnings: [...missed.map(([check, why]) => aboutSkipped(check, why)), ...warnings],
   };
 }
 
@@ -110,7 +113,7 @@ function whenUnset({ skip = [], check: wanted }: RecoveryNeeds): UnsetPolicy {
 }
 
 async function sortChecks(
-  { checks: declared, file }: Drill,
+  { checks: declared, file, leavesOutServices }: Drill,
   dropped: readonly DroppedKey[],
   { runs = () => false, skip = [] }: RecoveryNeeds,
 ): Promise<{ checks: CheckSpec[]; skipped: [check: NamedCheck, why: string][] }> {
@@ -143,6 +146,7 @@ async function sortChecks(
   }
   for (const { check, message } of unset) {
     if (skip.includes(check.name)) skipped.push([check, asked]);
+    else if (leavesOutServices && isProbe(check)) skipped.push([check, FOR_SERVICES]);
     else if (runs(check.type)) skipped.push([check, `It cannot run here: ${message}.`]);
   }
   return { checks, skipped };

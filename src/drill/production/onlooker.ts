@@ -13,6 +13,7 @@ import { addressOf } from "./consult.ts";
 
 /** An answer older than this is not what a cut-over list should begin with. */
 const STALE_MS = 60_000;
+const FENCE = "If the old primary may still be running, stop or fence it before you cut over.";
 
 /**
  * Production, as a real recovery or an incident sees it. A rebuilt or half-dead server may answer at that address, so
@@ -41,11 +42,14 @@ export class ProductionOnlooker {
     return `Stop or fence the old primary, which still answers at ${primary.address}, on timeline ${primary.timeline} at ${formatLsn(primary.flushedLsn)}. ${takes}, and whatever it has not archived is not in this copy. Two primaries must never take traffic or archive at once.`;
   }
 
-  async warnings(result: TargetResult<Physical>): Promise<Assumption[]> {
+  /** Only a restore `replacesProduction`. In an incident it is still serving users, and must not be stopped. */
+  async warnings(result: TargetResult<Physical>, { replacesProduction = false } = {}): Promise<Assumption[]> {
     const answer = await this.answer;
     if (!answer || this.lifecycle.watchdog.signal.aborted) return [];
-    if (answer instanceof Error)
-      return [{ id: "production-silent", text: `${answer.message} This command does not need it.` }];
+    if (answer instanceof Error) {
+      const advice = replacesProduction ? ` ${FENCE}` : "";
+      return [{ id: "production-silent", text: `${answer.message} This command does not need it.${advice}` }];
+    }
     return applicable({ "production-disagrees": await this.disagreement(answer, result) });
   }
 

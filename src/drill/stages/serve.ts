@@ -12,6 +12,7 @@ import type { CheckSpec } from "../../spec/checks.ts";
 import type { DrillSpec } from "../../spec/drill.ts";
 import type { Target } from "../../spec/target.ts";
 import type { Drill } from "../file/schema.ts";
+import { isProbe } from "../file/without-services.ts";
 import type { RestoreSite } from "../restore-site.ts";
 import type { VerifiedCopy } from "./verify.ts";
 
@@ -34,7 +35,7 @@ export async function checkServiceFiles(drill: Drill): Promise<void> {
 
 export function divideChecks({ checks, services }: DrillSpec, target: Target): DividedChecks {
   const here = checks.filter(({ at }) => at === undefined || at === target.kind);
-  const probes = here.filter(({ type }) => services.length > 0 && (type === "http" || type === "command"));
+  const probes = here.filter((check) => services.length > 0 && isProbe(check));
   return {
     onData: here.filter((check) => !probes.includes(check)),
     probes,

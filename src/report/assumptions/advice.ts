@@ -60,7 +60,7 @@ const ADVICE = new Map<string, string | null>(
     "libraries-differ": "Take a new base backup, or bring the files that config: names up to date.",
     "collations-differ": "Recover on production's operating system release, or allow time for REINDEX.",
     "production-unanswered": "That was not used or compared. The next drill asks again.",
-    "production-silent": "If the old primary may still be running, stop or fence it before you cut over.",
+    "production-silent": IN_TEXT,
     "settings-hazardous": "Remove those from the configuration before you recover without pgrehearse.",
     "collation-drift": "Recover on production's operating system release, or allow time for REINDEX.",
     "prepared-transactions": "Look at pg_prepared_xacts in production, and commit or roll back any that was abandoned.",

@@ -126,7 +126,10 @@ async function restoreInto(
 /** Its answer is waited for only once the RTO's clock has stopped. */
 async function withProduction(onlooker: ProductionOnlooker, result: RestoreResult): Promise<RestoreResult> {
   const fence = await onlooker.fencingStep(result);
-  const assumptions = [...(await onlooker.warnings(result)), ...(result.assumptions ?? [])];
+  const assumptions = [
+    ...(await onlooker.warnings(result, { replacesProduction: true })),
+    ...(result.assumptions ?? []),
+  ];
   const { own } = result;
   const cutover = fence && own?.cutover ? [formatStep({ text: fence }), ...own.cutover] : undefined;
   return { ...result, assumptions, own: cutover ? { ...own, cutover } : own };
