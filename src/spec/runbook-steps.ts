@@ -6,13 +6,14 @@ import type { MarkdownLine } from "./markdown-lines.ts";
 
 export interface RunbookStep {
   title: string;
-  /** The lines beneath the title, commands included. */
+  /** What is beneath the title: a line for each paragraph or list item, and commands with an indent. */
   body: string[];
   phase: PhaseName | null;
   owner: string | null;
   estimateMs: number | null;
 }
 
+const STARTS_ITEM = /^\s*(?:[-*+>]\s|\d+[.)]\s|\|)/;
 const LABEL = String.raw`\b(phase|owner|estimate)\s*[:=]`;
 /** Labels open a line, a sentence or a bracket, or follow a separator: "in the next phase: …" is prose. */
 const FIRST_LABEL = new RegExp(String.raw`(?<=^|[-–—([,;:|·.+]\s?|\s\s)${LABEL}`, "i");
@@ -86,6 +87,7 @@ function repeatsLabel(group: readonly MarkdownLine[]): boolean {
 function readStep(path: string, group: readonly MarkdownLine[]): RunbookStep {
   const step: RunbookStep = { title: "", body: [], phase: null, owner: null, estimateMs: null };
   const seen = new Set<string>();
+  let proseEndsAt: number | undefined;
   for (const line of group) {
     const labels = labelsIn(line);
     parseAt(`${path}:${line.number}`, () => {
@@ -100,7 +102,13 @@ function readStep(path: string, group: readonly MarkdownLine[]): RunbookStep {
     });
     const text = labels.length > 0 ? withoutLabels(line.text) : line.text;
     if (line === group[0]) step.title = plain(text.replace(NUMBERED, "").replace(BULLET, ""));
-    else if (text !== "") step.body.push(line.code ? `  ${text}` : text);
+    else if (text !== "" && line.code) step.body.push(`  ${text}`);
+    else if (text !== "") {
+      // The author's line breaks suit their editor, and not the terminal of the day.
+      const goesOn = proseEndsAt === line.number - 1 && !STARTS_ITEM.test(text);
+      step.body.push(goesOn ? `${step.body.pop()} ${text.trim()}` : text.trim());
+      proseEndsAt = line.number;
+    }
   }
   return step;
 }

@@ -28,6 +28,13 @@ test.for([
   ]);
 });
 
+test("a step's prose is joined into paragraphs, for any terminal's width, and its commands keep their indent", () => {
+  const [step] = stepsOf(
+    "1. Fence it\n\n   Power it\n   off.\n   - the pooler\n   - DNS\n\n   ```\n   halt -p\n   ```",
+  );
+  expect(step?.body).toEqual(["Power it off.", "- the pooler", "- DNS", "     halt -p"]);
+});
+
 test("code, comments and prose are not taken for headings, steps or labels", () => {
   const steps = stepsOf(
     "1. Run it in the next phase: soon\n```sh\n# Escalation\n2. estimate: x\n```\n<!--\n3. Old\n-->",
