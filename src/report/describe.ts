@@ -59,8 +59,9 @@ function recovery(report: Report): Pick<Document, "figures" | "sections"> {
 
 /** These answer a question about the past, and their running time is no RTO. */
 function investigation(report: Report): Pick<Document, "figures" | "sections"> {
-  const isShown = ({ status }: CheckResult): boolean =>
-    status !== "skipped" || (report.kind === "salvage" && !report.failure);
+  // Salvage gives the damaged tables the integrity checks before its patch, so it is misleading to call those skipped.
+  const isShown = ({ status, type }: CheckResult): boolean =>
+    status !== "skipped" || (report.kind === "salvage" && !report.failure && type !== "integrity");
   const ran = { ...report, checks: report.checks.filter(isShown) };
   const sections = [
     findingsSection,

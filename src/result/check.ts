@@ -17,10 +17,12 @@ export const checkResultSchema = z.object({
 
 export type CheckResult = z.infer<typeof checkResultSchema>;
 
+export const NOT_REACHED = "The run ended before it.";
+
 /** A declared check that the run never got to. */
 export function skippedResult(
   check: Pick<CheckResult, "name" | "type" | "severity"> & { database?: string },
-  message = "The run ended before it.",
+  message = NOT_REACHED,
 ): CheckResult {
   const { name, type, database = null, severity } = check;
   const unknown = { examined: null, violations: null, value: null, durationMs: null };

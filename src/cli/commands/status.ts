@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import type { Command } from "commander";
 import { parseAt } from "../../core/errors.ts";
 import { parseDuration } from "../../core/units.ts";
@@ -8,6 +9,8 @@ import { formatInstant, joined } from "../../report/words.ts";
 import { type DrillStatus, statusOfDrills } from "../../tasks/status/status.ts";
 import { tell } from "../terminal/live-lines.ts";
 import { printListing } from "../terminal/print-listing.ts";
+
+const PAGE = "status.html";
 
 interface StatusFlags {
   maxAge?: string;
@@ -47,7 +50,8 @@ async function printStatus(paths: string[], { maxAge, json, out }: StatusFlags, 
     if (uploadsUnread) tell(`warning: ${drill}: only this machine's history was read: ${uploadsUnread}`);
   const { headline, tone, lines } = fleetSummary(statuses);
   const summary = joined([`${headline}.`, ...lines, scopeOfProof(statuses)], " ");
-  printListing(statuses, [...fleetBlocks(statuses), paragraph(summary, tone)], json);
+  const page = out === undefined ? [] : [paragraph(`Page: ${resolve(out, PAGE)}`)];
+  printListing(statuses, [...fleetBlocks(statuses), paragraph(summary, tone), ...page], json);
   if (statuses.some(({ state }) => state !== "proven")) process.exitCode = 1;
 }
 
@@ -61,5 +65,5 @@ async function writePage(out: string, drills: DrillOutline[], statuses: DrillSta
     subtitle: `As of ${formatInstant(new Date().toISOString())}`,
     unreadable: 0,
   });
-  await writeOwnPage(out, await ownersOf({ drills, runs: [] }), "status.html", page);
+  await writeOwnPage(out, await ownersOf({ drills, runs: [] }), PAGE, page);
 }

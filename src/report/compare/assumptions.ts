@@ -62,7 +62,7 @@ const JUDGES: Record<string, AssumptionRule> = {
   "data-loss"(paper, real) {
     const believed = paper.rpo.ms;
     if (real.rpo.ms === null) return null;
-    const evidence = `the newest archived record was ${formatDuration(real.rpo.ms)} old`;
+    const evidence = `the run's RPO was ${formatDuration(real.rpo.ms)}`;
     if (believed === null) return ["measured", evidence];
     // The belief is about the worst moment, and a run sees only one.
     return real.rpo.ms > believed ? [false, evidence] : [null, `${evidence}, but other moments may be worse`];

@@ -79,7 +79,7 @@ function howToProject({ mismatches }: RunComparison, paper: Report, real: Report
 }
 
 function tallyOf({ assumptions }: RunComparison): string {
-  const outcomes = ["refuted", "confirmed", "lifted"].map((wanted) => {
+  const outcomes = ["refuted", "confirmed", "lifted", "untested"].map((wanted) => {
     const n = assumptions.filter(({ status }) => status === wanted).length;
     return n > 0 && `${n} ${wanted}`;
   });

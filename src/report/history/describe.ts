@@ -34,12 +34,12 @@ export function factBlocks(
     ["Runs", `${formatNumber(runs.length)} since ${runs[0]?.startedAt.slice(0, 10)}: ${joined(tally)}`],
     ["Last run", { ...verdictCell(last), notes: [formatInstant(last.startedAt)] }],
     ["Last pass", lastPassedAt ? formatInstant(lastPassedAt) : { text: "never", tone: "bad" }],
-    ["Which covered", covers && describeCoverage(covers)],
+    ["It covered", covers && describeCoverage(covers)],
     [
       "Recovery window",
       judged.length > 0 ? `met in ${formatNumber(met.length)} of ${count(judged.length, "run")}` : null,
     ],
-    ["Backups restored", backups.join(", ")],
+    ["Backups that passed", backups.join(", ")],
     ["RTO", last.totalMs === null ? null : joined([formatDuration(last.totalMs), objective])],
     ["RPO", formatOptionalDuration(last.rpoMs)],
     ["Forecast", { text: describeForecast(forecast), tone: forecast.status === "breaks" ? "warn" : undefined }],
@@ -54,7 +54,7 @@ export function trendBlocks({ trends }: DrillHistory): Block[] {
     sparkline(trend),
     changeCell(trend),
   ]);
-  return table(["Measured", ">Latest", ">Usual", "Recent runs", "Change"], rows);
+  return table(["Measured", ">Last pass", ">Usual", "Recent runs", "Change"], rows);
 }
 
 /** Each report that did not pass, of any target and any command, newest first, and where to read why. */

@@ -48,7 +48,7 @@ export function scopeOfProof(standings: readonly Standing[]): string | null {
 /** A page draws the windows below the table instead. */
 export function fleetBlocks(standings: readonly Standing[], { withWindows = true } = {}): Block[] {
   const rows = standings.map((standing): Cell[] => {
-    const { drill, state, lastPass, lastRun, covers, backups } = standing;
+    const { drill, state, lastPass, lastRun, covers } = standing;
     // A missed objective is the figure that matters; any other failure has none.
     const figures = lastRun?.verdict === "objective-missed" ? lastRun : lastPass;
     const bytes = figures?.restoredBytes;
@@ -66,7 +66,7 @@ export function fleetBlocks(standings: readonly Standing[], { withWindows = true
       bytes ? formatBytes(bytes) : "",
       againstLimit(figures?.totalMs, figures?.rtoLimitMs),
       againstLimit(figures?.rpoMs, figures?.rpoLimitMs),
-      backups[0] ?? "",
+      figures?.backup ?? "",
     ];
   });
   return table(["Drill", "State", "Covers", "Last pass (UTC)", ">Size", ">RTO", ">RPO", "Backup"], rows);

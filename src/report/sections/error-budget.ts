@@ -18,7 +18,7 @@ export function budgetAtStakeFigure(budget: ErrorBudget): Figure {
     ...failedRequests(budget, "would fail"),
     ...policyLevel(budget, "would reach policy level"),
   ];
-  return { label, value, basis: "at risk", notes };
+  return { label, value, basis: "if this were an outage", notes };
 }
 
 /** What a real incident used. */

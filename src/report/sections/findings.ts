@@ -1,5 +1,5 @@
-import { count, formatBytes, formatDuration } from "../../core/units.ts";
-import type { CheckResult } from "../../result/check.ts";
+import { count, formatBytes, formatDuration, nameSome } from "../../core/units.ts";
+import { type CheckResult, NOT_REACHED } from "../../result/check.ts";
 import type { Outbound, Report } from "../../result/report.ts";
 import { type Cell, paragraph, type RichCell, type Section, type Tone, table } from "../document.ts";
 import { formatNumber, formatOptionalDuration, joined } from "../words.ts";
@@ -15,16 +15,27 @@ const CHECK_TONES: Record<CheckResult["status"], Tone> = {
 
 export function checksSection({ checks }: Report): Section {
   const figure = (n: number | null): string => (n === null ? "" : formatNumber(n));
-  const rows = checks.map((check): Cell[] => [
-    checkStatus(check),
-    { text: check.name, notes: notesOn(check) },
-    joined([check.type, check.database], " in "),
-    figure(check.examined),
-    figure(check.violations),
-    formatOptionalDuration(check.durationMs),
-  ]);
-  if (rows.length === 0) return { title: "Checks", blocks: [paragraph("No check ran.")], inTerminal: [] };
-  return { title: "Checks", blocks: table(["Result", "Check", "Type", ">Examined", ">Violations", ">Time"], rows) };
+  // A row for each would push the failure that ended the run off the screen.
+  const notReached = checks.filter(({ message }) => message === NOT_REACHED);
+  const rows = checks
+    .filter((check) => !notReached.includes(check))
+    .map((check): Cell[] => [
+      checkStatus(check),
+      { text: check.name, notes: notesOn(check) },
+      joined([check.type, check.database], " in "),
+      figure(check.examined),
+      figure(check.violations),
+      formatOptionalDuration(check.durationMs),
+    ]);
+  if (checks.length === 0) return { title: "Checks", blocks: [paragraph("No check ran.")], inTerminal: [] };
+  const blocks = table(["Result", "Check", "Type", ">Examined", ">Violations", ">Time"], rows);
+  const names = nameSome(
+    notReached.map(({ name }) => `"${name}"`),
+    5,
+  );
+  if (notReached.length > 0)
+    blocks.push(paragraph(`The run ended before ${count(notReached.length, "check")}: ${names}.`));
+  return { title: "Checks", blocks };
 }
 
 export function checkStatus({ status, severity }: CheckResult): RichCell {

@@ -25,6 +25,6 @@ export const pgbackrest = defineSource({
   packages: ["pgbackrest", "eatmydata"],
   recogniser: async () => (await import("./recogniser.ts")).recogniser,
   cutoverAdvice: ({ stanza }, dataDir) =>
-    `Set pg1-path=${dataDir} for the stanza ${stanza} in every pgBackRest configuration, or it will refuse to archive and to back up. A repository host also needs this host as pg1-host. If this server has another number than 1, use that.`,
+    `Set pg1-path=${dataDir} for the stanza ${stanza} in every pgBackRest configuration, or it will refuse to archive and to back up. A repository host also needs this host as pg1-host. Where this server is pg2 or later, set those options instead.`,
   cutoverCommands: async (spec, dataDir) => (await import("./cutover.ts")).cutoverCommands(spec, dataDir),
 });

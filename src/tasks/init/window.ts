@@ -73,7 +73,7 @@ function reachOfMirror(drill: Drill, signal: AbortSignal): Promise<Reach> {
     const { recovery } = listed;
     if ("hasArchive" in recovery && !recovery.hasArchive) return "there is no WAL archive.";
     const [, second] = endsOfFullBackups(recovery).sort((a, b) => a - b);
-    if (second === undefined) return "nothing would be left if the oldest full backup expired.";
+    if (second === undefined) return "there is only one full backup, and nothing would be left once it expired.";
     let cutShort: string | undefined;
     // Each pass ends after the newest time that the listing shows to be beyond proof.
     for (let ms = spanSince(second); ms > 0; ) {
