@@ -1,4 +1,5 @@
 # Debian's Redmine as deployed, on its own host. Put in your hosts, a user, and an issue that has an attachment.
+# It needs the packages ruby-rackup and ruby-webrick, and a runner that may read /etc/redmine.
 name: redmine
 source: { type: basebackup, backups: ./backups, wal: ./wal }
 database: redmine_default
