@@ -1,9 +1,11 @@
 import { closeSync, linkSync, mkdirSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import { newRunId } from "../../src/result/start-run.ts";
 import { Geometry } from "../../src/wal/names.ts";
+import type { Cluster } from "../../test/support/cluster.ts";
 import { Lab } from "../../test/support/lab-folder.ts";
 import { CLI } from "../../test/support/warm-command.ts";
 import { race } from "./measure.ts";
+import { SHAPES } from "./shapes.ts";
 
 const [SEGMENTS, RUNS, DRILLS, COMMITS, ROWS] = [500_000, 5000, 500, 100_000, 1_000_000];
 
@@ -84,21 +86,55 @@ async function manyCommits(lab) {
   };
 }
 
-async function massDeletion(lab) {
-  const live = await lab.cluster({ initdb: ["-k"] });
-  await live.sql(
+/** One bad transaction on what `base` made, and then `later` work. */
+function salvageOf(
+  name: string,
+  base: (live: Cluster) => Promise<unknown>,
+  damage: string,
+  later?: (live: Cluster) => Promise<unknown>,
+) {
+  return async (lab: Lab) => {
+    // The bad transaction holds every tenant's tables and indexes.
+    const live = await lab.cluster({ initdb: ["-k"], conf: "max_locks_per_transaction = 512" });
+    await base(live);
+    await live.backup("nightly");
+    const xid = await live.commit(damage);
+    await later?.(live);
+    await live.step();
+    await live.stop();
+    return { [`\`salvage\`, ${name}`]: command(lab, "salvage", await lab.drill(), "--xid", xid) };
+  };
+}
+
+const items = (live: Cluster) =>
+  live.sql(
     `create table item (id int primary key, note text); insert into item select g, md5(g::text) from generate_series(1, ${ROWS}) g`,
   );
-  await live.backup("nightly");
-  const xid = await live.commit("delete from item");
-  await live.step();
-  await live.stop();
-  return { "`salvage`, 1,000,000 deleted rows": command(lab, "salvage", await lab.drill(), "--xid", xid) };
-}
+const massDeletion = salvageOf("1,000,000 deleted rows", items, "delete from item");
+const massUpdate = salvageOf("1,000,000 updated rows", items, "update item set note = 'x'");
+
+const wideRows = salvageOf(
+  "20,000 updated rows of 42 columns and 10 kB",
+  (live) =>
+    live.sql(`create table item (id int primary key, ${Array.from({ length: 40 }, (_, n) => `c${n} int default ${n}`)}, body text);
+      insert into item (id, body) select g, (select string_agg(md5(g || '-' || h), '') from generate_series(1, 300) h)
+      from generate_series(1, 20000) g`),
+  "update item set c3 = 0",
+);
+
+const everyTenant = salvageOf(
+  "six tables in each of 1,500 schemas",
+  (live) => SHAPES.tenants.base(live, 1),
+  `do $$ begin for n in 1..1500 loop execute format('delete from tenant%1$s.line where sale <= 5;
+    update tenant%1$s.sale set customer = 1 where id <= 5; delete from tenant%1$s.event where id in (1, 99);
+    update tenant%1$s.product set price = 0; update tenant%1$s.customer set name = id; delete from tenant%1$s.setting', n);
+  end loop; end $$`,
+  (live) => SHAPES.tenants.activity(live, 1),
+);
 
 /** The other commands, each on a large input. Yields `[name, medians]`. */
 export async function* timeCommands(conditions) {
-  for (const prepare of [longArchive, manyCommits, massDeletion]) {
+  for (const prepare of [longArchive, manyCommits, massDeletion, massUpdate, wideRows, everyTenant]) {
     const lab = await Lab.create();
     try {
       yield* Object.entries(await race(await prepare(lab), conditions));

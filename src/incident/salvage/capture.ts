@@ -196,7 +196,7 @@ function* sourcesOf({ sql }: TableDefinition, versions: TidChunk[] | null, pairI
   if (versions === null) return yield `only ${sql} t, (select ${pairIfWhole} as pair) u`;
   let [tids, pairs]: [string[], number[]] = [[], []];
   const source = (): string =>
-    `unnest('{${tids}}'::tid[], '{${pairs}}'::int8[]) u(tid, pair), lateral (select * from only ${sql} where ctid = u.tid offset 0) t`;
+    `unnest('{${tids}}'::tid[], '{${pairs}}'::int8[]) u(tid, pair), lateral (select * from only ${sql} r where ctid = u.tid offset 0) t`;
   for (const list of versions) {
     for (let at = 0; at < list.length; at += 2) {
       tids.push(`"${formatTid(list[at] ?? 0)}"`);

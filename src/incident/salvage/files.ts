@@ -74,9 +74,13 @@ ${patchOpening(await chooseReceipt(session, summary))}
         if (!defined.has(each.rowType)) write(`${each.rowType.definition}\n`);
         defined.add(each.rowType);
         write(reused ? `truncate ${reused};\n` : `${define(each)}\n`);
-        await inBatches(session, valuesOf(each, rawBytes), (rows) =>
-          write(`insert into ${loaded.rows} values\n${rows.join(",\n")};\n`),
-        );
+        await inBatches(session, valuesOf(each, rawBytes), (rows) => {
+          const values = rows.map(
+            ([n, undo, good, bad, tangle]) =>
+              `(${n}, '${undo}', ${literalOf(good, rawBytes)}, ${literalOf(bad, rawBytes)}, ${tangle})`,
+          );
+          write(`insert into ${loaded.rows} values\n${values.join(",\n")};\n`);
+        });
         write(`${reused ? "" : `${indexed(each)}\n`}${analyze(loaded)}\n`);
         tables.push(loaded);
       }
@@ -91,10 +95,10 @@ ${patchOpening(await chooseReceipt(session, summary))}
   });
 }
 
-/** A query for the rows to restore, each as the text of a VALUES entry. */
+/** A query for the rows to restore. */
 function valuesOf({ rows }: StagedTable, rawBytes: boolean): string {
-  const [good, bad] = ["good", "bad"].map((version) => literalOf(`${version}::text`, rawBytes));
-  return `select concat('(', n, ', ''', undo, ''', ', ${good}, ', ', ${bad}, ', ', coalesce(tangle::text, 'null'), ')') from ${rows} where conflict is null order by n`;
+  const [good, bad] = ["good", "bad"].map((version) => textOf(`${version}::text`, rawBytes));
+  return `select n::text, undo, ${good}, ${bad}, tangle::text from ${rows} s where conflict is null order by s.n`;
 }
 
 export async function holdsRawBytes(session: SqlSession): Promise<boolean> {
@@ -121,10 +125,17 @@ function heading({ xids, database, restorable, conflicts, triggers, heldBack = [
     .join("");
 }
 
-/** One line that no editor's line endings can alter. SQL_ASCII may hold any bytes, so there they are spelled in octal. */
-export function literalOf(text: string, rawBytes: boolean): string {
-  const escaped = rawBytes ? `encode(convert_to(${text}, 'SQL_ASCII'), 'escape')` : `replace(${text}, '\\', '\\\\')`;
-  return `coalesce('E''' || replace(replace(replace(${escaped} collate "C", '''', ''''''), chr(10), '\\n'), chr(13), '\\r') || '''', 'null')`;
+/** SQL for a text that is to become a literal. SQL_ASCII may hold any bytes, so there they are spelled in octal. */
+export function textOf(text: string, rawBytes: boolean): string {
+  return rawBytes ? `encode(convert_to(${text}, 'SQL_ASCII'), 'escape')` : text;
+}
+
+const ESCAPES: Record<string, string> = { "\\": "\\\\", "'": "''", "\n": "\\n", "\r": "\\r" };
+
+/** A result of `textOf`, as one line that no editor's line endings can alter. */
+export function literalOf(text: string | null | undefined, rawBytes: boolean): string {
+  if (text === null || text === undefined) return "null";
+  return `E'${text.replace(rawBytes ? /['\n\r]/g : /[\\'\n\r]/g, (character) => ESCAPES[character] as string)}'`;
 }
 
 export function writeConflicts(

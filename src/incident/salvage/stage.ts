@@ -14,7 +14,7 @@ import {
   rowText,
   type TableDefinition,
 } from "./shape.ts";
-import { MOVES_TABLE, numberTangles } from "./tangles.ts";
+import { hasMoves, IS_REPLACED, MOVES_TABLE, numberTangles } from "./tangles.ts";
 import { newTriggersOf, readActiveTriggers } from "./triggers.ts";
 
 /** A damaged table's rows, in a temporary table beside the latest copy's. The patch has the same one. */
@@ -166,11 +166,17 @@ async function stage(
   refused ??= fault ?? null;
   const columns = shape.fields.map((field) => (refused ? `${field.sql} text` : typedField(staged, field)));
   const loaded = { ...staged, rowType: await rowTypeOf(bench, columns), isLarge: found.isLarge, refused };
-  const statements = [define(loaded), fold(loaded, captured, found), refused ? "" : indexed(loaded), analyze(loaded)];
+  const isSimple = shape.key.length > 0 && found.isOneStep && !(found.hasBothSides && (await hasMoves(session)));
+  const mayTangle = found.hasBothSides && (!isSimple || staged.key.some(({ hasVariants }) => hasVariants));
+  const statements = [
+    define(loaded),
+    isSimple ? foldSimply(loaded) : fold(loaded, captured),
+    refused ? "" : indexed(loaded),
+    analyze(loaded),
+  ];
   await session.client.query(statements.join("\n"));
   if (refused) await session.query(`update ${staged.rows} set conflict = $1`, [refused]);
-  else if (found.hasBothSides && (await numberTangles(session, bench.moves, staged)))
-    await session.query(analyze(loaded));
+  else if (mayTangle && (await numberTangles(session, bench.moves, staged))) await session.query(analyze(loaded));
   const [dropped] = captured.droppedColumns;
   if (!refused && dropped) {
     const same = `${rowText("(good)", fields)} = ${rowText("(bad)", fields)}`;
@@ -270,12 +276,11 @@ export function analyze({ rows }: StagedTable): string {
   return `analyze ${rows} (n, undo, tangle, conflict, saved_key, rekeyed, doubt, written);`;
 }
 
+const UNDO = "case when bad is null then 'insert' when good is null then 'delete' else 'update' end";
+const [WAS, BECAME] = ["min(content) filter (where not added)", "min(content) filter (where added)"];
+
 /** Folds the versions from all steps into one `good` and one `bad` for each row. Lower ids get lower numbers, and so the first claim to a seat. */
-function fold(
-  { rows, index, rowType: { name: type } }: StagedTable,
-  { shape, last }: SavedTable,
-  found: SavedVersions,
-): string {
+function fold({ rows, index, rowType: { name: type } }: StagedTable, { shape, last }: SavedTable): string {
   // A row is no different for having lost a column between two steps.
   const blanks = shape.fields.flatMap((field, at) => (counterpart(field, shape, last) ? [] : at + 1));
   const comparable = (text: string): string =>
@@ -283,14 +288,25 @@ function fold(
       ? text
       : `case when ${text} is not null then array(select value from json_each_text(to_json(${text}::${type})) with ordinality f(name, value, at)
         where at not in (${blanks}) order by at) end`;
-  const byKey = found.isOneStep ? IN_ONE_STEP : acrossSteps(comparable);
   return `
-    with ${shape.key.length > 0 ? byKey : BY_CONTENT}
+    with ${shape.key.length > 0 ? byKey(comparable) : BY_CONTENT}
     insert into ${rows}
     select ${index * NUMBERS} + row_number() over (order by length(key), key),
-      case when bad is null then 'insert' when good is null then 'delete' else 'update' end,
+      ${UNDO},
       good::${type}, bad::${type}, null, null, interleaved, since, step, place, key, rekeyed
     from damage;`;
+}
+
+/** The same with one sort, where all versions are of one step and no row changed its key. */
+function foldSimply({ rows, index, rowType: { name: type } }: StagedTable): string {
+  return `
+    insert into ${rows}
+    select n, ${UNDO}, good::${type}, bad::${type}, case when is_replaced and num_nonnulls(good, bad) = 2 then n end,
+      null, false, step, step, place, key, false
+    from (
+      select ${index * NUMBERS} + row_number() over (order by length(key), key) as n, key, min(step) as step, max(place::int8) as place,
+        ${WAS} as good, ${BECAME} as bad, ${IS_REPLACED} as is_replaced
+      from salvage_versions group by length(key), key having ${WAS} is distinct from ${BECAME}) damage;`;
 }
 
 /**
@@ -298,9 +314,9 @@ function fold(
  * the damage made and removed is no damage, unless someone edited it in between: then their version is listed. So
  * is any other version of theirs that a later step removed, or that had taken a freed key.
  */
-const acrossSteps = (comparable: (text: string) => string): string => `
+const byKey = (comparable: (text: string) => string): string => `
   steps as (
-    select key, step, min(content) filter (where not added) as was, min(content) filter (where added) as became,
+    select key, step, ${WAS} as was, ${BECAME} as became,
       max(pair) filter (where not added) as left_as, max(pair) filter (where added) as came_as, max(place::int8) as place
     from salvage_versions group by key, step),
   chained as materialized (
@@ -325,23 +341,6 @@ const acrossSteps = (comparable: (text: string) => string): string => `
     union all select gone, good, bad, interleaved, since, step, place, true from rekeyed
     union all select key, was, bad, true, step, step, place, false from chained
     where broken and was is not null and (was_free or bad is null) and not (last and good is null and bad is null))`;
-
-/** The same where all versions are of one step, so that nobody came between. It sorts them once, in their final order. */
-const IN_ONE_STEP = `
-  folded as materialized (
-    select * from (
-      select key, min(step) as step, min(content) filter (where not added) as good, min(content) filter (where added) as bad,
-        max(pair) filter (where not added) as left_as, max(pair) filter (where added) as came_as, max(place::int8) as place
-      from (select * from salvage_versions order by length(key), key) v group by length(key), key) steps
-    where good is distinct from bad),
-  rekeyed as materialized (
-    select distinct on (g.key) g.key as gone, b.key as come, g.good, b.bad, b.step, b.place
-    from folded g join folded b on b.came_as = g.left_as
-    where g.left_as > 0 and b.came_as > 0 and g.bad is null and b.good is null order by g.key),
-  damage as (
-    select key, good, bad, false as interleaved, step as since, step, place, false as rekeyed from folded f
-    where not exists (select from rekeyed where gone = f.key) and not exists (select from rekeyed where come = f.key)
-    union all select gone, good, bad, false, step, step, place, true from rekeyed)`;
 
 /** Without a key, only the number of rows with each content is known. */
 const BY_CONTENT = `

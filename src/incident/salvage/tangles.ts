@@ -5,6 +5,15 @@ import { asKeyValue, type ColumnDefinition } from "./shape.ts";
 /** Scratch space for `numberTangles`. */
 export const MOVES_TABLE = 'create temp table salvage_moves (pair int8, key text collate "C", id int)';
 
+/** A condition on the versions of one key in one step: they are not those of one row. */
+export const IS_REPLACED = "not (bool_or(added) and bool_or(not added) and min(pair) = max(pair) and min(pair) <> 0)";
+const MOVED = "select pair from salvage_versions where pair > 0 group by pair having min(key) <> max(key)";
+
+/** Whether any row changed its key. */
+export async function hasMoves(session: SqlSession): Promise<boolean> {
+  return (await session.one<{ moved: boolean }>(`select count(*) > 0 as moved from (${MOVED}) m`)).moved;
+}
+
 /**
  * Rows are staged by key, and the damage may have handed a key from one row to another, as `set id = id + 1` or a
  * delete and an insert do. Such a staged row has two different rows for its versions, so nothing may be merged into it.
@@ -19,11 +28,10 @@ export async function numberTangles(
   const replaced = await session.query(`
     update ${rows} set tangle = n where undo = 'update' and not rekeyed and saved_key in (
       select key from salvage_versions group by key, step
-      having not (bool_or(added) and bool_or(not added) and min(pair) = max(pair) and min(pair) <> 0))`);
+      having ${IS_REPLACED})`);
   const moved = await moves.refill([
     `insert into salvage_moves select pair, key, dense_rank() over (order by key)::int as id
-      from (select distinct pair, key from salvage_versions where pair in (
-        select pair from salvage_versions where pair > 0 group by pair having min(key) <> max(key))
+      from (select distinct pair, key from salvage_versions where pair in (${MOVED})
         ${key.some(({ hasVariants }) => hasVariants) ? `union all ${sharingEqualKeys(rows, key)}` : ""}) moved`,
   ]);
   if (moved > 0) {

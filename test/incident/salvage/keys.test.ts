@@ -8,7 +8,7 @@ const test = onAnyVersion();
 
 /** By table: its key's type, a key, an equal one with other bytes, and a different one. */
 const VARIANTS = {
-  mail: ["citext", "Ann", "ann", "bob"],
+  u: ["citext", "Ann", "ann", "bob"],
   price: ["numeric", "1.0", "1.00", "2"],
   word: ["text collate any_case", "Ann", "ann", "bob"],
   term: ["interval", "1 day", "24:00:00", "2 days"],

@@ -8,7 +8,7 @@ import { comment } from "../../table-dump/script.ts";
 import { ifPossible } from "../../table-dump/tolerant.ts";
 import type { DroppedColumn } from "../capture.ts";
 import { forErasedRows } from "../erased.ts";
-import { holdsRawBytes, inBatches, literalOf, searchPathOf } from "../files.ts";
+import { holdsRawBytes, inBatches, literalOf, searchPathOf, textOf } from "../files.ts";
 import { takenSince } from "../later/load.ts";
 import type { KeyWatch } from "../later/watch.ts";
 import { doBlock } from "../patch-function.ts";
@@ -67,7 +67,7 @@ export async function writeColumn(
 
   const path = join(context.scratchDir, values);
   const rawBytes = await holdsRawBytes(session);
-  const literals = [...keys.map((part) => `concat(${part})`), "value"].map((text) => literalOf(text, rawBytes));
+  const texts = [...keys.map((part) => `concat(${part})`), "value"].map((text) => textOf(text, rawBytes));
   const [triggersOff, triggersOn] = withoutTriggers([{ table, newTriggers: [] }]);
   // Adding it to a parent adds it to its children.
   const isChild = (await session.catalog(`select from pg_inherits where inhrelid = ${table.oid}`)).length > 0;
@@ -78,8 +78,10 @@ ${searchPathOf(session)}\n`);
     if (field.generated)
       return write(`${add} generated always as (${field.generated}) ${field.isVirtual ? "virtual" : "stored"};\n\n`);
     write(`create temp table ${values} (${keyColumns(staged)}, value ${field.type}) on commit drop;\n`);
-    const query = `select concat('(', concat_ws(', ', ${literals.join(", ")}), ')') from ${values} where value is not null`;
-    await inBatches(session, query, (batch) => write(`insert into ${values} values\n${batch.join(",\n")};\n`));
+    const entry = (row: string[]): string => `(${row.map((text) => literalOf(text, rawBytes)).join(", ")})`;
+    await inBatches(session, `select ${texts.join(", ")} from ${values} where value is not null`, (batch) =>
+      write(`insert into ${values} values\n${batch.map(entry).join(",\n")};\n`),
+    );
     const fill = `update ${table.own} t set ${name} = v.value from ${values} v where ${sameKey("t")};`;
     write(`analyze ${values};
 ${add};
