@@ -27,6 +27,7 @@ test("a probe that fails says why, and quotes no body", async () => {
     // With no `ready`, the first probe waits for its port.
     services: [web({ ready: undefined })],
     checks: [
+      { name: "no rows", type: "sql", query: "select 1" },
       http("forbidden", "/forbidden"),
       http("other student", "/student", { expect: { contains: "nobody" }, capture: { id: "\\d+" } }),
       http("uses id", "/student?id={{id}}"),
@@ -46,6 +47,7 @@ test("a probe that fails says why, and quotes no body", async () => {
     ],
   });
   expectFailure(outcome, "check-failed", "forbidden");
+  expect(outcome.report.failure.message).toMatch(/"no rows".*once the services were started.*"forbidden"/);
   const probes = outcome.report.checks.filter(({ type }) => type === "http");
   expect(Object.fromEntries(probes.map(({ name, message }) => [name, message]))).toEqual({
     forbidden: expect.stringMatching(/500 Internal Server Error.*permission denied for table pg_authid/),

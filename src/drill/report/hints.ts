@@ -141,7 +141,8 @@ function hintForChecks(context: HintContext): string | undefined {
     return "The sandbox lacks a library that this cluster uses, which may be the cause. Install it, or set sandbox.image to an image that has it.";
   const failed = unmet.filter(({ status }) => status === "failed");
   const traceable = failed.find(({ type }) => !Object.hasOwn(BY_CHECK_TYPE, type));
-  return traceable ? hintForBadRows(traceable, context) : failed[0] && BY_CHECK_TYPE[failed[0].type];
+  const first = failed.find(isAboutRows) ?? failed[0];
+  return traceable ? hintForBadRows(traceable, context) : first && BY_CHECK_TYPE[first.type];
 }
 
 function hintForBadRows({ name }: CheckResult, { kind, recovery }: HintContext): string {

@@ -4,6 +4,7 @@ import { realLocation, repositoriesOf } from "../../evidence/repository-guard.ts
 import type { RecoveredServer } from "../../recovery/recovery.ts";
 import { applicable } from "../../result/assumptions.ts";
 import { skippedResult } from "../../result/check.ts";
+import type { Failure } from "../../result/report.ts";
 import { defaultScratch } from "../../sandbox/scratch.ts";
 import { innerWorkspace } from "../../sandbox/workspace.ts";
 import type { Served } from "../../services/serve.ts";
@@ -117,6 +118,12 @@ export function withAllChecks(
           neverRun.length > 0 && `No target is latest, so these checks did not run: ${neverRun.join(", ")}.`,
       }),
     ],
-    failure: verified.failure ?? served?.failure ?? null,
+    failure: inTurn(verified.failure, served?.failure ?? null),
   };
+}
+
+/** The data's failure gives the code, since it may be the cause of the other. */
+function inTurn(ofData: Failure | null, ofServices: Failure | null): Failure | null {
+  if (!ofData || !ofServices) return ofData ?? ofServices;
+  return { ...ofData, message: `${ofData.message} Then, once the services were started: ${ofServices.message}` };
 }
