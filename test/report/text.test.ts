@@ -6,6 +6,7 @@ import { describeReport } from "../../src/report/describe.ts";
 import { escapeMarkdown } from "../../src/report/escape.ts";
 import { toMarkdown } from "../../src/report/markdown.ts";
 import { type Screen, toTerminal } from "../../src/report/terminal.ts";
+import { skippedResult } from "../../src/result/check.ts";
 import type { Report } from "../../src/result/report.ts";
 import { assuming, BISECT, check, declared, MINUTE, measured, reportSaying, SALVAGE, sampleReport } from "./sample.ts";
 
@@ -33,6 +34,15 @@ describe.each([
     ]) {
       expect(text).toContain(phrase);
     }
+  });
+
+  test("lists the checks that failed first, and those that were never reached in one line", () => {
+    const unreached = ["third", "fourth"].map((name) => skippedResult({ name, type: "sql", severity: "error" }));
+    const text = render(
+      sampleReport({ checks: [check("sound"), check("broken", { status: "failed" }), ...unreached] }),
+    );
+    expect(text).toMatch(/broken.*sound.*The run ended before 2 checks: "third", "fourth"\./s);
+    expect(text).not.toContain("skipped");
   });
 
   test("opens with the cluster, its size, the repository and the backup's age", () => {

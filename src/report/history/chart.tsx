@@ -55,8 +55,8 @@ export function Chart({ label, span, points, limitMs = null, forecast, marks = [
         ))}
       </svg>
       <span class="dates">
-        {span.map((ms) => (
-          <span>{new Date(ms).toISOString().slice(0, 10)}</span>
+        {labelsOf(span).map((text) => (
+          <span>{text}</span>
         ))}
       </span>
     </div>
@@ -74,3 +74,10 @@ export const CHART_STYLES = `
 .chart .mark { stroke-width: 3 }
 .chart .dates { display: flex; justify-content: space-between }
 `;
+
+/** Dates, or times if both ends are of one day. */
+function labelsOf(span: readonly number[]): string[] {
+  const instants = span.map((ms) => new Date(ms).toISOString());
+  const dates = instants.map((each) => each.slice(0, 10));
+  return dates[0] === dates[1] ? instants.map((each) => `${each.slice(11, 16)} UTC`) : dates;
+}

@@ -6,7 +6,7 @@ import { VERDICTS } from "../sections/verdict.ts";
 import { joined, listOf } from "../words.ts";
 import { CHART_STYLES, Chart } from "./chart.tsx";
 import { changeCell, concernsOf, factBlocks, troubleBlocks } from "./describe.ts";
-import { fleetBlocks, fleetSummary, scopeOfProof } from "./fleet.ts";
+import { fleetBlocks, fleetSummary, STATE_LABELS, scopeOfProof } from "./fleet.ts";
 import { groupBy, type PastRun } from "./runs.ts";
 import { mirrorNamesOf, type Standing } from "./standing.ts";
 import type { DrillHistory } from "./trend.ts";
@@ -16,6 +16,8 @@ const STYLES = `${CHART_STYLES}
 .phases { display: grid; grid-template-columns: repeat(auto-fill, minmax(13rem, 1fr)); gap: 1rem 1.5rem; margin: 1.25rem 0 }
 .phases svg { height: 3.5rem }
 .phases figcaption { display: flex; justify-content: space-between; gap: .5rem }
+@media screen { main { max-width: 74rem } }
+h2 > span { margin-left: .6rem; font-size: .9rem }
 section > figure:not(.window) { margin-top: 1.25rem }
 `;
 
@@ -65,9 +67,14 @@ export function renderDashboard(
         const [history, standing] = [byName.get(drill), standingByName.get(drill)];
         const windows = standing ? windowBlocks(standing.windows, mirrorNamesOf(standing)) : [];
         if (!history && !troubles.has(drill) && windows.length === 0) return null;
+        // A proved window must not make a failed drill look green.
+        const state = standing && standing.state !== "proven" && STATE_LABELS[standing.state];
         return (
           <section>
-            <h2>{drill}</h2>
+            <h2>
+              {drill}
+              {state && <span class={state.tone}>{` ${state.label}`}</span>}
+            </h2>
             <Blocks blocks={[...windows, ...pastLossBlocks(history?.runs ?? [], standing?.windows ?? [])]} />
             {history && standing && <DrillView history={history} standing={standing} />}
             <Blocks blocks={troubleBlocks(troubles.get(drill) ?? [])} />
@@ -91,11 +98,13 @@ function DrillView({ history, standing }: { history: DrillHistory; standing: Sta
   const marks = runs
     .filter(({ verdict }) => verdict !== "passed")
     .map((run) => ({ x: timeOf(run), tone: VERDICTS[run.verdict].tone }));
+  // A chart of one point says no more than the figure above it.
+  const drawn = trends.filter(({ points }) => points.length > 1);
   const legend = [breach && "the dashed line is a forecast", marks.length > 0 && "ticks are runs that did not pass"];
   return (
     <>
       <Blocks blocks={factBlocks(history, standing)} />
-      {timed.length > 0 && (
+      {timed.length > 1 && (
         <figure>
           <figcaption>
             <b>RTO</b> <span class="muted">{joined(["measured plus declared", ...legend], "; ")}</span>
@@ -111,7 +120,7 @@ function DrillView({ history, standing }: { history: DrillHistory; standing: Sta
         </figure>
       )}
       <div class="phases">
-        {trends.map((trend) => (
+        {drawn.map((trend) => (
           <figure class={trend.name}>
             <figcaption>
               <span>

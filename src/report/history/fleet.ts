@@ -4,7 +4,7 @@ import { formatInstant, formatNumber } from "../words.ts";
 import { type DrillState, mirrorNamesOf, STATES, type Standing } from "./standing.ts";
 import { describeCoverage, notesOnWindows } from "./windows.ts";
 
-const LABELS: Record<DrillState, { label: string; tone: Tone }> = {
+export const STATE_LABELS: Record<DrillState, { label: string; tone: Tone }> = {
   failed: { label: "Failed", tone: "bad" },
   "never-run": { label: "Never run", tone: "bad" },
   overdue: { label: "Overdue", tone: "warn" },
@@ -22,14 +22,18 @@ export function fleetSummary(standings: readonly Standing[]): { headline: string
     );
   const lines = STATES.flatMap((state) => {
     const some = unproven.filter((each) => each.state === state);
-    return some.length > 0 ? `${LABELS[state].label}: ${named(some)}.` : [];
+    return some.length > 0 ? `${STATE_LABELS[state].label}: ${named(some)}.` : [];
   });
   const changed = standings.filter(({ clusterChange }) => clusterChange);
   if (changed.length > 0) lines.push(`Another cluster under the same name: ${named(changed)}.`);
   const [worst] = unproven;
   const of = `of ${count(standings.length, "drill")}`;
   if (worst)
-    return { headline: `${formatNumber(unproven.length)} ${of} not proven`, tone: LABELS[worst.state].tone, lines };
+    return {
+      headline: `${formatNumber(unproven.length)} ${of} not proven`,
+      tone: STATE_LABELS[worst.state].tone,
+      lines,
+    };
   return {
     headline: `${formatNumber(standings.length)} ${of} proven`,
     tone: standings.length > 0 ? "good" : "warn",
@@ -60,7 +64,7 @@ export function fleetBlocks(standings: readonly Standing[], { withWindows = true
           ...(withWindows ? notesOnWindows(standing.windows, mirrorNamesOf(standing)) : []),
         ],
       },
-      { text: LABELS[state].label, tone: LABELS[state].tone },
+      { text: STATE_LABELS[state].label, tone: STATE_LABELS[state].tone },
       covers && state !== "failed" ? describeCoverage(covers) : "",
       lastPass ? formatInstant(lastPass.startedAt).slice(0, 16) : "none found",
       bytes ? formatBytes(bytes) : "",

@@ -17,24 +17,25 @@ export function checksSection({ checks }: Report): Section {
   const figure = (n: number | null): string => (n === null ? "" : formatNumber(n));
   // A row for each would push the failure that ended the run off the screen.
   const notReached = checks.filter(({ message }) => message === NOT_REACHED);
-  const rows = checks
-    .filter((check) => !notReached.includes(check))
-    .map((check): Cell[] => [
-      checkStatus(check),
-      { text: check.name, notes: notesOn(check) },
-      joined([check.type, check.database], " in "),
-      figure(check.examined),
-      figure(check.violations),
-      formatOptionalDuration(check.durationMs),
-    ]);
+  const isBad = ({ status }: CheckResult): number => Number(CHECK_TONES[status] === "bad");
+  const shown = checks.filter((check) => !notReached.includes(check)).sort((a, b) => isBad(b) - isBad(a));
+  const databases = [...new Set(shown.flatMap(({ database }) => database ?? []))];
+  const rows = shown.map((check): Cell[] => [
+    checkStatus(check),
+    { text: check.name, notes: notesOn(check) },
+    joined([check.type, databases.length > 1 && check.database], " in "),
+    figure(check.examined),
+    figure(check.violations),
+    formatOptionalDuration(check.durationMs),
+  ]);
   if (checks.length === 0) return { title: "Checks", blocks: [paragraph("No check ran.")], inTerminal: [] };
   const blocks = table(["Result", "Check", "Type", ">Examined", ">Violations", ">Time"], rows);
-  const names = nameSome(
-    notReached.map(({ name }) => `"${name}"`),
-    5,
-  );
-  if (notReached.length > 0)
-    blocks.push(paragraph(`The run ended before ${count(notReached.length, "check")}: ${names}.`));
+  if (databases.length === 1)
+    blocks.push(paragraph(`The checks' tables are in the database ${databases[0]}.`, "muted"));
+  if (notReached.length > 0) {
+    const names = notReached.map(({ name }) => `"${name}"`);
+    blocks.push(paragraph(`The run ended before ${count(names.length, "check")}: ${nameSome(names, 5)}.`));
+  }
   return { title: "Checks", blocks };
 }
 

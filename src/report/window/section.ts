@@ -26,14 +26,16 @@ export function windowFigure(window: RecoveryWindow): Figure {
     return { label, value: "untested", notes: [{ text: `${limit} untested`, tone: "warn" }] };
   const isDamaged = losses.some(({ code, accepted }) => code !== null && accepted === null);
   const [[, provedMs], ...others] = timeByState(spans);
-  const rest = others.map(([state, ms]) => ms > 0 && `${formatAge(ms)} ${SPAN_STATES[state].label}`);
+  const rest = joined(others.map(([state, ms]) => ms > 0 && `${formatAge(ms)} ${SPAN_STATES[state].label}`));
+  const isRestExcused = others.every(([state, ms]) => ms === 0 || state === "idle" || state === "no-primary");
+  const aboutRest = rest && isRestExcused ? `the rest has nothing to prove: ${rest}` : rest;
   const reservation = isDamaged ? "but it holds damage" : describeAccepted(window);
   const standing: Cell =
     objective.status === "missed"
       ? { text: `${limit} missed`, tone: "bad" }
       : { text: joined([`${limit} met`, reservation]), tone: reservation ? "warn" : "good" };
   const value = provedMs > 0 ? formatAge(provedMs) : "no span";
-  return { label, value, basis: "proved", notes: [standing, joined(rest)].filter(Boolean) };
+  return { label, value, basis: "proved", notes: [standing, aboutRest].filter(Boolean) };
 }
 
 export function windowSections({ window, failure }: Report): Section[] {
