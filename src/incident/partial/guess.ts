@@ -36,11 +36,13 @@ export async function guessFiles(
   const parents = await catalog.pairs(CATALOG.inherits);
   const children = parents.map(reversed);
   addAll(wanted, [...parents, ...children]);
+  // A partition takes its numbers from its table's sequence.
+  const family = relations.filter(({ oid }) => wanted.has(oid));
   const keys = await catalog.foreignKeys();
   for (const [, other] of [...keys, ...keys.map(reversed)].filter(([table]) => wanted.has(table))) wanted.add(other);
   for (const { oid } of named) wanted.add(oid);
   const sequences = relations.filter(({ kind }) => kind === "S");
-  const stems = [...new Set([...named, ...written].map(({ name }) => name.slice(0, 20)))];
+  const stems = [...new Set([...named, ...family].map(({ name }) => name.slice(0, 20)))];
   for (const { oid, name } of sequences)
     if (sequences.length <= FEW_SEQUENCES || stems.some((stem) => name.startsWith(stem))) wanted.add(oid);
   for (const { oid } of ofExtensions) wanted.add(oid);

@@ -17,8 +17,8 @@ export function filesBehind(session: SqlSession, oids: readonly number[], orElse
     select c.oid, relname as name, pg_relation_filenode(c.oid) as file,
       case when relisshared then 0 else d.oid end as database,
       coalesce(nullif(reltablespace, 0), dattablespace) as tablespace
-    from pg_class c join pg_database d on datname = current_database()
+    from pg_class c join pg_database d on datname = current_database() left join needed on needed.oid = c.oid
     where relpersistence <> 't' and pg_relation_filenode(c.oid) is not null
-      and (${orElse} or c.oid in (select oid from needed))
+      and (${orElse} or needed.oid is not null)
     order by c.oid`);
 }

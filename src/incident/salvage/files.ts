@@ -14,6 +14,7 @@ import { guardBlock, PATCH_FUNCTION_SETTINGS, patchBlock, patchEnding, patchOpen
 import { writePrivateFile } from "./private-file.ts";
 import { chooseReceipt } from "./receipt.ts";
 import type { PatchRules } from "./rules.ts";
+import { FEW_ROWS } from "./scratch.ts";
 import { holdsKey, REPAIRED } from "./screen.ts";
 import { keyOf } from "./shape.ts";
 import { analyze, define, indexed, type RowType, type StagedTable } from "./stage.ts";
@@ -23,6 +24,8 @@ export const CONFLICTS_FILE = "conflicts.csv";
 export const DROPPED_FILE = "dropped.sql";
 
 const BATCH_CHARACTERS = 2 ** 15;
+/** So few rows cannot make a plan slow, even if it reads a large table for each. */
+const HANDFUL = 20;
 
 /** Streams rows of text, and hands them over in batches of a bounded size. */
 export async function inBatches(session: SqlSession, query: string, take: (rows: string[][]) => void): Promise<void> {
@@ -63,6 +66,8 @@ ${patchOpening(await chooseReceipt(session, summary))}
     const spare = new Map<string, string[]>();
     const layoutOf = ({ rowType, isLarge }: StagedTable): string => `${rowType.name} ${isLarge}`;
     const defined = new Set<RowType>();
+    /** By temporary table: its rows, live and dead. As in `ScratchTable`, a few go without TRUNCATE and ANALYZE. */
+    const written = new Map<string, number>();
     for (const [at, group] of independentGroups(staged, rules).entries()) {
       const tables: StagedTable[] = [];
       for (const each of group.tables) {
@@ -73,15 +78,21 @@ ${patchOpening(await chooseReceipt(session, summary))}
         );
         if (!defined.has(each.rowType)) write(`${each.rowType.definition}\n`);
         defined.add(each.rowType);
-        write(reused ? `truncate ${reused};\n` : `${define(each)}\n`);
+        const dead = (reused && written.get(reused)) || 0;
+        const isFresh = !reused || dead >= FEW_ROWS;
+        write(reused ? `${isFresh ? "truncate" : "delete from"} ${reused};\n` : `${define(each)}\n`);
+        let count = 0;
         await inBatches(session, valuesOf(each, rawBytes), (rows) => {
           const values = rows.map(
             ([n, undo, good, bad, tangle]) =>
               `(${n}, '${undo}', ${literalOf(good, rawBytes)}, ${literalOf(bad, rawBytes)}, ${tangle})`,
           );
           write(`insert into ${loaded.rows} values\n${values.join(",\n")};\n`);
+          count += rows.length;
         });
-        write(`${reused ? "" : `${indexed(each)}\n`}${analyze(loaded)}\n`);
+        written.set(loaded.rows, count + (isFresh ? 0 : dead));
+        if (!reused) write(`${indexed(each)}\n`);
+        if (isFresh || count > HANDFUL) write(`${analyze(loaded)}\n`);
         tables.push(loaded);
       }
       const refusal = await refuseChangedDefinitions(

@@ -1,7 +1,7 @@
 import { batch, type SqlSession } from "../../postgres/sql-session.ts";
 
 /** No plan can be slow on fewer rows, and no scan on as many dead ones. */
-const FEW_ROWS = 500;
+export const FEW_ROWS = 500;
 
 /**
  * A temporary table that serves one damaged table after another. Each TRUNCATE and ANALYZE has the server go through
