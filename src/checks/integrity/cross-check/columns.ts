@@ -29,7 +29,9 @@ export function parseLayout(layout: string): ColumnLayout[] {
 
 /** A B-tree stores a key of the type `name` without its padding. */
 export function asKey(column: ColumnLayout): ColumnLayout {
-  return column.length === NAME && column.alignment === 1 ? { ...column, length: C_STRING } : column;
+  const { length, alignment, hasMissingValue } = column;
+  // A spread would give it another hidden class, and have the scan's loops compiled again.
+  return length === NAME && alignment === 1 ? { length: C_STRING, alignment, hasMissingValue } : column;
 }
 
 /** A signed integer of 2, 4 or 8 bytes. Beyond 2^53 it is rounded, which never reverses the order of two. */
