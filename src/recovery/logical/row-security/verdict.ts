@@ -44,7 +44,7 @@ export function refusalOf(
   if (cases.length === 0) return undefined;
   const losses = cases.map(({ some, loss }) => `${loss} ${namesOf(some)}`).join(", and ");
   return unknownCause(
-    `Row-level security may have hidden from the dump ${label} ${losses}. Its format does not record --enable-row-security, and its rows do not rule that out.`,
+    `The dump ${label} may lack ${losses}. Its format does not record whether row-level security hid any, and the rows that it has do not rule that out.`,
     `See that the job dumps ${DUMP_WITHOUT}, and then list ${cases.map(({ remedy }) => remedy).join(", and ")}. ${ifMeant}`,
   );
 }
