@@ -52,7 +52,9 @@ function procedure(repository, script, env = {}) {
   return { argv: [...user, "sh", "-ec", `${prelude}\n${script}`], env: { PATH, HOME: "/nonexistent", ...env } };
 }
 
-const CLEAN_UP = "pg_ctl -D $data -m immediate stop; rm -rf $data $data.log";
+/** Deletes as pgrehearse does. Where freeing a file waits for the disk, one at a time would flatter it. */
+const CLEAN_UP =
+  "pg_ctl -D $data -m immediate stop; find $data -type f -print0 | xargs -0 -n 128 -P 16 rm -f; rm -rf $data $data.log";
 
 const checking = ({ query, answer }) => `
   pg_amcheck --all --install-missing --jobs=${availableParallelism()}

@@ -111,7 +111,7 @@ const RACES = {
     const { pgbackrest, tuned, tar, untarred } = await race(contenders, { ...conditions, memoryBytes });
     const size = `${megabytes(repository.baseBytes)} in ${megabytes(memoryBytes)} of memory, cold`;
     row(`pgBackRest, ${size}`, pgbackrest, "tuned by hand", tuned, "1.5x");
-    row(`zstd tar, ${size}`, tar, "tuned by hand", untarred, "1.5x");
+    row(`zstd tar, ${size}`, tar, "tuned by hand", untarred, "2x");
   },
 
   async dump() {
