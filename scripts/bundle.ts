@@ -1,13 +1,30 @@
 // Replaces the compiled command with a bundle: loading its several hundred modules one by one takes half a second.
 import { chmod, readdir, readFile, rm, writeFile } from "node:fs/promises";
-import { build, type Plugin } from "esbuild";
+import { build, type Plugin, transform } from "esbuild";
 
 // Installed whole, these libraries would nearly double the install, and their newest releases refuse Node 20. So they are
 // development dependencies, and the parts in use are bundled, for the command and the library alike.
 const SDKS = ["storage/azure/sdk", "storage/azure/identity-sdk", "storage/google/sdk"];
 
 // A thread that loads its modules one by one takes twice as long to start.
-const THREADS = ["backup/unpack/copy-worker/worker", "checks/integrity/cross-check/thread"];
+const [COPY_THREAD, SCAN_THREAD] = ["backup/unpack/copy-worker/worker", "checks/integrity/cross-check/thread"];
+
+const NODE_BUNDLE = { bundle: true, format: "esm", platform: "node", target: "node20", logLevel: "warning" } as const;
+const REQUIRE =
+  'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);';
+
+/**
+ * esbuild makes a `var` of every constant, which V8 then loads at each use. As constants of one function they are compiled
+ * into the loops, which run a quarter faster. The second pass refuses a module that assigns to one.
+ */
+async function bundleWithConstants(name: string): Promise<void> {
+  const entryPoints = [`src/${name}.ts`];
+  const define = { "import.meta.url": "moduleUrl" };
+  const { outputFiles } = await build({ ...NODE_BUNDLE, entryPoints, format: "iife", define, write: false });
+  const constants = outputFiles.map(({ text }) => text.replace(/^ {2}var /gm, "  const ")).join("");
+  const { code } = await transform(constants, { logOverride: { "assign-to-constant": "error" } });
+  await writeFile(`dist/${name}.js`, `${REQUIRE} const moduleUrl = import.meta.url;\n${code}`);
+}
 
 /** Leaves out what every run would load, and none uses. */
 const trim: Plugin = {
@@ -25,15 +42,12 @@ const trim: Plugin = {
 
 await Promise.all(["dist/cli", "dist/chunks"].map((folder) => rm(folder, { recursive: true, force: true })));
 const { metafile } = await build({
+  ...NODE_BUNDLE,
   entryPoints: ["cli/main", ...SDKS].map((name) => ({ in: `src/${name}.ts`, out: name })),
   metafile: true,
   outdir: "dist",
   chunkNames: "chunks/[name]-[hash]",
-  bundle: true,
   splitting: true,
-  format: "esm",
-  platform: "node",
-  target: "node20",
   // Native, tied to their own files, or large and loaded only by the runs that need them.
   external: [
     "@node-rs/crc32",
@@ -46,21 +60,11 @@ const { metafile } = await build({
     "prom-client",
     "write-file-atomic",
   ],
-  banner: {
-    js: 'import { createRequire as makeRequire } from "node:module"; const require = makeRequire(import.meta.url);',
-  },
+  banner: { js: REQUIRE },
   plugins: [trim],
-  logLevel: "warning",
 });
-await build({
-  entryPoints: THREADS.map((name) => ({ in: `src/${name}.ts`, out: name })),
-  outdir: "dist",
-  bundle: true,
-  format: "esm",
-  platform: "node",
-  target: "node20",
-  logLevel: "warning",
-});
+await build({ ...NODE_BUNDLE, entryPoints: [`src/${COPY_THREAD}.ts`], outfile: `dist/${COPY_THREAD}.js` });
+await bundleWithConstants(SCAN_THREAD);
 await chmod("dist/cli/main.js", 0o755);
 
 // The licences of bundled code must travel with it.
