@@ -128,6 +128,18 @@ const RACES = {
     row("", { seconds: ours.seconds }, "pg_restore -j, tuned by hand", tuned, "1x");
   },
 
+  async drift() {
+    const repository = await open("tables");
+    await warmCache(repository.lab);
+    const checks = [{ name: "drift", type: "drift" }];
+    const plain = await contend.pgrehearse(repository, contend.TAR_SOURCE);
+    const drift = await contend.pgrehearse({ ...repository, checks }, contend.TAR_SOURCE, { name: "drift" });
+    // The first run only leaves a baseline.
+    await race({ drift }, { ...conditions, rounds: 1 });
+    const result = await race({ plain, drift }, conditions);
+    row(`\`drift\` on ${repository.title}`, result.drift, "without it", result.plain, "0.95x");
+  },
+
   async s3() {
     const repository = await open("updates");
     const s3 = await new S3Server().start();
