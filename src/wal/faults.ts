@@ -51,3 +51,12 @@ export function targetNotReached(what: string, lastTime: Micros | null): DrillEr
     "Choose an earlier target or latest. If the database was running then, check that archiving works and that archive_timeout is set.",
   );
 }
+
+export function targetInOutage(what: string, lastTime: Micros | null, resumedAt: Micros): DrillError {
+  const before = lastTime === null ? "" : ` Before it, the last recoverable time is ${formatTime(lastTime)}.`;
+  return new DrillError(
+    "target-not-reached",
+    `The archive has nothing for ${what}: one timeline ends before it, and the next timeline began at ${formatTime(resumedAt)}.${before}`,
+    "Choose a time outside that stretch. If the old primary was running then, what it committed was never archived.",
+  );
+}

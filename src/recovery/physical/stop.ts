@@ -11,7 +11,7 @@ export type StopCondition =
   /** Where the backup ends, when the catalogue does not say where that is. */
   | { kind: "consistent" }
   /** Before the first commit or abort after this time, like recovery_target_time. From `forkedAt` on, the WAL is a later server's. */
-  | { kind: "time"; time: Micros; forkedAt?: Lsn }
+  | { kind: "time"; time: Micros; forkedAt?: Lsn; nextTimelineAt?: Micros }
   /** After the first record that starts at or after `lsn`, like recovery_target_lsn. */
   | { kind: "through"; lsn: Lsn }
   /** After the first record that ends at or after `lsn`. `isMoment`: a person named an event there, not a position. */

@@ -111,7 +111,7 @@ test("a standby that has recycled its WAL takes over, although its last segment 
   expectPassed(await lab.run(), 5);
   expectPassed(await lab.run({ target: live.steps[3].after }), 3);
   // The primary was killed, so nothing shows that the standby had all its commits up to this time.
-  expectFailure(await lab.run({ target: live.steps[4].after }), "target-not-reached");
+  expectFailure(await lab.run({ target: live.steps[4].after }), "target-not-reached", "the next timeline began");
 });
 
 test("a time in the pause of a clean switchover is reached, and one after it although a recovery has undone it", async ({

@@ -39,7 +39,7 @@ describe("after a recovery to step 2 that abandoned steps 3 to 5", () => {
 
   test("the RPO counts from the new timeline's end, also when replay read the old one to its end", async () => {
     const outcome = await shared.lab.run({ target: shared.old[5].after });
-    expectFailure(outcome, "target-not-reached");
+    expectFailure(outcome, "target-not-reached", "the next timeline began at 20");
     expect(parseTime(outcome.report.rpo.newestRecordAt)).toBeGreaterThan(parseTime(shared.now[21].after));
   });
 

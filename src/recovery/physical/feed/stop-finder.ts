@@ -4,7 +4,7 @@ import { formatLsn, type Lsn } from "../../../core/lsn.ts";
 import { formatTime, type Micros } from "../../../core/time.ts";
 import { isInFuture } from "../../../wal/clock.ts";
 import { isCommit, isXlog, timeOf, XLOG } from "../../../wal/contents.ts";
-import { targetNotReached, walGap } from "../../../wal/faults.ts";
+import { targetInOutage, targetNotReached, walGap } from "../../../wal/faults.ts";
 import { isWalFault } from "../../../wal/follow.ts";
 import type { WalReader } from "../../../wal/reader.ts";
 import type { WalRecord } from "../../../wal/record.ts";
@@ -95,7 +95,7 @@ export class StopFinder {
       if (stop && trusted && isReachedAt(condition, stop, error === null)) this.accept(condition, stop, lastTime);
       else if (error !== null) this.faults.set(condition, error);
       else if (!stop || condition.kind === "consistent") this.faults.set(condition, this.neverConsistent());
-      else this.faults.set(condition, targetNotReached(describeCondition(condition), lastTime));
+      else this.faults.set(condition, notReached(condition, lastTime));
     }
     this.open = [];
   }
@@ -116,7 +116,7 @@ export class StopFinder {
       if (condition.kind !== "time" || condition.forkedAt === undefined || this.reader.last?.end !== condition.forkedAt)
         continue;
       if (this.shutDownAt === record.previousFrom || (lastTime ?? 0) >= condition.time) continue;
-      this.faults.set(condition, targetNotReached(describeCondition(condition), lastTime));
+      this.faults.set(condition, notReached(condition, lastTime));
       this.open = this.open.filter((other) => other !== condition);
     }
     if (isXlog(record, XLOG.shutdownCheckpoint)) this.shutDownAt = record.from;
@@ -184,6 +184,12 @@ export class StopFinder {
     if (this.drops.watchFrom !== null) positions.push(this.drops.watchFrom);
     this.reader.watch(positions.sort((a, b) => Number(a - b))[0] ?? null);
   }
+}
+
+function notReached(condition: StopCondition, lastTime: Micros | null): DrillError {
+  const what = describeCondition(condition);
+  const resumedAt = condition.kind === "time" ? condition.nextTimelineAt : undefined;
+  return resumedAt === undefined ? targetNotReached(what, lastTime) : targetInOutage(what, lastTime, resumedAt);
 }
 
 /** It asks for the data as it was at some moment, so nothing that committed later may have taken effect. */

@@ -169,7 +169,13 @@ class Planner {
       const [lost, before] = [lostBeginning(later), later.timeline > route.timeline ? route : production.route];
       if (lost && ((await repository.newestTime(before, backup)) ?? 0) < time) throw lost;
     }
-    const until: StopCondition = { kind: "time", time, forkedAt: successor?.forkedAt };
+    const next = timelines.find(({ began, hasWal }) => !this.pinned && hasWal && (began ?? 0) > time);
+    const until: StopCondition = {
+      kind: "time",
+      time,
+      forkedAt: successor?.forkedAt,
+      nextTimelineAt: next?.began ?? undefined,
+    };
     return this.planFor(backup, route, until, { time, resolved: formatTime(time) });
   }
 
