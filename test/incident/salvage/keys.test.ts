@@ -58,7 +58,9 @@ describe("salvage of keys that changed hands", () => {
       update author set k = k where k = 'CY'; update post set author = author where id = 6;
       insert into offer values (4, 'a'), (5, 'b'); truncate nightly; alter table packed add c float8 default random()`,
       "insert into packed values (1); delete from packed where id = 1; update packed set b = 'later'",
-      "truncate nightly; cluster packed using packed_pkey",
+      `truncate nightly; cluster packed using packed_pkey;
+      create function singly() returns trigger language plpgsql as $$begin if (select count(*) from moved) > 1 then raise 'one at a time'; end if; return null; end$$;
+      create trigger singly after update on seat referencing new table as moved execute function singly()`,
     ]);
     expect(outcome.exitCode, outcome.printed).toBe(0);
     await outcome.apply("salvage.sql");
@@ -86,9 +88,10 @@ describe("salvage of keys that changed hands", () => {
     expect([listedIn("product").length, listedIn("offer").length]).toEqual([4, 3]);
   });
 
-  test("loses no row to a cascade where a unique key has the rows written one after another", async () => {
+  test("loses no row to a cascade where the rows must be written one after another", async () => {
     expect(await outcome.rowsOf("seat")).toBe("(1,1) (2,2)");
-    expect(await outcome.rowsOf("player")).toBe(listedIn("player").length > 0 ? "(1,2)" : "(1,1)");
+    expect(await outcome.rowsOf("player")).toBe("(1,2)");
+    expect(listedIn("player")).toEqual(["public.player id=1: undoing its parent would cascade to it"]);
   });
 
   test("follows a table through each truncation and rewrite", async () => {
