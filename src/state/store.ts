@@ -8,7 +8,9 @@ import { putOnDisk, readFromDisk } from "./on-disk.ts";
 
 /** Begins with a dot, so whatever reads runs passes over it, and no drill's folder has that name. */
 const STATE_FOLDER = ".state";
-const FORMAT = 1;
+/** By name, the documents that are past format 1. An earlier pgrehearse then asks for an upgrade, and calls none damaged. */
+const FORMATS = new Map([["drift", 2]]);
+const NEWEST_FORMAT = Math.max(...FORMATS.values());
 
 const envelopeSchema = z.object({ format: z.number(), revision: z.number().int(), value: z.unknown() });
 
@@ -121,7 +123,7 @@ export async function writeState(
   const { newest, merged } = mergedFrom?.revisions ?? (await revisionsOf(file, url, signal));
   // The clock orders writers that cannot see each other; counting on keeps one that is behind from being ignored.
   const revision = Math.max(Date.now(), newest + 1);
-  const text = `${JSON.stringify({ format: FORMAT, revision, value })}\n`;
+  const text = `${JSON.stringify({ format: FORMATS.get(name) ?? 1, revision, value })}\n`;
   const [onDisk, inBucket] = await Promise.allSettled([
     putOnDisk(file, text),
     url && putInBucket(url, { revision, merged }, text, signal),
@@ -171,7 +173,7 @@ function parseDocument<T>(text: string, where: string, schema: z.ZodType<T>): St
     // The parser's own message quotes the file, which may be anything.
     throw damaged(where);
   }
-  if (envelope.format > FORMAT)
+  if (envelope.format > NEWEST_FORMAT)
     throw new DrillError("store-unavailable", `${where} is from a newer pgrehearse.`, "Upgrade to read it.");
   const parsed = schema.safeParse(envelope.value);
   if (!parsed.success) throw damaged(where);

@@ -60,7 +60,9 @@ test("opens with its tables unpacked, as they were once stored, and is damaged i
   const file = join(stateFolderOf({ name: "club", history: {} }), "drift.json");
   const stored = await readFile(file, "utf8");
   const tables = [{ database: "club", name: "public.t", columns: ["a"], rows: 3, isSampled: false }];
-  await writeFile(file, stored.replace(/"tables":"[^"]*"/, `"tables":${JSON.stringify(tables)}`));
+  expect(JSON.parse(stored).format).toBe(2);
+  const unpacked = stored.replace(/"tables":"[^"]*"/, `"tables":${JSON.stringify(tables)}`);
+  await writeFile(file, unpacked.replace('"format":2', '"format":1'));
   await desk.record(passing(20));
   const drill = await loadDrill(await desk.drillFile(KEYS));
   expect(await recallBaseline(drill, "drift", 15, never)).toMatchObject({ census: { at: 10, tables } });

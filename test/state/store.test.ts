@@ -59,7 +59,7 @@ it("never takes a bucket that refuses for one that is empty", async () => {
 it.each([
   ["", /is damaged/],
   ['{"format":1,"revision":1,"value":"one"}', /is damaged/],
-  ['{"format":2,"revision":1,"value":1}', /from a newer pgrehearse/],
+  ['{"format":3,"revision":1,"value":1}', /from a newer pgrehearse/],
 ])("refuses the document %j", async (text, complaint) => {
   const drill = await runner();
   await writeState(drill, "count", 1, signal);
