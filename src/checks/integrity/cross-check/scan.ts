@@ -22,7 +22,8 @@ export function scanTables(job: ScanJob, files: CopyFiles): TableScan[] {
     transactions.uncommitted = 0;
     const scan = scanTable(table, files, cluster.pageBytes, transactions);
     if (needsFingerprints) scan.fingerprint = [...files.checksums.splice(0), transactions.uncommitted].join(" ");
-    if (transactions.uncommitted === 0) scan.stamp = stamp;
+    // A hint that this fork wrote meanwhile could hide a transaction that commits before the next target.
+    if (stamp && transactions.uncommitted === 0 && stamp === stampOf(table, files, cluster)) scan.stamp = stamp;
     return scan;
   });
 }
