@@ -17,16 +17,22 @@ import type { Jail } from "../../sandbox/sandbox.ts";
 import type { Target } from "../../spec/target.ts";
 import { type IncidentRun, investigate } from "../incident-run.ts";
 import { guardScript, type LedgerGuard, readLedgerGuards } from "../ledger-guard.ts";
-import { ledgersIn } from "../ledgers.ts";
 import { namesIn, PROVED_READS } from "../partial/selection.ts";
 import { requireSoundTables } from "../sound-tables.ts";
 import { dumpTables, type ServerToDump, type TableDump } from "../table-dump/dump.ts";
-import { type Erasures, UnmatchedLedger } from "../table-dump/erasures.ts";
+import { LostName, UnmatchedLedger } from "../table-dump/erasures.ts";
 import { type Member, readFamily } from "../table-dump/family.ts";
 import type { SavedRows } from "../table-dump/rows.ts";
 import { asScript, asTransaction, rowsOf } from "../table-dump/script.ts";
 import { databasesOf, withoutPrepared } from "../view.ts";
-import { restoreLatestNames } from "./latest-names.ts";
+import {
+  cannotLeaveOut,
+  IF_SAME_NAMES,
+  type LatestDatabases,
+  ledgersThen,
+  remedyFor,
+  restoreLatestNames,
+} from "./latest-names.ts";
 
 export interface ExtractRequest extends Pick<Extract, "database" | "format"> {
   tables: string[];
@@ -38,15 +44,19 @@ export interface ExtractRequest extends Pick<Extract, "database" | "format"> {
   sameNames?: boolean;
 }
 
-type ExtractJob = ExtractRequest & Pick<Erasures, "ledgers" | "latest"> & { guards: LedgerGuard[] };
+type ExtractJob = ExtractRequest & { drill: Drill; latest?: LatestDatabases };
+
+/** Its guards are those of the ledgers whose people the tables could hold. */
+type GuardedDump = TableDump & { guards: LedgerGuard[] };
 
 const NAMES_ASSUMED =
-  "As --same-names says, the tables and columns that the erased checks name are taken to have had those names at the target.";
+  "As --same-names says, the databases, tables and columns that the erased checks name are taken to have had those names at the target.";
 
 /** Writes some tables as they were at a point. It throws only a UsageError. */
 export function extract(drill: Drill, request: ExtractRequest, options: PipelineOptions): Promise<PublishedReport[]> {
   const { database, target, mirror } = request;
-  const ledgers = ledgersIn(drill, database);
+  // Any of them may be about this database, under the name that it has today.
+  const ledgers = drill.checks.filter((check) => check.type === "erased");
   const erasing = ledgers.map(({ table, reapply }) => namesIn([table, reapply]));
   const alsoNeeded = erasing.filter((names) => request.tables.some((name) => names.includes(name))).flat();
   const tables = [...request.tables, ...namesIn(request.where), ...alsoNeeded].map((name) => ({ database, name }));
@@ -56,37 +66,37 @@ export function extract(drill: Drill, request: ExtractRequest, options: Pipeline
     async (incident) => {
       const plan = await incident.plan(target);
       const needsNames = ledgers.length > 0 && target.kind !== "latest";
-      const guards = await readLedgerGuards(ledgers);
-      const latest =
-        needsNames && !request.sameNames ? await restoreLatestNames(incident, database, ledgers) : undefined;
+      const latest = needsNames && !request.sameNames ? await restoreLatestNames(incident, drill) : undefined;
       const dump = await incident.onPartOfCluster({ ...PROVED_READS, tables }, () =>
-        restoreAndWrite(incident, plan, { ...request, ledgers, latest, guards }),
+        restoreAndWrite(incident, plan, { ...request, drill, latest }),
       );
       for (const text of dump.erased.gaps) incident.warn({ id: "extract-erasure-gap", text });
       if (needsNames && request.sameNames) incident.warn({ id: "extract-erasure-names", text: NAMES_ASSUMED });
       if (request.format !== "plain")
-        for (const guard of guardsFor(dump, guards))
-          incident.warn({ id: "extract-unguarded", text: checkByHand(guard) });
+        for (const guard of dump.guards) incident.warn({ id: "extract-unguarded", text: checkByHand(guard) });
       incident.limits.unshift(...limitsOf(dump, request));
     },
   );
 }
 
-async function restoreAndWrite(incident: IncidentRun, plan: ReplayPlan, request: ExtractJob): Promise<TableDump> {
+async function restoreAndWrite(incident: IncidentRun, plan: ReplayPlan, request: ExtractJob): Promise<GuardedDump> {
   const { copy, stopOf } = await incident.restore(plan);
   const promoted = await withoutPrepared(await copy.promote(stopOf(0)));
   return incident.examine(promoted, () => writeTables(incident, promoted, request));
 }
 
-async function writeTables(incident: IncidentRun, copy: ReplayedServer, request: ExtractJob): Promise<TableDump> {
-  const { database, format, into, where, target, ledgers, latest } = request;
+async function writeTables(incident: IncidentRun, copy: ReplayedServer, request: ExtractJob): Promise<GuardedDump> {
+  const { database, format, into, where, target } = request;
   const { watchdog, outputs } = incident;
   const { signal } = watchdog;
-  const databases = [...(await databasesOf(copy)).values()];
+  const databasesByOid = await databasesOf(copy);
+  const databases = [...databasesByOid.values()];
   if (!databases.includes(database))
     throw new UsageError(
       `--database: at ${target.requested} there is no "${database}", only ${nameSome(databases, 10)}.`,
     );
+  const { ledgers, latest } = ledgersThen(request.drill, database, databasesByOid, request.latest);
+  const guards = await readLedgerGuards(ledgers);
   const [chosen, alsoRead] = [new Set<number>(), new Set<number>()];
   const source: ServerToDump = {
     server: copy.server,
@@ -105,13 +115,13 @@ async function writeTables(incident: IncidentRun, copy: ReplayedServer, request:
     return oids;
   };
   const erasures = { ledgers, latest, scratchDir: incident.repository.workspace.root };
-  const dump = await watchdog
+  const written = await watchdog
     .race(dumpTables(source, { where, into, asCsv: format === "csv", choose, erasures }))
     .catch((error: unknown) => {
       if (!(error instanceof UnmatchedLedger)) throw error;
-      const remedy = `Make the check fit the tables as they were, or add --skip-check ${JSON.stringify(error.check)} and repeat the erasures yourself.`;
-      throw new UsageError(`People who were erased cannot be left out: ${error.message}. ${remedy}`);
+      throw cannotLeaveOut(error.message, error instanceof LostName ? IF_SAME_NAMES : remedyFor(error.check));
     });
+  const dump = { ...written, guards: guards.filter(({ check }) => written.erased.repeated.includes(check)) };
   await requireSoundTables(incident, copy, database, [...alsoRead]);
   const files = filesOf(dump, request, copy.server.sandbox);
   for (const [name, content] of files) await outputs.write(name, content);
@@ -150,17 +160,12 @@ async function findTables(session: SqlSession, { tables, target, database }: Ext
   return oids;
 }
 
-/** Those of the ledgers whose people the tables could hold. */
-function guardsFor({ erased }: TableDump, guards: readonly LedgerGuard[]): LedgerGuard[] {
-  return guards.filter(({ check }) => erased.repeated.includes(check));
-}
-
 /** Only a script for psql can look at the ledger itself. */
 function checkByHand({ check, path, sha256 }: LedgerGuard): string {
   return `Loading this would bring back anyone who is added to the ledger of "${check}" from now on. Just before you load it, see that ${shellJoin(["sha256sum", path])} prints ${sha256}. If not, run extract again.`;
 }
 
-function filesOf(dump: TableDump, request: ExtractJob, jail: Jail): Map<string, AsyncIterable<Buffer>> {
+function filesOf(dump: GuardedDump, request: ExtractRequest, jail: Jail): Map<string, AsyncIterable<Buffer>> {
   const { archive, rows, family } = dump;
   if (!archive)
     return new Map(
@@ -176,7 +181,7 @@ function filesOf(dump: TableDump, request: ExtractJob, jail: Jail): Map<string, 
     "It is one transaction, and changes nothing if one of its tables exists. It holds row data: keep it private.",
     "Load it with: psql -X -f extract.sql",
   ];
-  const guards = guardsFor(dump, request.guards).map((guard) => Buffer.from(guardScript(guard)));
+  const guards = dump.guards.map((guard) => Buffer.from(guardScript(guard)));
   return new Map([["extract.sql", asTransaction(heading, [guards, asScript(archive.entries, jail)])]]);
 }
 

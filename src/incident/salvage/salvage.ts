@@ -101,7 +101,9 @@ async function mend(
     const scratchDir = workspace.folder("salvage");
     const context = { capture, choice, scratchDir, live, ledgers };
     const warn = (limit: Assumption): void => incident.warn(limit);
-    const tables = await watchdog.race(saveDropped(beforeDrops, { ...context, latest: latest.server, warn, signal }));
+    const tables = await watchdog.race(
+      saveDropped(beforeDrops, { ...context, latest: latest.server, database: summary.database, warn, signal }),
+    );
     const columns = await watchdog.race(compare(incident, latest.server, { ...context, wal, trace, summary, guards }));
     const dropped = [...tables, ...columns];
     for (const name of [PATCH_FILE, CONFLICTS_FILE])

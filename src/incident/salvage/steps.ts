@@ -32,7 +32,7 @@ export async function captureSteps(
         copy,
         () => stops[side],
         async (replayed: ReplayedServer) => {
-          database ??= (await databasesOf(replayed)).get(trace.database);
+          database = (await databasesOf(replayed)).get(trace.database);
           if (database === undefined) return;
           if (side === "removed") await requireSoundBeforeDrop(incident, replayed, database, commits);
           await inDatabase(replayed.server, database, signal, (session) => capture.save(session, commits, step, side));

@@ -13,7 +13,7 @@ import { chunksOf, readHypertables } from "../hypertables.ts";
 import { reappliesTo } from "../ledgers.ts";
 import { diesWithParent, type Reference, readReferences } from "../references.ts";
 import { type Member, oidsOf, readFamily } from "./family.ts";
-import { type LatestNames, type LedgerTable, misleadingName, tablesThen } from "./ledger-tables.ts";
+import { type LatestNames, type LedgerTable, misleadingName, rivalForName, tablesThen } from "./ledger-tables.ts";
 
 type ErasedSpec = SpecOf<"erased">;
 
@@ -21,6 +21,8 @@ export interface Erasures {
   ledgers: readonly ErasedSpec[];
   /** Absent where the copy is the latest, or the user vouches for the names. They are then taken as they stand. */
   latest?: LatestNames;
+  /** The copy is from just before the tables were dropped, so they have their last names. */
+  isBeforeDrop?: boolean;
   scratchDir: string;
 }
 
@@ -41,6 +43,9 @@ export class UnmatchedLedger extends Error {
   }
 }
 
+/** The check's table is gone, so nothing shows which table had its name last. */
+export class LostName extends UnmatchedLedger {}
+
 /**
  * Erases again, on the throw-away copy, everyone whose rows could be in these tables: by the check's `reapply`, then by
  * deleting what the check would still find. Foreign keys act as they did in production; the users' triggers do not fire.
@@ -48,7 +53,7 @@ export class UnmatchedLedger extends Error {
 export function repeatErasures(
   session: SqlSession,
   family: readonly Member[],
-  { ledgers, latest, scratchDir }: Erasures,
+  { ledgers, latest, isBeforeDrop, scratchDir }: Erasures,
   { signal, requireKept }: { signal: AbortSignal; requireKept(session: SqlSession, oids: number[]): Promise<void> },
 ): Promise<RepeatedErasures> {
   return withScope(async (scope) => {
@@ -67,6 +72,9 @@ export function repeatErasures(
       const tables = await tablesThen(session, spec, latest);
       // Its table may have been filled from any of these.
       if (tables.length === 0) throw new UnmatchedLedger(spec.name, `no single table had the name ${spec.table} then`);
+      const bearing = [...upstream.map(({ oid }) => oid), ...references.map(({ parent }) => parent)];
+      const rival = latest && !isBeforeDrop && (await rivalForName(session, spec, bearing, latest));
+      if (rival) throw new LostName(spec.name, `the erased check's table ${spec.table} is gone, and ${rival}`);
       candidates.push(...tables.map((each) => ({ ...each, spec })));
     }
     for (const { spec, table, column: columnName, doubt } of candidates) {

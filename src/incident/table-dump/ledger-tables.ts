@@ -7,6 +7,7 @@ import type { SpecOf } from "../../spec/checks.ts";
 import { isAbout } from "../ledgers.ts";
 import type { RelationName } from "../names.ts";
 import { namesIn } from "../partial/selection.ts";
+import { readFamily } from "./family.ts";
 
 type ErasedSpec = SpecOf<"erased">;
 
@@ -69,6 +70,27 @@ export async function tablesThen(session: SqlSession, spec: ErasedSpec, latest?:
     tables.push({ table: own, column, doubt });
   }
   return tables;
+}
+
+/**
+ * Where the check's table is gone, why its namesake on the copy need not be it: that one lives on, or one of the
+ * `bearing` tables, which has the check's column and is gone too, may have taken the name before it was dropped.
+ */
+export async function rivalForName(
+  session: SqlSession,
+  spec: ErasedSpec,
+  bearing: readonly number[],
+  latest: LatestNames,
+): Promise<string | undefined> {
+  if (latest.places.has(spec.name)) return undefined;
+  const namesake = await findTable(session, spec.table);
+  const today = latest.relations.get(namesake.oid);
+  if (today) return `the table that had its name then is now ${today}`;
+  const own = new Set((await readFamily(session, [namesake.oid])).map(({ oid }) => oid));
+  const gone = bearing.filter((oid) => oid !== namesake.oid && !own.has(oid) && !latest.relations.has(oid));
+  const others = await describeTables(session, `c.oid = any('{${gone}}') and not c.relispartition`);
+  const rival = others.find(({ columns }) => columns.some(({ name }) => name === spec.column));
+  return rival && `so is ${rival.schema}.${rival.name}, which may have had that name last`;
 }
 
 /**

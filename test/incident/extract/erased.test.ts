@@ -19,10 +19,16 @@ const shared = sharedLab(async (lab) => {
       create function forget(int) returns void language sql as 'delete from mail where who = $1';
       create table member(id int, name text); insert into member values (1, 'ann'), (2, 'bob');
       create table team(id int, name text); insert into team values (1, 'red');
-      create table pupil(id int, number int); insert into pupil values (1, 2), (2, 1)`,
+      create table pupil(id int, number int); insert into pupil values (1, 2), (2, 1);
+      create table lead(id int); insert into lead values (1), (2); create table client(id int); insert into client values (1), (2);
+      create database shop template postgres; create database closed template postgres;
+      \\connect shop
+      create table person(id int); insert into person values (1), (2)`,
     after: `select pg_create_restore_point('old names');
       alter table member rename to spare; alter table team rename to member; alter table spare rename to team;
-      alter table pupil rename id to spare; alter table pupil rename number to id; alter table mail rename to mails`,
+      alter table pupil rename id to spare; alter table pupil rename number to id; alter table mail rename to mails;
+      drop table client; alter table lead rename to client; drop table client;
+      alter database shop rename to store; drop database closed`,
   });
   await writeFile(lab.path("erased.csv"), "id\n1\n3\n");
   return { live };
@@ -90,7 +96,23 @@ test("follows the ledger's table to the name that it had", async () => {
   expect(await rowsOf("member")).toEqual(["2,bob"]);
 });
 
+test("follows the ledger's database to the name that it had", async () => {
+  const args = [{ database: "store" }, "--table", "person", "--database", "shop", ...BEFORE_RENAMES] as const;
+  const { rowsOf, printed, exitCode } = await extract(...args);
+  expect(exitCode, printed).toBe(0);
+  expect(await rowsOf("person")).toEqual(["2"]);
+  const refused = await extract(...args, "--same-names");
+  expect([refused.exitCode, refused.printed]).toEqual([2, expect.stringContaining('no database "store" then')]);
+});
+
+test("takes a dropped table by its name, if no other that is asked for could have had it", async () => {
+  const { rowsOf } = await extract({ table: "client" }, "--table", "client", ...BEFORE_RENAMES);
+  expect(await rowsOf("client")).toEqual(["2"]);
+});
+
 test.each([
+  [{ table: "client" }, "lead", "so is public.lead, which may have had that name last"],
+  [{ database: "closed" }, "person", 'database "closed" has been dropped'],
   [{ table: "team" }, "team", "the name team then belonged to the table that is now public.member"],
   [{ table: "pupil" }, "pupil", "the name id then belonged to another column"],
   [{ reapply: ["delete from mails where who = any($1)"] }, "mail", "its reapply calls mails had another name then"],

@@ -36,8 +36,9 @@ export interface CopyBeforeDrop {
 }
 
 interface DropContext {
-  /** The latest copy, and the tables that it has. */
+  /** The latest copy, the name that the database has there, and its tables. */
   latest: Server;
+  database: string;
   live: ReadonlySet<string>;
   warn(limit: Assumption): void;
   signal: AbortSignal;
@@ -68,7 +69,7 @@ export async function saveDropped(copies: readonly CopyBeforeDrop[], context: Dr
 
 async function saveStep(source: ServerToDump, step: number, context: DropContext): Promise<DroppedPart[]> {
   const { capture, choice, scratchDir, live, warn } = context;
-  const latest = await inDatabase(context.latest, source.database, context.signal, (session) =>
+  const latest = await inDatabase(context.latest, context.database, context.signal, (session) =>
     readLatestNames(session, context.ledgers),
   );
   const { oids, erasures } = await inWritableSession(source, async (session) => {
@@ -83,7 +84,7 @@ async function saveStep(source: ServerToDump, step: number, context: DropContext
     const ledgers: SpecOf<"erased">[] = [];
     for (const spec of context.ledgers)
       if (!latest.places.has(spec.name) || (await tablesThen(session, spec, latest)).length > 0) ledgers.push(spec);
-    const erasures = { scratchDir, ledgers, latest };
+    const erasures = { scratchDir, ledgers, latest, isBeforeDrop: true };
     const chosen: number[] = [];
     for (const shape of shapes.filter((each) => !each.isView && !choice.excludes(namesOver(each)))) {
       const members = family.filter(({ root }) => root === shape.oid);
