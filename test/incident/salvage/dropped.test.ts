@@ -142,3 +142,21 @@ test("a check that reads a table through a view is answered on a whole restore",
   for (const { report } of [bisected, salvaged])
     expect(report.assumptions.map(({ id }) => id)).toContain("whole-restore");
 });
+
+test("a dropped table comes back without erased people although its database was renamed since", async ({ lab }) => {
+  const live = await lab.cluster();
+  await live.sql(
+    "create table person(id int primary key, name text); insert into person values (1, 'ann'), (2, 'bobby')",
+  );
+  await live.backup("monday", [], { settle: false });
+  const xid = await live.commit("drop table person");
+  await live.sql("\\connect postgres\nalter database club rename to store; select pg_switch_wal()");
+  await live.stop();
+  await writeFile(lab.path("erased.csv"), "id\n2\n");
+  const checks = [
+    { name: "gone", type: "erased", table: "person", column: "id", ledger: "./erased.csv", severity: "warning" },
+  ];
+  const { out, printed } = await lab.call(["salvage", await lab.drill({ checks, database: "store" }), "--xid", xid]);
+  const script = await readFile(join(out, "dropped.sql"), "utf8");
+  expect([script.includes("1\tann"), script.includes("bobby")], printed).toEqual([true, false]);
+});
