@@ -5,7 +5,7 @@ import { waitFor } from "./programs.ts";
 export const engineAnswers = async (env = {}) => !(await execa("docker", ["info"], { env, reject: false })).failed;
 
 /**
- * Private Docker engines, with no bridge and no firewall rules. Tests count an engine's containers, so a file has one
+ * Private Docker engines, with no network and no firewall rules. Tests count an engine's containers, so a file has one
  * to itself; the next file finds it running, with its images.
  */
 export class Engines {
@@ -34,7 +34,9 @@ export class Engines {
     const places = { host, "data-root": `${home}/data`, "exec-root": `${home}/exec`, pidfile: `${home}/pid` };
     const flags = Object.entries(places).map(([flag, value]) => `--${flag}=${value}`);
     const offline = ["--bridge=none", "--iptables=false", "--ip-forward=false", "--ip-masq=false"];
-    const daemon = execa("dockerd", [...flags, ...offline], {
+    // Without a network it can pull nothing. Only building the runner's image needs Debian's mirror.
+    const unshare = process.env.TEST_IMAGE ? [] : ["--net"];
+    const daemon = execa("unshare", [...unshare, "dockerd", ...flags, ...offline], {
       stdio: "ignore",
       reject: false,
       env: { PATH: `${process.env.PATH}:/usr/sbin:/sbin` },

@@ -117,6 +117,12 @@ export class Lab {
     return { exitCode, stdout, stderr, printed: all, out: outDir, report, check };
   }
 
+  /** Has `init` write a drill for the repository, in the lab's image if it has one. */
+  init(file) {
+    const image = this.defaults.sandbox?.image;
+    return this.call(["init", "repo", "--out", file, ...(image ? ["--image", image] : [])], { out: false });
+  }
+
   async run(keys = {}, options = {}) {
     return this.call(["run", await this.drill(keys)], options);
   }

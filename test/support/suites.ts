@@ -22,7 +22,20 @@ const SUITES = {
     ],
   },
 };
-const TOOLS = ["bash", "dash", "coreutils", "libc-bin", "grep", "sed", "gzip", "tar", "zstd", "lz4", "xz-utils"];
+const TOOLS = [
+  "libfaketime",
+  "bash",
+  "dash",
+  "coreutils",
+  "libc-bin",
+  "grep",
+  "sed",
+  "gzip",
+  "tar",
+  "zstd",
+  "lz4",
+  "xz-utils",
+];
 const CACHE = `/var/tmp/pgrehearse-suites-${userInfo().uid}`;
 
 /** A Debian suite's PostgreSQL, unpacked into a folder once and kept for later test runs. */

@@ -86,7 +86,7 @@ describe("three nights of backups", () => {
   test("init switches on what would outlast the oldest backup, and a hole cuts that short", async () => {
     const { lab } = shared;
     const init = async (file) => {
-      const { stderr } = await lab.call(["init", "repo", "--out", file], { out: false });
+      const { stderr } = await lab.init(file);
       return { stderr, window: parse(await readFile(lab.path(file), "utf8")).objectives?.window };
     };
     expect(await init("sound.yaml")).toEqual({ window: "2d", stderr: expect.stringContaining("more restores") });
@@ -247,7 +247,7 @@ test("for dumps the window is how far back loadable ones go", { tags: "long" }, 
   for (const days of [3, 2, 1]) await store(days, script);
   const keys = { source: { type: "dump", path: "./repo/backups" }, integrity: "off", objectives: { window: "36h" } };
   expectMet(await lab.run(keys), ["club-2.sql"]);
-  const { stderr } = await lab.call(["init", "repo", "--out", "first.yaml"], { out: false });
+  const { stderr } = await lab.init("first.yaml");
   expect(stderr).toMatch(/window is 2d.*up to 2 more restores/);
   await store(2, script.replace("\n1\tstudent1@", "\nx\tstudent1@"));
   const outcome = await lab.run(keys);

@@ -155,10 +155,7 @@ describe("a drill", () => {
 
   test("needs a declaration only for what the rows do not prove, which init writes as a comment", async () => {
     await dump("-Fc");
-    const image = lab.defaults?.sandbox?.image;
-    const init = await lab.call(["init", "repo", "--out", "first.yaml", ...(image ? ["--image", image] : [])], {
-      out: false,
-    });
+    const init = await lab.init("first.yaml");
     expect(init.exitCode).toBe(4);
     expect(init.stderr).toContain("some rows of public.file, and every row of public.invitation.");
     const written = await readFile(lab.path("first.yaml"), "utf8");

@@ -57,10 +57,7 @@ describe("dumps", () => {
   };
   const path = (name) => join(lab.backups, name);
   const run = (keys = {}) => lab.run({ source, integrity: "off", ...keys });
-  const init = (file) => {
-    const { image } = lab.defaults.sandbox;
-    return lab.call(["init", "repo", "--out", file, ...(image ? ["--image", image] : [])], { out: false });
-  };
+  const init = (file) => lab.init(file);
 
   beforeAll(async () => {
     lab = await labFor();
