@@ -14,7 +14,7 @@ import {
   rowText,
   type TableDefinition,
 } from "./shape.ts";
-import { hasMoves, IS_REPLACED, MOVES_TABLE, numberTangles } from "./tangles.ts";
+import { hasMoves, IS_REPLACED, joinAcrossSteps, MOVES_TABLE, numberTangles } from "./tangles.ts";
 import { newTriggersOf, readActiveTriggers } from "./triggers.ts";
 
 /** A damaged table's rows, in a temporary table beside the latest copy's. The patch has the same one. */
@@ -166,7 +166,9 @@ async function stage(
   refused ??= fault ?? null;
   const columns = shape.fields.map((field) => (refused ? `${field.sql} text` : typedField(staged, field)));
   const loaded = { ...staged, rowType: await rowTypeOf(bench, columns), isLarge: found.isLarge, refused };
-  const isSimple = shape.key.length > 0 && found.isOneStep && !(found.hasBothSides && (await hasMoves(session)));
+  const hasRekeyed = shape.key.length > 0 && found.hasBothSides && (await hasMoves(session));
+  if (hasRekeyed && !found.isOneStep) await joinAcrossSteps(session);
+  const isSimple = shape.key.length > 0 && found.isOneStep && !hasRekeyed;
   const mayTangle = found.hasBothSides && (!isSimple || staged.key.some(({ hasVariants }) => hasVariants));
   const statements = [
     define(loaded),

@@ -14,6 +14,23 @@ export async function hasMoves(session: SqlSession): Promise<boolean> {
   return (await session.one<{ moved: boolean }>(`select count(*) > 0 as moved from (${MOVED}) m`)).moved;
 }
 
+/** A rewrite between two steps gives a row's later versions another number. What one step left and the next found is one row. */
+export async function joinAcrossSteps(session: SqlSession): Promise<void> {
+  const { rows: links } = await session.query<{ left: number; found: number }>(`
+    select before::float8 as left, pair::float8 as found from (
+      select pair, added, lag(pair) over w as before, lag(added) over w and lag(content) over w = content as is_untouched
+      from salvage_versions window w as (partition by key order by step, added)) v
+    where not added and is_untouched and before > 0 and pair > 0 and before <> pair`);
+  if (links.length === 0) return;
+  const rows = new DisjointSets(links.reduce((most, { left, found }) => Math.max(most, left, found), 0) + 1);
+  for (const { left, found } of links) rows.join(found, left);
+  await session.query(
+    `update salvage_versions set pair = root from unnest($1::int[]) with ordinality r(root, nth)
+    where nth = pair + 1 and root <> pair`,
+    [`{${rows.roots()}}`],
+  );
+}
+
 /**
  * Rows are staged by key, and the damage may have handed a key from one row to another, as `set id = id + 1` or a
  * delete and an insert do. Such a staged row has two different rows for its versions, so nothing may be merged into it.

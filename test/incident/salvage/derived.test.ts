@@ -126,7 +126,8 @@ test("later work may have derived a value from other rows of its own table", asy
     ${trigger("stamp", "after insert", "stamped", "update stamped set total = new.amount where id = new.id; return null")};
     create table board(game int primary key, name text, top int); insert into board values (1, 'a', 9);
     create table score(points int primary key, game int references board); insert into score values (1, 1), (8, 1), (9, 1);
-    ${trigger("best", "after delete", "score", "update board set top = (select max(points) from score) where game = old.game; return null")}`,
+    create view scores as select * from score;
+    ${trigger("best", "after delete", "score", "update board set top = (select max(points) from scores) where game = old.game; return null")}`,
     [
       `!${tables.map((name) => `delete from ${name} where id = 3`).join(";")}; delete from score where points = 8; update board set name = 'bad'`,
       `${tables.map((name) => `insert into ${name} values (4, 1)`).join(";")}; delete from score where points = 9`,

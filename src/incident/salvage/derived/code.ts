@@ -26,6 +26,7 @@ const OWN_VALUE = new RegExp(
   String.raw`^\s*(?:${NAME}\s*\.\s*)?(${NAME})\s*=\s*(?:new|old)\s*\.\s*(${NAME})\s*$`,
   "iu",
 );
+const OWN_COLUMN = new RegExp(String.raw`\b(?:new|old)\s*\.\s*(${NAME})`, "giu");
 const SETS_NEW = new RegExp(
   String.raw`\binto\s+(?:strict\s+)?(?:${NAME}\s*,\s*)*new\b|(?:;|\b(?:begin|then|else|loop))\s*new\s*(?:\.\s*${NAME}\s*)?:?=`,
   "iu",
@@ -76,6 +77,11 @@ export function reachesOtherRows(code: string, tables: readonly string[], key: r
       });
       return key.length === 0 || /\bor\b/i.test(conditions.join()) || !key.every((column) => pinned.includes(column));
     });
+}
+
+/** The columns that it takes from NEW and OLD. */
+export function columnsOfOwnRow(code: string): string[] {
+  return [...code.matchAll(OWN_COLUMN)].map(([, name = ""]) => folded(name));
 }
 
 export function namesInCode(code: string): Set<string> {

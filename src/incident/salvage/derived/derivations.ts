@@ -4,7 +4,14 @@ import type { SqlSession } from "../../../postgres/sql-session.ts";
 import { groupBy } from "../../grouping.ts";
 import type { ColumnDefinition } from "../shape.ts";
 import type { StagedTable } from "../stage.ts";
-import { EVERY_ACTION, effectsOfCode, reachesOtherRows, type WriteAction } from "./code.ts";
+import {
+  columnsOfOwnRow,
+  EVERY_ACTION,
+  effectsOfCode,
+  namesInCode,
+  reachesOtherRows,
+  type WriteAction,
+} from "./code.ts";
 import { schemasNear, TriggerReader } from "./trigger-code.ts";
 
 /** A trigger or rule on one damaged table that may keep values in another, or in other rows of its own. */
@@ -22,6 +29,8 @@ export interface Derivation {
   isNamed: boolean;
   /** It may read or write other rows of its own table than the one that fired it. */
   usesOtherRows: boolean;
+  /** It has no way to any row of its own table but NEW and OLD. */
+  seesOneRow: boolean;
 }
 
 /** The same, where the WAL shows no damage to the table that it writes. */
@@ -71,11 +80,17 @@ export async function findDerivations(session: SqlSession, all: readonly StagedT
       };
       const writesView = writes.some(({ table, bare }) => meant(relations, table, bare).some(({ isView }) => isView));
       const anywhere = isOpaque || writesView ? EVERY_ACTION : dynamicActions;
-      const named = (fields: ColumnDefinition[]): ColumnDefinition[] => {
-        const mentioned = fields.filter(({ name }) => names.has(name));
+      const named = (fields: ColumnDefinition[], among = names): ColumnDefinition[] => {
+        const mentioned = fields.filter(({ name }) => among.has(name));
         return anywhere.length > 0 || mentioned.length === 0 ? fields : mentioned;
       };
-      const reads = usesWholeRow ? source.fields : named(source.fields);
+      // Where it has no other way to its own table's rows, a bare `id` in it is another table's.
+      const leadsBack = (name: string): boolean =>
+        ownNames.includes(name) || (relations.get(name) ?? []).some(({ isView }) => isView);
+      const seesOneRow =
+        anywhere.length === 0 && !heading.includes(" REFERENCING ") && ![...namesInCode(code)].some(leadsBack);
+      const readNames = seesOneRow ? new Set([...namesInCode(heading), ...columnsOfOwnRow(code)]) : names;
+      const reads = usesWholeRow ? source.fields : named(source.fields, readNames);
       const written = new Map((anywhere.length > 0 ? all : []).map((target) => [target, new Set(anywhere)]));
       const namedTargets = new Set<StagedTable>();
       for (const { table, bare, actions } of writes) {
@@ -95,6 +110,7 @@ export async function findDerivations(session: SqlSession, all: readonly StagedT
           actions,
           isNamed: namedTargets.has(target),
           usesOtherRows,
+          seesOneRow,
         });
       }
 

@@ -38,7 +38,7 @@ export async function listDoubts(
     child.table.oid,
     parent.table.oid,
   ]);
-  await session.client.query("create temp table salvage_bearing (link text, undone bool, kept bool)");
+  await session.client.query("create temp table salvage_bearing (link text, undone bool, kept bool, seen bool)");
   const bearing = new ScratchTable(session, "salvage_bearing");
   while (pending.length > 0) {
     uneven = new Set();
@@ -81,11 +81,13 @@ async function listFor(
   links: readonly Link[],
   wroteRow?: string,
 ): Promise<number> {
-  const { label, source, target, reads, writes, actions } = derivation;
+  const { label, source, target, reads, writes, actions, seesOneRow } = derivation;
   const from = standing(source, reads);
+  // Whether the trigger can have seen an undone row in its damaged state, when later work fired it.
+  const isSeen = seesOneRow ? `${from.isUndone} and written is not null` : from.isUndone;
   await bearing.refill([
-    `insert into salvage_bearing select link, bool_or(${from.isUndone}) as undone, bool_or(${from.isLeft} or doubt is not null) as kept
-      from ${source.rows} s, unnest(array['any']::text[] || ${linksIn(source, links, "source")}) link
+    `insert into salvage_bearing select link, bool_or(${from.isUndone}) as undone, bool_or(${from.isLeft} or doubt is not null) as kept,
+      bool_or(${isSeen}) as seen from ${source.rows} s, unnest(array['any']::text[] || ${linksIn(source, links, "source")}) link
       where link is not null and (${from.isDamaged} or doubt is not null) group by link`,
   ]);
 
@@ -116,14 +118,14 @@ async function listFor(
   const add = async (at: number | null, condition: string, text: string): Promise<void> => {
     listed += (await session.query(addUndamaged(target, links, at, condition), [text])).rowCount ?? 0;
   };
-  for (const at of onlyAppends(actions) ? [] : links.keys()) await add(at, "b.kept", doubt);
+  for (const at of onlyAppends(actions) ? [] : links.keys()) await add(at, "b.undone and b.kept", doubt);
   if (!wroteRow || !actions.has("update") || target.refused) return listed;
   // Within one table a value may come from any other row, such as a position among siblings or a running total.
   const isUnlinked = source === target ? derivation.usesOtherRows : links.length === 0;
   const since = doubtOf(label, columns || "this row", SINCE_DAMAGE);
   for (const at of isUnlinked ? [null] : links.keys()) {
     listed += (await session.query(markRederived(derivation, links, at), [since])).rowCount ?? 0;
-    await add(at, wroteRow, since);
+    await add(at, `b.seen and ${wroteRow}`, since);
   }
   return listed;
 }
@@ -179,7 +181,7 @@ function markRederived({ target, writes }: Derivation, links: readonly Link[], a
   const condition = at === null ? `(${isRewritten} or undo = 'insert' and conflict is null)` : isRewritten;
   const behind = at === null ? "'{any}'::text[]" : linksIn(target, links, "target");
   return `update ${target.rows} s set doubt = $1 where doubt is null and contested is null and ${isUnlisted(target)} and ${condition}
-    and exists (select from unnest(${behind}) l(link) join salvage_bearing b using (link) where b.undone)`;
+    and exists (select from unnest(${behind}) l(link) join salvage_bearing b using (link) where b.seen)`;
 }
 
 function isUnlisted({ isExcluded }: StagedTable): string {
@@ -188,7 +190,7 @@ function isUnlisted({ isExcluded }: StagedTable): string {
 
 /**
  * Stages the live rows whose value the damage left as it was, as when it took one row away and added another. They meet
- * the condition, and an undone row lies behind them by the link `at`; if that is null, any may.
+ * the condition together with `b`, the damaged rows behind them by the link `at`; if that is null, any may be.
  */
 function addUndamaged(target: StagedTable, links: readonly Link[], at: number | null, condition: string): string {
   const { rows, table, saved, index } = target;
@@ -202,5 +204,5 @@ function addUndamaged(target: StagedTable, links: readonly Link[], at: number | 
   return `insert into ${rows} (n, undo, good, bad, conflict, doubt)
     select (select coalesce(max(n), ${index * NUMBERS}) from ${rows}) + row_number() over (), 'none', ${version}, ${version}, '${REPAIRED}', $1
     from ${table.own} t join salvage_bearing b on b.link = ${link}
-    where b.undone and ${condition} and not exists (${staged})`;
+    where ${condition} and not exists (${staged})`;
 }

@@ -15,9 +15,13 @@ const CASES_IN_BATCH = Number(process.env.SALVAGE_CASES_IN_BATCH ?? 10);
 const firstSeed = Number(process.env.SALVAGE_SEED ?? 1);
 const seeds = Array.from({ length: Number(process.env.SALVAGE_BATCHES ?? 2) }, (_, at) => firstSeed + at);
 
-for (const seed of seeds) {
+/** Rare draws: a counter's rows that only changed their keys, and a row whose key changed on both sides of a rewrite. */
+const KEPT_SEEDS = process.env.SALVAGE_SEED ? [] : [7159, 7174];
+
+for (const seed of [...seeds, ...KEPT_SEEDS]) {
   test(
     `later work stands, and damage is restored or listed: seed ${seed}`,
+    { timeout: CASES_IN_BATCH * 12_000, tags: KEPT_SEEDS.includes(seed) ? ["long"] : [] },
     async ({ lab }) => {
       const random = new Random(seed);
       const live = await lab.cluster();
@@ -66,6 +70,5 @@ for (const seed of seeds) {
       expect(faults.map((fault) => JSON.stringify(fault, brief))).toEqual([]);
       expect((await everyWrite()).length, "the patch fired a trigger").toBe(audit.length);
     },
-    CASES_IN_BATCH * 12_000,
   );
 }
