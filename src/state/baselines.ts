@@ -1,8 +1,8 @@
 import { gunzipSync, gzipSync } from "node:zlib";
 import * as z from "zod";
+import { groupBy } from "../core/group-by.ts";
 import { type PastCensuses, readPastCensuses } from "../evidence/history/censuses.ts";
 import type { KeptDrill } from "../evidence/history/recent.ts";
-import { groupBy } from "../report/history/runs.ts";
 import { type Baseline, type CountedTable, censusSchema } from "../result/census.ts";
 import { drillRecordSchema, mergeRecords } from "../result/drill-record.ts";
 import type { DrillSpec } from "../spec/drill.ts";
@@ -80,7 +80,7 @@ async function readBaselines(
 /** For each check, the census of the latest point and those of the latest runs. */
 function merge(all: readonly KeptBaselines[]): KeptBaselines {
   const newestFirst = all.flatMap(({ censuses }) => censuses).sort((a, b) => b.order - a.order);
-  const censuses = [...groupBy(newestFirst, ({ check }) => check).values()].flatMap((own) => {
+  const censuses = [...groupBy(newestFirst, ({ check }) => [check]).values()].flatMap((own) => {
     const distinct = own.filter(({ at }, n) => own.findIndex((other) => other.at === at) === n);
     const furthest = Math.max(...distinct.map(({ at }) => at));
     return distinct.filter(({ at }, n) => n < MOST_CENSUSES - 1 || at === furthest);

@@ -1,4 +1,5 @@
-import { groupBy, TABLES_IN_SUBTRANSACTION } from "../grouping.ts";
+import { groupBy } from "../../core/group-by.ts";
+import { TABLES_IN_SUBTRANSACTION } from "../grouping.ts";
 import type { LimitRule, PatchRules, ReferenceRule } from "./rules.ts";
 import type { StagedTable } from "./stage.ts";
 

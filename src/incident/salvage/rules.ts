@@ -1,5 +1,6 @@
 import pg from "pg";
 import { ifThrown } from "../../core/errors.ts";
+import { groupBy } from "../../core/group-by.ts";
 import { ofColumns } from "../../postgres/catalog/look-ups.ts";
 import {
   findColumn,
@@ -12,7 +13,6 @@ import {
 import { machineFault } from "../../postgres/query-errors.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { CheckSpec } from "../../spec/checks.ts";
-import { groupBy } from "../grouping.ts";
 import { chunksOf, readHypertables } from "../hypertables.ts";
 import type { Derivation } from "./derived/derivations.ts";
 import { readShapes, type TableDefinition } from "./shape.ts";

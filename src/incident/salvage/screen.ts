@@ -1,6 +1,6 @@
 import pg from "pg";
 import { keysOf, sameKeys } from "../../checks/queries/fragments.ts";
-import { groupBy } from "../grouping.ts";
+import { groupBy } from "../../core/group-by.ts";
 import type { TableGroup } from "./independent-groups.ts";
 import type { LimitRule, ReferenceRule, RuleColumns } from "./rules.ts";
 import { asKeyValue, type ColumnDefinition, rowText } from "./shape.ts";

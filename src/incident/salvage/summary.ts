@@ -1,11 +1,11 @@
 import { DrillError } from "../../core/errors.ts";
+import { groupBy } from "../../core/group-by.ts";
 import { formatTime } from "../../core/time.ts";
 import { count, nameSome } from "../../core/units.ts";
 import type { ReplayedServer } from "../../recovery/physical/cluster.ts";
 import { applicable } from "../../result/assumptions.ts";
 import type { Salvage } from "../../result/incident.ts";
 import { changesOf } from "../changes.ts";
-import { groupBy } from "../grouping.ts";
 import type { IncidentRun } from "../incident-run.ts";
 import type { RelationNames } from "../names.ts";
 import { databasesOf, relationsIn } from "../view.ts";

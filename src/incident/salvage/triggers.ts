@@ -1,8 +1,8 @@
 import pg from "pg";
+import { groupBy } from "../../core/group-by.ts";
 import { nameOfRelation } from "../../postgres/catalog/look-ups.ts";
 import type { SqlSession } from "../../postgres/sql-session.ts";
 import type { Salvage } from "../../result/incident.ts";
-import { groupBy } from "../grouping.ts";
 import type { TableDefinition } from "./shape.ts";
 
 /** A condition on pg_trigger: it is not one by which PostgreSQL keeps a key, or TimescaleDB its own tables. */

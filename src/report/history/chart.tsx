@@ -1,8 +1,8 @@
 import { scaleLinear } from "d3-scale";
 import type { JSX } from "preact";
+import { groupBy } from "../../core/group-by.ts";
 import { formatDuration } from "../../core/units.ts";
 import type { Tone } from "../document.ts";
-import { groupBy } from "./runs.ts";
 import type { DataPoint } from "./statistics.ts";
 
 interface ChartProps {
@@ -31,7 +31,7 @@ export function Chart({ label, span, points, limitMs = null, forecast, marks = [
   const trace = (line: readonly DataPoint[]): string =>
     `M${line.map((point) => `${x(point.x).toFixed(1)} ${y(point.y).toFixed(1)}`).join("L")}`;
   // Of the runs that share a column the slowest is drawn, which bounds the page's size and hides no spike.
-  const drawn = [...groupBy(points, (point) => Math.round(x(point.x))).values()].map((column) =>
+  const drawn = [...groupBy(points, (point) => [Math.round(x(point.x))]).values()].map((column) =>
     column.reduce((slowest, point) => (point.y > slowest.y ? point : slowest)),
   );
   const last = drawn.slice(-1);
@@ -47,7 +47,7 @@ export function Chart({ label, span, points, limitMs = null, forecast, marks = [
         {drawn.length > 0 && <path class="line" d={trace(drawn)} />}
         {drawn.length > 0 && <path class="dot" d={`${trace(last)}h0`} />}
         {forecast && <path class="forecast" d={trace([...last, forecast])} />}
-        {[...groupBy(marks, ({ tone }) => tone)].map(([tone, own]) => (
+        {[...groupBy(marks, ({ tone }) => [tone])].map(([tone, own]) => (
           <path
             class={`mark ${tone}`}
             d={[...new Set(own.map((mark) => `M${Math.round(x(mark.x))} ${HEIGHT}v-7`))].join("")}

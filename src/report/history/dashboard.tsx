@@ -1,4 +1,5 @@
 import type { JSX } from "preact";
+import { groupBy } from "../../core/group-by.ts";
 import { count, formatDuration } from "../../core/units.ts";
 import { Blocks, CellView } from "../html/blocks.tsx";
 import { renderPage } from "../html/page.tsx";
@@ -7,7 +8,7 @@ import { joined, listOf } from "../words.ts";
 import { CHART_STYLES, Chart } from "./chart.tsx";
 import { changeCell, concernsOf, factBlocks, troubleBlocks } from "./describe.ts";
 import { fleetBlocks, fleetSummary, STATE_LABELS, scopeOfProof } from "./fleet.ts";
-import { groupBy, type PastRun } from "./runs.ts";
+import type { PastRun } from "./runs.ts";
 import { mirrorNamesOf, type Standing } from "./standing.ts";
 import type { DrillHistory } from "./trend.ts";
 import { pastLossBlocks, windowBlocks } from "./windows.ts";
@@ -41,7 +42,7 @@ export function renderDashboard(
   const byName = new Map(histories.map((history) => [history.drill, history]));
   const troubles = groupBy(
     reports.filter(({ verdict }) => verdict !== "passed"),
-    ({ drill }) => drill,
+    ({ drill }) => [drill],
   );
   const names = new Set([...standings.map(({ drill }) => drill), ...troubles.keys()]);
   const standingByName = new Map(standings.map((standing) => [standing.drill, standing]));

@@ -1,4 +1,5 @@
-import { groupBy, type PastRun } from "./runs.ts";
+import { groupBy } from "../../core/group-by.ts";
+import type { PastRun } from "./runs.ts";
 import { type DataPoint, fitLine, median } from "./statistics.ts";
 
 const DAY_MS = 86_400_000;
@@ -57,7 +58,7 @@ export function forecast(runs: readonly PastRun[]): Forecast {
 
 /** One point a day, so that a busy afternoon of reruns weighs no more than any other day. */
 function dailyPoints(runs: readonly PastRun[]): DataPoint[] {
-  return [...groupBy(runs, ({ startedAt }) => startedAt.slice(0, 10)).values()].map((day) => ({
+  return [...groupBy(runs, ({ startedAt }) => [startedAt.slice(0, 10)]).values()].map((day) => ({
     x: median(day.map(({ startedAt }) => Date.parse(startedAt))),
     y: median(day.map(({ measuredMs }) => measuredMs ?? 0)),
   }));

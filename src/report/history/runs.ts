@@ -90,14 +90,3 @@ export function worstOf<T extends { verdict: Verdict }>(reports: readonly T[]): 
 export function wasOnlyInterrupted(targets: readonly { verdict: Verdict }[]): boolean {
   return targets.length > 0 && worstOf(targets).verdict === "cancelled";
 }
-
-export function groupBy<T, K>(items: readonly T[], keyOf: (item: T) => K): Map<K, T[]> {
-  const groups = new Map<K, T[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    const group = groups.get(key);
-    if (group) group.push(item);
-    else groups.set(key, [item]);
-  }
-  return groups;
-}

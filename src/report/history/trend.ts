@@ -1,8 +1,9 @@
+import { groupBy } from "../../core/group-by.ts";
 import { PHASES } from "../../core/phases.ts";
 import type { Verdict } from "../../result/report.ts";
 import { type Forecast, forecast } from "./forecast.ts";
 import type { RunOutcome } from "./run-outcome.ts";
-import { groupBy, type PastRun, wasOnlyInterrupted } from "./runs.ts";
+import { type PastRun, wasOnlyInterrupted } from "./runs.ts";
 import { type KnownState, type Standing, speakerOf, standingOf, worstFirst } from "./standing.ts";
 import { type DataPoint, median, spread } from "./statistics.ts";
 
@@ -42,15 +43,15 @@ export interface DrillHistory {
 export function analyse(reports: readonly PastRun[]): DrillHistory[] {
   const drills = reports.filter(({ kind, asWritten }) => kind === "drill" && asWritten !== false);
   drills.sort((a, b) => Number(a.startedAt > b.startedAt) - Number(a.startedAt < b.startedAt));
-  return [...groupBy(drills, ({ drill }) => drill)]
+  return [...groupBy(drills, ({ drill }) => [drill])]
     .sort(([a], [b]) => (a < b ? -1 : 1))
     .map(([drill, own]) => analyseDrill(drill, own));
 }
 
 function analyseDrill(drill: string, reports: PastRun[]): DrillHistory {
-  const grouped = [...groupBy(reports, ({ runId, startedAt }) => runId + startedAt).values()];
+  const grouped = [...groupBy(reports, ({ runId, startedAt }) => [runId + startedAt]).values()];
   const runs = grouped.map(speakerOf);
-  const verdicts = [...groupBy(runs, ({ verdict }) => verdict)].map(([verdict, { length }]) => [verdict, length]);
+  const verdicts = [...groupBy(runs, ({ verdict }) => [verdict])].map(([verdict, { length }]) => [verdict, length]);
   const timed = comparable(runs);
   const trends = [
     ...trendOf("recovery", timed, ({ measuredMs }) => measuredMs),
@@ -78,7 +79,7 @@ function comparable(runs: PastRun[]): PastRun[] {
   const complete = all.filter(({ systemId }) => !systemId || systemId === (all.at(-1)?.systemId ?? systemId));
   const kindOf = ({ target }: PastRun): string =>
     /^\d/.test(target) ? "time" : target.toLowerCase().replace(/:.*/s, "");
-  const recent = [...groupBy(complete.slice(-10).reverse(), kindOf)];
+  const recent = [...groupBy(complete.slice(-10).reverse(), (run) => [kindOf(run)])];
   const [usual] = recent.sort(([, a], [, b]) => b.length - a.length)[0] ?? [];
   return complete.filter((run) => kindOf(run) === usual);
 }

@@ -1,7 +1,7 @@
 import pg from "pg";
+import { groupBy } from "../../../core/group-by.ts";
 import { FIRST_USER_OID } from "../../../postgres/catalog/on-disk.ts";
 import type { SqlSession } from "../../../postgres/sql-session.ts";
-import { groupBy } from "../../grouping.ts";
 import type { ColumnDefinition } from "../shape.ts";
 import type { StagedTable } from "../stage.ts";
 import {

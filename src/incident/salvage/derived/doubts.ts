@@ -1,5 +1,5 @@
+import { groupBy } from "../../../core/group-by.ts";
 import type { SqlSession } from "../../../postgres/sql-session.ts";
-import { groupBy } from "../../grouping.ts";
 import { type ReferenceRule, readForeignKeys } from "../rules.ts";
 import { ScratchTable } from "../scratch.ts";
 import { fieldsNamed, holdsKey, REPAIRED } from "../screen.ts";

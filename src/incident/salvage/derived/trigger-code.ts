@@ -1,6 +1,6 @@
 import pg from "pg";
+import { groupBy } from "../../../core/group-by.ts";
 import type { SqlSession } from "../../../postgres/sql-session.ts";
-import { groupBy } from "../../grouping.ts";
 import type { TableDefinition } from "../shape.ts";
 import { IS_USERS } from "../triggers.ts";
 import { callsIn, namesInCode } from "./code.ts";

@@ -1,7 +1,7 @@
 import pg from "pg";
+import { groupBy } from "../../../core/group-by.ts";
 import type { SqlSession } from "../../../postgres/sql-session.ts";
 import { effectsOf } from "../../changes.ts";
-import { groupBy } from "../../grouping.ts";
 import type { RelationWrites, TransactionWrites } from "../../transaction-writes.ts";
 import type { DamagedRowSaver } from "../capture.ts";
 import {

@@ -1,6 +1,6 @@
 import { keysOf } from "../../../checks/queries/fragments.ts";
+import { groupBy } from "../../../core/group-by.ts";
 import type { SqlSession } from "../../../postgres/sql-session.ts";
-import { groupBy } from "../../grouping.ts";
 import { type RelationNames, rootOf } from "../../names.ts";
 import type { PatchRules } from "../rules.ts";
 import { PatchedTables } from "../screen.ts";

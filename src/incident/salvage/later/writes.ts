@@ -1,9 +1,9 @@
+import { groupBy } from "../../../core/group-by.ts";
 import { endsTransaction, isCommit, parseOutcome } from "../../../wal/contents.ts";
 import { readWal, type WalHistory } from "../../../wal/follow.ts";
 import { RM_HEAP, RM_HEAP2 } from "../../../wal/heap.ts";
 import type { WalRecord } from "../../../wal/record.ts";
 import { columnsOf, type Tuple } from "../../../wal/tuple.ts";
-import { groupBy } from "../../grouping.ts";
 import type { DamageTrace } from "../trace.ts";
 import { keyText, writtenColumns } from "./columns.ts";
 import { RowMirror, type SeenChange } from "./mirror.ts";
