@@ -169,7 +169,7 @@ describe("a dump that may be sound is exit 4", () => {
     [
       "whose newest rows have no script of tables, beside older ones that have",
       "",
-      "pg_dump -s >schema-1.sql; pg_dump -a >data-1.sql; touch -d -1day *; pg_dump -s >schema-2.sql; pg_dump -a >data-3.sql",
+      "pg_dump -s >schema-1.sql; pg_dump -a >data-1.sql; touch -d -1day *; psql -qc 'insert into step values (2)'; pg_dump -s >schema-2.sql; pg_dump -a >data-3.sql",
       "source-unavailable",
       "data-3.sql",
     ],

@@ -249,7 +249,7 @@ describe("dumps", () => {
   });
 
   test("one that is being written is left out", async () => {
-    await job("pg_dump >club-old.sql");
+    await job("pg_dump --verbose >club-old.sql");
     await writeFile(path("club-new.sql"), "--\n-- PostgreSQL database dump\n--\n");
     const writer = setInterval(() => appendFile(path("club-new.sql"), "\n"), 50);
     onTestFinished(() => clearInterval(writer));
