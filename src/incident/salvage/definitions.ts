@@ -9,6 +9,11 @@ import { IS_USERS, PARTS, TRIGGER_PRINT } from "./triggers.ts";
 const MUST_NOT_APPEAR = "'{column,trigger,rule,foreign key}'";
 const MUST_NOT_VANISH = "'{column,unique key,partition}'";
 
+/** The key that a trigger's constraint was copied from. Before PostgreSQL 15, only partitions have such triggers. */
+const DECLARED_KEY = `with recursive copies(id, depth) as (select tgconstraint, 0 union all
+    select (select conparentid from pg_constraint where oid = id), depth + 1 from copies where id <> 0)
+  select id from copies where id <> 0 order by depth desc limit 1`;
+
 const namesOf = (table: string, numbers: string): string => ofColumns("attname", table, numbers);
 
 /**
@@ -38,8 +43,8 @@ function definitionsOf(tables: readonly TableDefinition[], chunks: string): stri
           ${nameOfRelation("coalesce(pg_partition_root(conrelid), conrelid)")}, ${namesOf("conrelid", "conkey")},
           ${nameOfRelation("confrelid")}, ${namesOf("confrelid", "confkey")})
         from (select tgconstraint from pg_trigger where tgrelid = part offset 0) enforced,
-          lateral (select * from pg_constraint where oid = tgconstraint offset 0) k
-        where contype = 'f' and conparentid = 0 and conrelid not in (${chunks}) and confrelid not in (${chunks})
+          lateral (select * from pg_constraint where oid = (${DECLARED_KEY}) offset 0) k
+        where contype = 'f' and conrelid not in (${chunks}) and confrelid not in (${chunks})
       offset 0) every`;
 }
 

@@ -1,5 +1,5 @@
 import type { DamagedBackup } from "../../../backup/catalogue.ts";
-import type { Micros } from "../../../core/time.ts";
+import { type Micros, ONE_SECOND } from "../../../core/time.ts";
 import type { Era } from "../../../recovery/physical/plan/eras.ts";
 import type { Proof } from "../../../state/window-ledger.ts";
 import { clip, type Span } from "../survey.ts";
@@ -40,9 +40,7 @@ export function spansOf({ era, placed, absentees, servedFrom, unserved }: EraLay
     const state = loss ? ({ state: "lost", loss } as const) : ({ state: "unproved", why: problem } as const);
     spans.push({ from, to: Math.min(to, servedFrom), ...state });
   }
-  // A backup's end is rounded up. The leg before it stops at that end, so the moments in between rest on this one.
-  const restsOnFrom = (at: number): Micros =>
-    Math.min((placed[at] as PlacedLeg).from, placed[at - 1]?.proof?.reachedAt ?? Number.POSITIVE_INFINITY);
+  const restsOnFrom = (at: number): Micros => firstRestingOn(placed[at] as PlacedLeg, placed[at - 1]);
   for (const [at, { from, to, leg, proof, doubt, why }] of placed.entries()) {
     const backup = leg.member.backup.label;
     const cause = doubt ? { loss: doubt } : { why };
@@ -69,6 +67,13 @@ export function spansOf({ era, placed, absentees, servedFrom, unserved }: EraLay
   }
   if (era.doubt) spans.push({ from: era.from, to: era.until, state: "unproved", why: era.doubt.message });
   return spans.map((span) => clip(span, era.from, era.until));
+}
+
+/** A backup's end is rounded up. The leg before it stops at that end, so the moments in between rest on this one. */
+function firstRestingOn({ from, leg }: PlacedLeg, before: PlacedLeg | undefined): Micros {
+  const reachedAt = before?.proof?.reachedAt ?? from;
+  // Only a wrong clock dates a record after the end of a backup that holds it.
+  return reachedAt > from ? Math.min(from, leg.member.backup.startedBy - ONE_SECOND) : reachedAt;
 }
 
 function afterEndOf({ until, wentOnElsewhere: why }: Era): Pick<Span, "state" | "why"> {
