@@ -168,7 +168,7 @@ export class ProbeScheduler {
       earlier: soundTables?.earlierScans(work.tables),
     };
     if (probes.isShared && !outlines.some((outline) => soundTables?.knows(outline))) {
-      if (availableParallelism() > 2) probes.offerWholeRelations();
+      probes.offerWholeRelations();
       options.onStretch = async (position) => {
         const clock = startStopwatch();
         await probes.follow(position);

@@ -1,5 +1,5 @@
 import { BATCH_PAGES, type ProbeBatch, probeBatches, relationsOf } from "./batches.ts";
-import { type ScanPosition, STRETCH_PAGES } from "./cross-check/job.ts";
+import type { ScanPosition } from "./cross-check/job.ts";
 import type { IntegrityProbe } from "./probe.ts";
 import type { TableWork, WorkQueue } from "./work-queue.ts";
 
@@ -12,7 +12,7 @@ export class TrailingProbes {
   private readonly waiting: Set<IntegrityProbe>;
   /** By the relation's OID and the last block that they read. */
   private readonly stretches = new Map<string, IntegrityProbe[]>();
-  private readonly wholeRelations: ProbeBatch[] = [];
+  private wholeRelations: ProbeBatch[] = [];
   private lastStretch: ProbeBatch[] = [];
 
   constructor(
@@ -28,19 +28,15 @@ export class TrailingProbes {
     }
   }
 
-  /**
-   * Walking a large index does not follow the order of its file, so it need not wait for the scan. With only two cores it
-   * should: the table's scan and its probes keep both busy, and the scan of an index leaves one free.
-   */
+  /** Walking a large index takes longest and does not follow the order of its file, so it need not wait for the scan. */
   offerWholeRelations(): void {
-    this.wholeRelations.push(...this.release(this.work.probes.filter(({ lastBlock }) => lastBlock === undefined)));
+    this.wholeRelations = this.release(this.work.probes.filter(({ lastBlock }) => lastBlock === undefined));
   }
 
   async follow({ path, pages }: ScanPosition): Promise<void> {
     const previous = this.lastStretch;
     const scanned = relationsOf(this.work.tables).find((relation) => relation.path === path);
     this.lastStretch = this.release(this.stretches.get(`${scanned?.oid} ${pages - 1}`) ?? []);
-    if (scanned && pages + STRETCH_PAGES > scanned.pages) this.offerWholeRelations();
     await this.runUnlessTaken(previous);
   }
 
