@@ -312,9 +312,10 @@ function foldSimply({ rows, index, rowType: { name: type } }: StagedTable): stri
 }
 
 /**
- * An update that changed the key shows as one key gone and another come; the pair's number joins them again. A row that
- * the damage made and removed is no damage, unless someone edited it in between: then their version is listed. So
- * is any other version of theirs that a later step removed, or that had taken a freed key.
+ * An update that changed the key shows as one key gone and another come; the pair's number joins them again, unless
+ * another row had either key in some step. A row that the damage made and removed is no damage, unless someone edited it
+ * in between: then their version is listed. So is any other version of theirs that a later step removed, or that had
+ * taken a freed key.
  */
 const byKey = (comparable: (text: string) => string): string => `
   steps as (
@@ -324,6 +325,7 @@ const byKey = (comparable: (text: string) => string): string => `
   chained as materialized (
     select key, step, place, was, became as bad, left_as, first_value(step) over w as since,
       first_value(was) over w as good, first_value(came_as) over w as came_as,
+      came_as as last_came_as, first_value(left_as) over w as first_left_as,
       lag(step) over w is not null and lag(${comparable("became")}) over w is distinct from ${comparable("was")} as broken,
       lag(became) over w is null as was_free, lead(step) over w is null as last
     from steps where was is distinct from became window w as (partition by key order by step)),
@@ -334,7 +336,8 @@ const byKey = (comparable: (text: string) => string): string => `
     select distinct on (g.key) g.key as gone, b.key as come, g.good, b.bad, least(g.since, b.since) as since,
       g.interleaved or b.interleaved or g.left_as in (select left_as from folded where interleaved) as interleaved, b.step, b.place
     from folded g join folded b on b.came_as = g.left_as
-    where g.left_as > 0 and b.came_as > 0 and g.bad is null and b.good is null and num_nonnulls(g.good, b.bad) = 2 order by g.key),
+    where g.left_as > 0 and b.came_as > 0 and g.bad is null and b.good is null and num_nonnulls(g.good, b.bad) = 2
+      and g.first_left_as = g.left_as and b.last_came_as = b.came_as order by g.key),
   damage as (
     select key, case when bad is null then coalesce(good, was) else good end as good, bad,
       interleaved or left_as > 0 and left_as in (select came_as from folded where interleaved) as interleaved, since, step, place,

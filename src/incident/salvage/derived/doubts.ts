@@ -98,6 +98,9 @@ async function listFor(
   // Which rows lie behind a value is known only by foreign keys. Where they lead to none, any may.
   const behind = (state: string): string =>
     `coalesce(bool_or(b.${state}), bool_or(${couldBeItsWork}) and (select ${state} from salvage_bearing where link = 'any'))`;
+  // A row that someone changed between two steps may have had other links than its first and its last version show.
+  const hasLostLinks = onlyAppends(actions) ? "false" : `exists (select from ${source.rows} where interleaved)`;
+  const isRestored = `bool_or(${own.isDamaged} and ${own.isUndone})`;
   const columns = writes.map(({ name }) => name).join(", ");
   const doubt = onlyAppends(actions)
     ? `check this row: ${label} may have made it, and ${ONLY_PART}`
@@ -108,8 +111,8 @@ async function listFor(
       `update ${target.rows} set doubt = $1 where n in (
         select n from ${target.rows} s left join lateral unnest(${linksIn(target, links, "target")}) l(link) on true
         left join salvage_bearing b using (link) where doubt is null and ${isUnlisted(target)} group by n
-        having (count(b.link) > 0 or bool_or(${couldBeItsWork}))
-          and (${behind("undone")} or bool_or(${own.isDamaged} and ${own.isUndone}))
+        having ${isRestored} and ${hasLostLinks} or (count(b.link) > 0 or bool_or(${couldBeItsWork}))
+          and (${behind("undone")} or ${isRestored})
           and (${behind("kept")} or bool_or(${own.isDamaged} and ${own.isLeft})))`,
       [doubt],
     );

@@ -17,7 +17,8 @@ import type { KeyWatch } from "./watch.ts";
 import { readLaterWrites } from "./writes.ts";
 
 const TABLES = {
-  salvage_writes: 'watch int, xid int8, key text collate "C", arrived bool, columns int2[], came_from text collate "C"',
+  salvage_writes:
+    'watch int, xid int8, key text collate "C", arrived bool, columns int2[], came_from text collate "C", nth int8',
   salvage_commits: "xid int8, after_steps int",
   salvage_keys: 'watch int, n int8, key text collate "C"',
 };
@@ -36,16 +37,16 @@ export function takenSince({ id }: KeyWatch, step: number): string {
 
 /**
  * A query for the `n` of rows that an earlier step had damaged under another key, before someone gave them this one.
- * `watches` are the table's own, and then that of its old keys.
+ * `watches` are the table's own, and then that of its old keys. One row's changes of key follow each other in the WAL.
  */
 export function rekeyedBetweenSteps(watches: readonly [KeyWatch, ...KeyWatch[]]): string {
   const [{ id, staged }] = watches;
   return `with recursive rekeys as materialized (
-      select came_from, key, after_steps from salvage_writes join salvage_commits using (xid) where watch = ${id} and came_from is not null),
-    held(key, steps) as (
-      select key, since + 1 from salvage_keys join ${staged.rows} using (n)
+      select came_from, key, after_steps, nth from salvage_writes join salvage_commits using (xid) where watch = ${id} and came_from is not null),
+    held(key, steps, nth) as (
+      select key, since + 1, 0::int8 from salvage_keys join ${staged.rows} using (n)
       where watch = ${id} and (undo <> 'insert' or interleaved) and key in (select came_from from rekeys)
-      union select r.key, after_steps from held h join rekeys r on came_from = h.key and after_steps >= steps)
+      union select r.key, after_steps, r.nth from held h join rekeys r on came_from = h.key and after_steps >= steps and r.nth > h.nth)
     select n from held join salvage_keys using (key) join ${staged.rows} using (n)
     where watch in (${watches.map((watch) => watch.id)}) and steps <= since`;
 }
@@ -63,14 +64,15 @@ export function loadLaterWrites(
   return withScope(async (scope) => {
     const scratch = openSync(join(scratchDir, "mirror"), "wx+", 0o600);
     scope.defer(() => closeSync(scratch));
+    let rekeys = 0;
     await writeTable("salvage_writes", (addWrite) =>
       writeTable("salvage_commits", (addCommit) =>
         readLaterWrites(wal, trace, watches, {
           scratch,
           sinks: {
             write: (watch, xid, key, arrived, columns) =>
-              addWrite(`${watch}\t${xid}\t${key}\t${arrived}\t${columns ? `{${columns}}` : "\\N"}\t\\N\n`),
-            rekey: (watch, xid, from, to) => addWrite(`${watch}\t${xid}\t${to}\ttrue\t\\N\t${from}\n`),
+              addWrite(`${watch}\t${xid}\t${key}\t${arrived}\t${columns ? `{${columns}}` : "\\N"}\t\\N\t\\N\n`),
+            rekey: (watch, xid, from, to) => addWrite(`${watch}\t${xid}\t${to}\ttrue\t\\N\t${from}\t${++rekeys}\n`),
             commit: (xid, afterSteps) => addCommit(`${xid}\t${afterSteps}\n`),
           },
         }),

@@ -15,8 +15,8 @@ const CASES_IN_BATCH = Number(process.env.SALVAGE_CASES_IN_BATCH ?? 10);
 const firstSeed = Number(process.env.SALVAGE_SEED ?? 1);
 const seeds = Array.from({ length: Number(process.env.SALVAGE_BATCHES ?? 2) }, (_, at) => firstSeed + at);
 
-/** Rare draws: a counter's rows that only changed their keys, and a row whose key changed on both sides of a rewrite. */
-const KEPT_SEEDS = process.env.SALVAGE_SEED ? [] : [7159, 7174];
+/** Rare draws, in which keys or a counter's rows pass through several hands between the damage's transactions. */
+const KEPT_SEEDS = process.env.SALVAGE_SEED ? [] : [7159, 7174, 8224, 8234, 8249];
 
 for (const seed of [...seeds, ...KEPT_SEEDS]) {
   test(`later work stands, and damage is restored or listed: seed ${seed}`, {
