@@ -17,7 +17,7 @@ import {
 } from "./shape.ts";
 import type { DamagingCommit } from "./trace.ts";
 import { readTriggerPrints } from "./triggers.ts";
-import type { TidChunk, VersionSide } from "./versions.ts";
+import { oncePerSlot, type TidChunk, type VersionSide } from "./versions.ts";
 
 const TIDS_AT_ONCE = 4096;
 /** Pair numbers for a table that is read whole. Unless it was emptied, one key is taken to mean one row. */
@@ -134,6 +134,7 @@ export class DamagedRowSaver {
       byFile.set(file, chunks);
       chunks.push(...(versions?.[side] ?? []));
     }
+    if (commits.length > 1) for (const [file, chunks] of byFile) byFile.set(file, oncePerSlot(chunks, side));
     return ({ oid, file }) => {
       if (replaced.has(file) || this.blind) return null;
       return written.has(file) || written.has(oid) ? (byFile.get(file) ?? []) : undefined;

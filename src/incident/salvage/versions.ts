@@ -14,6 +14,24 @@ export type TidChunk = number[];
 /** The row versions that one transaction removed and added, by file. Null where they were too many to remember. */
 export type RowVersions = Map<number, Record<VersionSide, TidChunk[]> | null>;
 
+/**
+ * A slot that one transaction freed may serve the next for another row. Before them all it held the first version that
+ * was removed from it, and after them the last that was added.
+ */
+export function oncePerSlot(chunks: readonly TidChunk[], side: VersionSide): TidChunk[] {
+  const seen = new Set<Tid>();
+  return (side === "removed" ? chunks : chunks.toReversed()).map((chunk) => {
+    const kept: TidChunk = [];
+    for (let n = 0; n < chunk.length; n += 2) {
+      const at = side === "removed" ? n : chunk.length - 2 - n;
+      const tid = chunk[at] as Tid;
+      if (!seen.has(tid)) kept.push(tid, chunk[at + 1] as number);
+      seen.add(tid);
+    }
+    return kept;
+  });
+}
+
 /** Remembers where the culprits' rows lie, so that they can be read without scanning their tables. */
 export class VersionLog {
   /** By each of a culprit's ids. */
