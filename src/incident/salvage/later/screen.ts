@@ -100,7 +100,9 @@ async function screenWritten(
     const reason = watch.isOldKey
       ? "later work gave its old key to another row"
       : `later work gave its parent's key to another row (${watch.reference})`;
-    await session.query(mark(staged, reason, reused));
+    // The patch leaves a reference that later work wrote.
+    const isRestored = watch.referring?.length ? `(written @> '{${watch.referring}}') is not true` : "true";
+    await session.query(mark(staged, reason, `${reused} and ${isRestored}`));
   }
   if (own) for (const statement of leaveWrittenColumns(staged)) await session.query(statement);
 }

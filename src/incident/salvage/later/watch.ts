@@ -16,6 +16,8 @@ export interface KeyWatch {
   staged: StagedTable;
   /** Names the rule, if it is a parent's key. Then only a key's arrival matters. */
   reference: string | null;
+  /** The numbers of the damaged table's columns that refer to that parent. */
+  referring?: number[];
   /** Set if the keys are those of a dropped column's values. There too only an arrival matters. */
   column?: LostColumn;
   /** Set if the keys are those that the damage took from its rows, and the patch would give back. The same holds. */
@@ -67,7 +69,7 @@ export async function planWatches(
 
   async function watch(
     table: TableDefinition,
-    about: Pick<KeyWatch, "staged" | "reference" | "column" | "isOldKey" | "key" | "keys">,
+    about: Pick<KeyWatch, "staged" | "reference" | "referring" | "column" | "isOldKey" | "key" | "keys">,
   ): Promise<void> {
     const ownFiles = table.parts.flatMap((oid) => writtenFiles.get(oid) ?? []);
     const storage = ownFiles.length > 0 ? await readStorage(session, table) : undefined;
@@ -106,7 +108,8 @@ export async function planWatches(
     // Only the rows whose reference the patch would write.
     const keys = `select * from (${future.version(child, staged, "good")}\n except ${future.version(child, staged, "bad")}) r
       where num_nulls(${keysOf("r", child.columns)}) = 0`;
-    await watch(parent.table, { staged, reference: label, key, keys });
+    const referring = staged.table.fields.filter(({ sql }) => child.columns.includes(sql)).map(({ number }) => number);
+    await watch(parent.table, { staged, reference: label, referring, key, keys });
   }
   return watches;
 }
