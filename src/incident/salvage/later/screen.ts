@@ -103,6 +103,9 @@ async function screenWritten(
     // The patch leaves a reference that later work wrote.
     const isRestored = watch.referring?.length ? `(written @> '{${watch.referring}}') is not true` : "true";
     await session.query(mark(staged, reason, `${reused} and ${isRestored}`));
+    // Someone saved it before a later step changed its key. If that changed no value, the steps do not show it.
+    if (watch.isOldKey)
+      await session.query(mark(staged, INTERLEAVED, `n in (select n from (${laterWritesOn(watch)}) w)`));
   }
   if (own) for (const statement of leaveWrittenColumns(staged)) await session.query(statement);
 }

@@ -20,7 +20,7 @@ export interface KeyWatch {
   referring?: number[];
   /** Set if the keys are those of a dropped column's values. There too only an arrival matters. */
   column?: LostColumn;
-  /** Set if the keys are those that the damage took from its rows, and the patch would give back. The same holds. */
+  /** Set if the keys are those that the damage took from its rows, and the patch would give back. Leaving one does not matter. */
   isOldKey?: boolean;
   key: ColumnDefinition[];
   /** A query for each damaged row's number, `n`, and its key as k0, k1… */

@@ -88,7 +88,7 @@ function report(
   const [old, added] = [rowOf(change.old), change.tuples.map(rowOf)];
   if (change.removed !== null && (!old || added.includes(undefined))) return false;
   if (old && old.key === added[0]?.key) {
-    if (!onlyArrivals) write(id, xid, old.key, false, writtenColumns(old.values, added[0].values, columns));
+    if (!onlyArrivals || isOldKey) write(id, xid, old.key, false, writtenColumns(old.values, added[0].values, columns));
     return true;
   }
   if (!onlyArrivals) {

@@ -16,7 +16,7 @@ const firstSeed = Number(process.env.SALVAGE_SEED ?? 1);
 const seeds = Array.from({ length: Number(process.env.SALVAGE_BATCHES ?? 2) }, (_, at) => firstSeed + at);
 
 /** Rare draws, in which keys or a counter's rows pass through several hands between the damage's transactions. */
-const KEPT_SEEDS = process.env.SALVAGE_SEED ? [] : [7159, 7174, 8224, 8234, 8249, 9034, 9196];
+const KEPT_SEEDS = process.env.SALVAGE_SEED ? [] : [7159, 7174, 8224, 8234, 8249, 9034, 9196, 9272];
 
 for (const seed of [...seeds, ...KEPT_SEEDS]) {
   test(`later work stands, and damage is restored or listed: seed ${seed}`, {
